@@ -1,0 +1,5 @@
+//! Communicators, matching, protocols and collectives.
+
+mod slab;
+
+pub use slab::{Key, Slab};
