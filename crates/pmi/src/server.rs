@@ -1,0 +1,171 @@
+//! The launcher's end of PMI-1, as a state machine: bytes go in, [`Event`]s come out.
+
+use std::collections::{HashMap, VecDeque};
+
+use crate::wire::{self, Lines, Reply, Request};
+use crate::{Error, mapping};
+
+/// How far a rank has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// It has not called `MPI_Init`, and may not be an MPI program at all.
+    #[default]
+    Absent,
+    /// It has called `MPI_Init`.
+    Joined,
+    /// It waits in a barrier for the other ranks.
+    Waiting,
+    /// It has called `MPI_Finalize`. A script may go on to run another MPI program, which joins again.
+    Finalized,
+}
+
+/// Something that the owner of a [`Server`] must act on.
+#[derive(Debug)]
+#[expect(missing_docs, reason = "the variants' comments cover their fields")]
+pub enum Event {
+    /// Write `line` to the socket of `rank`.
+    Send { rank: usize, line: String },
+    /// Every rank of this server is in the barrier. Call [`Server::release_barrier`] once the whole job is.
+    BarrierFull,
+    /// `rank` asks for the job to end with `code`.
+    Abort { rank: usize, code: i32 },
+    /// `rank` broke the protocol, and will get no answer.
+    Violation { rank: usize, error: Error },
+}
+
+#[derive(Default)]
+struct Rank {
+    appnum: usize,
+    stage: Stage,
+    lines: Lines,
+}
+
+/// Serves the ranks of one host.
+pub struct Server {
+    job_name: String,
+    ranks: Vec<Rank>,
+    values: HashMap<String, String>,
+    waiting: usize,
+    events: VecDeque<Event>,
+}
+
+impl Server {
+    /// A server for a job whose programs have `counts` ranks each, numbered in that order.
+    pub fn new(job_name: String, counts: impl IntoIterator<Item = usize>) -> Self {
+        let appnums =
+            counts.into_iter().enumerate().flat_map(|(appnum, count)| std::iter::repeat_n(appnum, count));
+        let ranks: Vec<_> = appnums.map(|appnum| Rank { appnum, ..Rank::default() }).collect();
+        let values = HashMap::from([(mapping::KEY.to_owned(), mapping::one_host(ranks.len()))]);
+        Self { job_name, ranks, values, waiting: 0, events: VecDeque::new() }
+    }
+
+    /// Takes bytes that `rank` sent, cut anywhere.
+    pub fn receive(&mut self, rank: usize, bytes: &[u8]) {
+        self.ranks[rank].lines.push(bytes);
+        while let Some(line) = self.ranks[rank].lines.pop().transpose() {
+            if let Err(error) = line.and_then(|line| self.answer(rank, &line)) {
+                self.events.push_back(Event::Violation { rank, error });
+            }
+        }
+    }
+
+    /// The next thing to do.
+    pub fn poll(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// Lets the ranks out of a full barrier.
+    pub fn release_barrier(&mut self) {
+        self.waiting = 0;
+        for rank in 0..self.ranks.len() {
+            self.ranks[rank].stage = Stage::Joined;
+            self.events.push_back(Event::Send { rank, line: Reply::Barrier.to_string() });
+        }
+    }
+
+    /// How far `rank` has come.
+    pub fn stage(&self, rank: usize) -> Stage {
+        self.ranks[rank].stage
+    }
+
+    /// How many ranks wait in the barrier.
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    fn answer(&mut self, rank: usize, line: &str) -> Result<(), Error> {
+        let size = self.ranks.len();
+        let Rank { appnum, stage, .. } = &mut self.ranks[rank];
+        let reply = match (Request::parse(line)?, *stage) {
+            (Request::Abort { code }, _) => {
+                self.events.push_back(Event::Abort { rank, code });
+                return Ok(());
+            }
+            (Request::Init { version }, Stage::Absent | Stage::Finalized) => {
+                *stage = Stage::Joined;
+                Reply::Init { accepted: version == 1 }
+            }
+            (Request::Init { .. }, _) | (_, Stage::Absent | Stage::Waiting | Stage::Finalized) => {
+                return Err(wire::unexpected(line));
+            }
+            (Request::Maxes, _) => Reply::Maxes,
+            (Request::Appnum, _) => Reply::Appnum(*appnum as i64),
+            (Request::UniverseSize, _) => Reply::UniverseSize(size as i64),
+            (Request::JobName, _) => Reply::JobName(&self.job_name),
+            (Request::Put { key, value, .. }, _) => {
+                self.values.insert(key.to_owned(), value.to_owned());
+                Reply::Put { stored: true }
+            }
+            (Request::Get { key, .. }, _) => Reply::Get(self.values.get(key).map(String::as_str)),
+            (Request::Barrier, _) => {
+                *stage = Stage::Waiting;
+                self.waiting += 1;
+                self.events.extend((self.waiting == size).then_some(Event::BarrierFull));
+                return Ok(());
+            }
+            (Request::Finalize, _) => {
+                *stage = Stage::Finalized;
+                Reply::Finalize
+            }
+        };
+        self.events.push_back(Event::Send { rank, line: reply.to_string() });
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(server: &mut Server, rank: usize, request: Request) -> Option<Event> {
+        server.receive(rank, request.to_string().as_bytes());
+        server.poll()
+    }
+
+    #[test]
+    fn a_barrier_fills_with_the_last_of_many_ranks() {
+        const SIZE: usize = 100_000;
+        let mut server = Server::new("job".into(), [1, SIZE - 1]);
+        for rank in 0..SIZE {
+            send(&mut server, rank, Request::Init { version: 1 });
+            let full = matches!(send(&mut server, rank, Request::Barrier), Some(Event::BarrierFull));
+            assert_eq!(full, rank == SIZE - 1);
+        }
+        server.release_barrier();
+        assert_eq!(std::iter::from_fn(|| server.poll()).count(), SIZE);
+        let Some(Event::Send { line, .. }) = send(&mut server, 1, Request::Appnum) else {
+            panic!("no reply")
+        };
+        assert_eq!(Reply::parse(&line).unwrap(), Reply::Appnum(1));
+    }
+
+    #[test]
+    fn a_rank_cannot_enter_a_barrier_twice_or_before_it_joins() {
+        let mut server = Server::new("job".into(), [2]);
+        assert!(matches!(send(&mut server, 0, Request::Barrier), Some(Event::Violation { rank: 0, .. })));
+        send(&mut server, 1, Request::Init { version: 1 });
+        send(&mut server, 1, Request::Barrier);
+        assert!(matches!(send(&mut server, 1, Request::Barrier), Some(Event::Violation { rank: 1, .. })));
+        assert_eq!(server.waiting(), 1);
+    }
+}
