@@ -1,0 +1,132 @@
+//! The innermost copy loops, specialised by block size so that a small block costs a move or two.
+#![allow(unsafe_code, reason = "copies from and into raw user buffers")]
+
+use std::ops::Range;
+use std::ptr;
+
+/// Which way bytes move between the user's memory and the packed buffer.
+pub(crate) trait Direction {
+    const PACKS: bool;
+}
+
+pub(crate) struct Pack;
+pub(crate) struct Unpack;
+
+impl Direction for Pack {
+    const PACKS: bool = true;
+}
+
+impl Direction for Unpack {
+    const PACKS: bool = false;
+}
+
+/// The offsets of a loop's items.
+pub(super) trait Places: Copy {
+    fn offset(self, index: usize) -> isize;
+    fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize>;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Strided(pub isize);
+
+impl Places for Strided {
+    fn offset(self, index: usize) -> isize {
+        self.0.wrapping_mul(index as isize)
+    }
+
+    fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize> {
+        indices.map(move |index| self.offset(index))
+    }
+}
+
+impl Places for &[isize] {
+    fn offset(self, index: usize) -> isize {
+        self[index]
+    }
+
+    fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize> {
+        self[indices].iter().copied()
+    }
+}
+
+/// Copies `size` bytes.
+///
+/// # Safety
+/// Both sides must be valid for `size` bytes, and must not overlap.
+#[inline(always)]
+unsafe fn copy<D: Direction>(user: *mut u8, packed: *mut u8, size: usize) {
+    let (from, to) = if D::PACKS { (user, packed) } else { (packed, user) };
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(from, to, size) }
+}
+
+/// Copies `size` bytes, between `N` and `2 * N`, as two moves of `N` that may overlap.
+///
+/// # Safety
+/// As for `copy`.
+#[inline(always)]
+unsafe fn copy_ends<D: Direction, const N: usize>(user: *mut u8, packed: *mut u8, size: usize) {
+    // SAFETY: both moves lie within `size` bytes.
+    unsafe {
+        copy::<D>(user, packed, N);
+        copy::<D>(user.add(size - N), packed.add(size - N), N);
+    }
+}
+
+/// Copies one run of any size but zero.
+///
+/// # Safety
+/// As for `copy`.
+#[inline(always)]
+pub(super) unsafe fn copy_run<D: Direction>(user: *mut u8, packed: *mut u8, size: usize) {
+    // SAFETY: each arm copies exactly `size` bytes.
+    unsafe {
+        match size {
+            65.. => copy::<D>(user, packed, size),
+            33.. => copy_ends::<D, 32>(user, packed, size),
+            17.. => copy_ends::<D, 16>(user, packed, size),
+            8.. => copy_ends::<D, 8>(user, packed, size),
+            4.. => copy_ends::<D, 4>(user, packed, size),
+            2.. => copy_ends::<D, 2>(user, packed, size),
+            _ => copy::<D>(user, packed, 1),
+        }
+    }
+}
+
+/// Copies a block of `size` bytes at each of some places. The blocks are `pitch` apart in `packed`.
+///
+/// # Safety
+/// As for `copy`, for every block.
+#[inline(never)]
+pub(super) unsafe fn copy_blocks<D: Direction>(
+    origin: *mut u8,
+    places: impl Places,
+    indices: Range<usize>,
+    size: usize,
+    mut packed: *mut u8,
+    pitch: usize,
+) {
+    macro_rules! each {
+        ($copy:expr, $size:expr) => {
+            for offset in places.offsets(indices) {
+                // SAFETY: each arm below copies exactly `size` bytes of a block that the caller vouches for.
+                unsafe { $copy(origin.wrapping_offset(offset), packed, $size) };
+                packed = packed.wrapping_add(pitch);
+            }
+        };
+    }
+    match size {
+        1 => each!(copy::<D>, 1),
+        2 => each!(copy::<D>, 2),
+        4 => each!(copy::<D>, 4),
+        8 => each!(copy::<D>, 8),
+        16 => each!(copy::<D>, 16),
+        3 => each!(copy_ends::<D, 2>, size),
+        5..8 => each!(copy_ends::<D, 4>, size),
+        9..16 => each!(copy_ends::<D, 8>, size),
+        17..=32 => each!(copy_ends::<D, 16>, size),
+        33..=64 => each!(copy_ends::<D, 32>, size),
+        65..=128 => each!(copy_ends::<D, 64>, size),
+        _ => each!(copy::<D>, size),
+    }
+}

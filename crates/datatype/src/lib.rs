@@ -1,0 +1,23 @@
+//! MPI datatypes and built-in reductions, free of handles and of communication.
+//!
+//! A [`Datatype`] never holds its type map. Its constructor derives three summaries from those of
+//! its parts: the bounds, the layout (where the bytes are, as copy loops) and the signature (which
+//! predefined types the bytes hold). A [`Kernel`] applies an [`Op`] to packed elements.
+
+mod array;
+mod bounds;
+mod construct;
+mod datatype;
+mod error;
+mod external32;
+mod layout;
+mod predefined;
+mod reduce;
+mod signature;
+mod wide_float;
+
+pub use array::{DistributedDimension, Distribution, Order, SubarrayDimension};
+pub use datatype::Datatype;
+pub use error::{Argument, Error};
+pub use predefined::Predefined;
+pub use reduce::{Kernel, Op};
