@@ -1,0 +1,93 @@
+//! A descriptor to sleep on, which any process of the host can make readable.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
+
+/// The length of the abstract names that the kernel chooses: see unix(7), "Autobind feature".
+const NAME_LEN: usize = 5;
+
+/// The name of an abstract Unix socket, as a non-zero number that fits in shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BellAddress(pub u64);
+
+impl BellAddress {
+    /// Makes a socket with a name of the kernel's choosing, which nobody can have taken first.
+    pub(crate) fn bind(kind: SocketType, flags: SocketFlags) -> io::Result<(OwnedFd, Self)> {
+        let socket = net::socket_with(AddressFamily::UNIX, kind, flags | SocketFlags::CLOEXEC, None)?;
+        net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
+        let name = SocketAddrUnix::try_from(net::getsockname(&socket)?)?;
+        let mut bytes = [0; 8];
+        bytes[..NAME_LEN].copy_from_slice(name.abstract_name().expect("autobind gives an abstract name"));
+        Ok((socket, Self(u64::from_le_bytes(bytes))))
+    }
+
+    pub(crate) fn name(self) -> SocketAddrUnix {
+        SocketAddrUnix::new_abstract_name(&self.0.to_le_bytes()[..NAME_LEN]).expect("the name is short")
+    }
+}
+
+/// A datagram socket whose datagrams mean only "look again".
+///
+/// Unlike a futex it can be polled beside network sockets, and unlike an eventfd it costs the ringer no
+/// descriptor for each peer.
+pub struct Doorbell {
+    socket: OwnedFd,
+    address: BellAddress,
+}
+
+impl Doorbell {
+    /// A bell that has not been rung.
+    pub fn new() -> io::Result<Self> {
+        let (socket, address) = BellAddress::bind(SocketType::DGRAM, SocketFlags::NONBLOCK)?;
+        Ok(Self { socket, address })
+    }
+
+    /// Where others ring this bell.
+    pub fn address(&self) -> BellAddress {
+        self.address
+    }
+
+    /// Rings the bell at `address`. False means that too many rings are unanswered, and this one was lost.
+    pub fn ring(&self, address: BellAddress) -> bool {
+        net::sendto(&self.socket, &[], SendFlags::NOSIGNAL, &address.name()) != Err(Errno::AGAIN)
+    }
+
+    /// Sleeps until the bell has been rung, `limit` has passed or a signal arrives, and silences the bell.
+    pub fn wait(&self, limit: Option<Duration>) {
+        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+        if poll(&mut [PollFd::new(self, PollFlags::IN)], limit.as_ref()) == Ok(1) {
+            while net::recv(&self.socket, &mut [0; 1], RecvFlags::empty()).is_ok() {}
+        }
+    }
+}
+
+impl AsFd for Doorbell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn rings_end_one_wait_and_not_the_next() {
+        let (sleeper, ringer) = (Doorbell::new().unwrap(), Doorbell::new().unwrap());
+        assert!(ringer.ring(sleeper.address()) && ringer.ring(sleeper.address()));
+        let start = Instant::now();
+        sleeper.wait(Some(Duration::from_secs(60)));
+        assert!(start.elapsed() < Duration::from_secs(60));
+
+        let (start, nap) = (Instant::now(), Duration::from_millis(20));
+        sleeper.wait(Some(nap));
+        assert!(start.elapsed() >= nap);
+    }
+}

@@ -1,0 +1,60 @@
+//! Anonymous shared memory.
+#![allow(unsafe_code, reason = "maps and unmaps memory")]
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::{self, NonNull};
+
+use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+
+/// A shared mapping of a whole memory file. Its pages cost nothing until they are touched.
+pub struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping belongs to the process, and only lends out a raw address.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// Makes a file of `len` zero bytes that has no name, so it goes when its last user does.
+    pub fn create_file(len: usize) -> io::Result<OwnedFd> {
+        let file = memfd_create("candor", MemfdFlags::CLOEXEC)?;
+        ftruncate(&file, len as u64)?;
+        Ok(file)
+    }
+
+    /// Maps all of `file`.
+    pub fn new(file: impl AsFd) -> io::Result<Self> {
+        let len = fstat(&file)?.st_size as usize;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        let start = unsafe { mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0) }?;
+        let mapping = Self { start: NonNull::new(start.cast()).expect("mmap never gives null"), len };
+        // Dumping core would touch, and so allocate, every page.
+        // SAFETY: this advice leaves the contents alone.
+        unsafe { madvise(start, len, Advice::LinuxDontDump) }?;
+        Ok(mapping)
+    }
+
+    /// The first byte, which starts a page.
+    #[inline]
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    /// The length in bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `new` mapped. Unmapping a valid range cannot fail.
+        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}

@@ -1,0 +1,45 @@
+//! Threads of this process.
+#![allow(unsafe_code, reason = "reads the thread pointer and sets the signal mask")]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::thread::{Builder, JoinHandle};
+
+/// A non-zero number that no other live thread has.
+///
+/// It is the thread pointer, since a thread-local costs a shared library a call to `__tls_get_addr`.
+#[cfg(not(loom))]
+#[inline(always)]
+pub(crate) fn identity() -> usize {
+    let pointer;
+    // SAFETY: each platform's ABI keeps the thread pointer there, and reading it has no effect.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
+#[cfg(loom)]
+pub(crate) fn identity() -> usize {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    loom::thread_local!(static IDENTITY: usize = NEXT.fetch_add(1, Relaxed));
+    IDENTITY.with(|identity| *identity)
+}
+
+/// Starts a thread that none of the program's signals is ever delivered to.
+pub fn spawn_without_signals(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` initialises `before`.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let thread = Builder::new().name(name.to_owned()).spawn(body);
+    // SAFETY: `before` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    thread
+}

@@ -1,0 +1,170 @@
+//! The typed table of every setting. `docs/generated/settings.md` is made from it.
+
+mod value;
+
+use std::ffi::OsString;
+
+use value::{Bytes, Choice, Form, Number, PowerOfTwo};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+const GIB: usize = 1 << 30;
+
+/// Which size class of collective algorithms runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithms {
+    /// Chosen by the size of the data and of the communicator.
+    Auto,
+    /// Those that take the fewest rounds.
+    Short,
+    /// Those that move the fewest bytes.
+    Long,
+}
+
+/// What a waiting rank assumes about the CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cpus {
+    /// Found from the ranks' affinity masks and the cgroup's quota.
+    Auto,
+    /// Each rank has a CPU, so spinning harms nobody.
+    Dedicated,
+    /// Ranks take turns, so one that waits yields at once.
+    Crowded,
+}
+
+/// A variable whose value cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{name} is {value:?}, but must be {expected}")]
+pub struct Error {
+    name: &'static str,
+    value: String,
+    expected: String,
+}
+
+/// One row of the table, in words.
+pub struct Description {
+    /// The environment variable.
+    pub name: &'static str,
+    /// The value when the variable is unset or empty.
+    pub default: String,
+    /// The values that it takes.
+    pub expected: String,
+    /// What it does.
+    pub meaning: &'static str,
+}
+
+macro_rules! settings {
+    ($($(#[doc = $doc:literal])+ $name:literal => $field:ident: $type:ty = $default:expr, $form:expr;)+) => {
+        /// The value of every setting. All ranks of a job must have the same.
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $($(#[doc = $doc])+ pub $field: $type,)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+
+        impl Settings {
+            /// Reads the settings through `variable`, which looks a name up in the environment.
+            pub fn read(variable: impl Fn(&'static str) -> Option<OsString>) -> Result<Self, Error> {
+                Ok(Self { $($field: parse($name, variable($name), $form)?.unwrap_or($default),)+ })
+            }
+
+            /// Every setting, for the manual.
+            pub fn describe() -> Vec<Description> {
+                vec![$(Description {
+                    name: $name,
+                    default: $form.show($default),
+                    expected: $form.expected(),
+                    meaning: concat!($($doc),+).trim(),
+                },)+]
+            }
+        }
+    };
+}
+
+settings! {
+    /// The longest message that is sent before its receive is known to be posted.
+    "CANDOR_EAGER_LIMIT" => eager_limit: usize = 64 * KIB, Bytes(0..=GIB);
+    /// How much payload a rank keeps for messages that match no receive yet. Past it, senders send
+    /// only the envelope.
+    "CANDOR_UNEXPECTED_LIMIT" => unexpected_limit: usize = 64 * MIB, Bytes(0..=1024 * GIB);
+    /// The longest piece of a message that is copied into shared memory at once.
+    "CANDOR_FRAGMENT_SIZE" => fragment_size: usize = 32 * KIB, PowerOfTwo(Bytes(64..=4 * MIB));
+    /// How many packets a shared-memory ring holds.
+    "CANDOR_RING_PACKETS" => ring_packets: usize = 256, PowerOfTwo(Number(4..=65536));
+    /// How much payload a shared-memory ring holds.
+    "CANDOR_RING_SIZE" => ring_size: usize = 256 * KIB, PowerOfTwo(Bytes(256..=16 * MIB));
+    /// How many busy senders get a ring of their own at each rank. The others share one.
+    "CANDOR_PRIVATE_RINGS" => private_rings: usize = 16, Number(0..=256);
+    /// How many packets make a sender busy.
+    "CANDOR_PRIVATE_RING_AFTER" => private_ring_after: usize = 8, Number(0..=1_000_000);
+    /// How many communicators of a rank can run their collectives through shared slots. The others
+    /// use messages.
+    "CANDOR_SLOTS" => slots: usize = 16, Number(0..=256);
+    /// How much data a rank can have posted in one slot.
+    "CANDOR_SLOT_SIZE" => slot_size: usize = 512 * KIB, PowerOfTwo(Bytes(KIB..=16 * MIB));
+    /// How many collectives a communicator runs as messages before it takes a slot.
+    "CANDOR_SLOT_AFTER" => slot_after: usize = 4, Number(0..=1_000_000);
+    /// Forces the collective algorithms for short data (fewest rounds) or long data (fewest bytes).
+    "CANDOR_ALGORITHMS" => algorithms: Algorithms = Algorithms::Auto,
+        Choice(&[("auto", Algorithms::Auto), ("short", Algorithms::Short), ("long", Algorithms::Long)]);
+    /// Whether each rank has a CPU to spin on. `auto` compares the ranks with the CPUs that their
+    /// affinity masks and the cgroup's quota allow.
+    "CANDOR_CPUS" => cpus: Cpus = Cpus::Auto,
+        Choice(&[("auto", Cpus::Auto), ("dedicated", Cpus::Dedicated), ("crowded", Cpus::Crowded)]);
+    /// How many microseconds a rank waits with nothing happening before it sleeps.
+    "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
+}
+
+fn parse<F: Form>(name: &'static str, text: Option<OsString>, form: F) -> Result<Option<F::Value>, Error> {
+    let text = text.unwrap_or_default();
+    let text = text.to_string_lossy();
+    match text.trim() {
+        "" => Ok(None),
+        word => form.parse(word).map(Some).ok_or_else(|| Error {
+            name,
+            value: word.to_owned(),
+            expected: form.expected(),
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> Result<Settings, Error> {
+        Settings::read(|wanted| (wanted == name).then(|| value.into()))
+    }
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        for text in ["2048", "2k", "2K", " 2KiB\r", "2 kb"] {
+            assert_eq!(with("CANDOR_EAGER_LIMIT", text).unwrap().eager_limit, 2048, "{text:?}");
+        }
+        assert_eq!(with("CANDOR_EAGER_LIMIT", "").unwrap().eager_limit, Settings::default().eager_limit);
+    }
+
+    #[test]
+    fn a_bad_value_is_named() {
+        assert_eq!(
+            with("CANDOR_RING_SIZE", "3000").unwrap_err().to_string(),
+            "CANDOR_RING_SIZE is \"3000\", but must be a size from 256 to 16M, a power of two"
+        );
+        for text in ["-1", "many", "2q", "99999999999999999G"] {
+            assert!(with("CANDOR_EAGER_LIMIT", text).is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn every_documented_default_is_accepted() {
+        for row in Settings::describe() {
+            let read = with(row.name, &row.default).unwrap();
+            assert_eq!(format!("{read:?}"), format!("{:?}", Settings::default()));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Moves packets between processes. Matching, protocols and flow control are the engine's, above this.
+
+pub mod shm;
+pub mod sim;
+
+use std::fmt;
+
+use shm::Slots;
+
+/// A process's place in the table of peers.
+pub type Peer = u32;
+
+/// Payload of up to this many bytes travels in the same cache line as its header.
+pub const INLINE_BYTES: usize = 32;
+
+/// The fixed part of a packet. A transport carries it and never reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// What the words mean. The value 255 is kept for transports' own packets.
+    pub kind: u8,
+    /// The fields.
+    pub words: [u64; 3],
+}
+
+/// Why a packet cannot go now. The caller keeps it and tries again after polling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocked {
+    /// The receiver has not made room.
+    Full,
+    /// The path to the peer is being set up.
+    Connecting,
+    /// The path is gone; [`Transport::take_failure`] says why.
+    Lost,
+}
+
+/// What the receiver of a packet wants next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Appetite {
+    /// More from this sender, if there is more.
+    More,
+    /// Nothing until the next poll: a later packet may find its receive posted by then.
+    Enough,
+}
+
+/// A peer that can no longer be reached.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Who.
+    pub peer: Peer,
+    /// Why, in words.
+    pub cause: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "rank {} cannot be reached: {}", self.peer, self.cause)
+    }
+}
+
+/// Reliable packets, in order between each pair of processes. No method blocks.
+pub trait Transport {
+    /// The longest payload that a packet to `peer` may have: at least [`INLINE_BYTES`].
+    fn max_payload(&self, peer: Peer) -> usize;
+
+    /// Reserves a packet of `len` bytes, lets `fill` write them in place, and commits it.
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<(), Blocked>;
+
+    /// Lends a bounded number of arrived packets to `receive`, and says whether there was any.
+    fn poll(&mut self, receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool;
+
+    /// A failure that has not been reported yet.
+    fn take_failure(&mut self) -> Option<Failure>;
+
+    /// The pool of slots for collectives, if `members` all share memory with this process.
+    fn slots(&mut self, members: impl Iterator<Item = Peer>) -> Option<&mut Slots>;
+}

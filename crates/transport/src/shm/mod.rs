@@ -1,0 +1,250 @@
+//! The transport between the ranks of one host.
+#![allow(unsafe_code, reason = "rings and slots live in memory that other processes write")]
+
+mod board;
+#[cfg(all(test, loom))]
+mod loom_models;
+mod ring;
+mod segment;
+mod shared;
+mod slots;
+mod wake;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use candor_os::{BellAddress, Doorbell};
+use candor_settings::Settings;
+
+pub use board::{Board, Chunk, Cut};
+use ring::{Reader, Writer};
+pub use segment::Segment;
+pub use slots::{Slots, Ticket};
+use wake::{Presence, Ringer, Waker};
+
+use crate::{Appetite, Blocked, Failure, Header, Peer, Transport};
+
+/// The last packet that a sender puts in the shared ring. It names the private ring that has the rest.
+const MOVED: u8 = u8::MAX;
+
+/// How many packets one poll takes from one ring, so that no sender starves the others.
+const BURST: usize = 64;
+
+/// A rank's doorbell, with the segment that everything holding a [`Bell`] points into.
+#[derive(Clone)]
+pub struct Bell {
+    doorbell: Option<Arc<Doorbell>>,
+    _segment: Arc<Segment>,
+}
+
+impl Ringer for Bell {
+    fn ring(&self, sleeper: &Presence) -> bool {
+        self.doorbell.as_ref().is_none_or(|bell| bell.ring(BellAddress(sleeper.doorbell.load(Relaxed))))
+    }
+}
+
+/// The way to one peer, made on first use.
+struct Path {
+    writer: Writer,
+    step: PathStep,
+}
+
+enum PathStep {
+    /// So many more packets make this sender busy.
+    Quiet(usize),
+    /// This private ring is claimed, but the peer has not been told.
+    Moving(usize),
+    Settled,
+}
+
+/// One rank's end of the shared memory.
+pub struct SharedMemory {
+    segment: Arc<Segment>,
+    waker: Waker<Bell>,
+    paths: Box<[Option<Box<Path>>]>,
+    /// The shared ring, then the private ones.
+    readers: Vec<Reader>,
+    slots: Slots,
+    max_payload: usize,
+    private_ring_after: usize,
+}
+
+impl SharedMemory {
+    /// Takes the place of rank `me` in `segment`. With no `doorbell`, it can neither sleep nor wake others.
+    pub fn new(
+        segment: Arc<Segment>,
+        me: Peer,
+        doorbell: Option<Arc<Doorbell>>,
+        settings: &Settings,
+    ) -> io::Result<Self> {
+        let address = doorbell.as_ref().map_or(u64::MAX, |bell| bell.address().0);
+        let waker =
+            Waker { ranks: segment.presence(), me, ringer: Bell { doorbell, _segment: segment.clone() } };
+        if waker.own().doorbell.swap(address, Relaxed) != 0 {
+            return Err(io::Error::other(format!("another process is already rank {me}")));
+        }
+        segment.add_cpus();
+        Ok(Self {
+            paths: (0..segment.ranks()).map(|_| None).collect(),
+            // SAFETY: the place was free, so this is the ring's only reader.
+            readers: vec![unsafe { Reader::new(segment.ring(me, 0)) }],
+            slots: Slots::new(segment.clone(), waker.clone()),
+            max_payload: settings.fragment_size.min(settings.ring_size / ring::BATCHES),
+            private_ring_after: settings.private_ring_after,
+            segment,
+            waker,
+        })
+    }
+
+    /// How many senders have a private ring here.
+    pub fn private_rings(&self) -> usize {
+        self.readers.len() - 1
+    }
+
+    /// Whether the host's ranks outnumber the CPUs that they may use.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.segment.is_crowded()
+    }
+
+    /// Asks for the doorbell to be rung on any packet, and when one of `watched` makes room or posts to a slot.
+    ///
+    /// Poll once more before sleeping. A wake-up can cross with this call, so keep the first sleep short.
+    pub fn announce_sleep(&self, watched: impl IntoIterator<Item = Peer>) {
+        self.waker.announce_sleep(watched);
+    }
+
+    /// Says where to ring this rank's service thread.
+    pub fn set_service_bell(&self, address: BellAddress) {
+        self.waker.own().service_bell.store(address.0, Release);
+    }
+
+    /// Asks `peer`'s service thread to make progress, in case the program there is computing.
+    pub fn knock(&self, peer: Peer) {
+        let peer = &self.waker.ranks[peer as usize];
+        let address = peer.service_bell.load(Acquire);
+        if let Some(bell) = &self.waker.ringer.doorbell
+            && address != 0
+            && !peer.idle.load(Relaxed)
+        {
+            bell.ring(BellAddress(address));
+        }
+    }
+
+    /// Publishes whether this rank has been waiting for a while with nothing happening.
+    pub fn set_idle(&self, idle: bool) {
+        self.waker.own().idle.store(idle, Relaxed);
+    }
+
+    /// Whether every rank of the host is idle.
+    pub fn all_idle(&self) -> bool {
+        self.waker.ranks.iter().all(|rank| rank.idle.load(Relaxed))
+    }
+
+    /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.
+    #[inline(never)]
+    fn tend_path(&mut self, peer: Peer) {
+        let path = self.paths[peer as usize].get_or_insert_with(|| {
+            // SAFETY: ring 0 has no other kind of writer.
+            let writer = unsafe { Writer::one_of_many(self.segment.ring(peer, 0)) };
+            Box::new(Path { writer, step: PathStep::Quiet(self.private_ring_after) })
+        });
+        match &mut path.step {
+            PathStep::Quiet(0) => {
+                path.step = self.segment.claim_ring(peer).map_or(PathStep::Settled, PathStep::Moving)
+            }
+            PathStep::Quiet(left) => *left -= 1,
+            PathStep::Moving(_) | PathStep::Settled => {}
+        }
+        if let PathStep::Moving(number) = path.step
+            && path.writer.push(
+                self.waker.me,
+                Header { kind: MOVED, words: [number as u64, 0, 0] },
+                0,
+                |_| {},
+            )
+        {
+            // SAFETY: `claim_ring` gave this ring to nobody else.
+            **path = Path {
+                writer: unsafe { Writer::only(self.segment.ring(peer, number)) },
+                step: PathStep::Settled,
+            };
+        }
+    }
+
+    #[cold]
+    fn read_private_ring(&mut self, number: usize) {
+        // SAFETY: a ring is claimed, and so announced, only once.
+        self.readers.push(unsafe { Reader::new(self.segment.ring(self.waker.me, number)) });
+    }
+}
+
+impl Transport for SharedMemory {
+    #[inline(always)]
+    fn max_payload(&self, _: Peer) -> usize {
+        self.max_payload
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<(), Blocked> {
+        if self.paths[peer as usize].as_ref().is_none_or(|path| path.writer.is_contested()) {
+            self.tend_path(peer);
+        }
+        let path = self.paths[peer as usize].as_mut().expect("the path was opened");
+        if !path.writer.push(self.waker.me, header, len, fill) {
+            return Err(Blocked::Full);
+        }
+        self.waker.wake(peer);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, mut receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool {
+        let mut any = false;
+        let mut moved_to = None;
+        for reader in &mut self.readers {
+            if !reader.is_ready() {
+                continue;
+            }
+            any = true;
+            for _ in 0..BURST {
+                let appetite = reader.pop(
+                    #[inline(always)]
+                    |sender, header, payload| {
+                        if header.kind == MOVED {
+                            moved_to = Some(header.words[0] as usize);
+                            return Appetite::Enough;
+                        }
+                        receive(sender, header, payload)
+                    },
+                );
+                if reader.release() {
+                    self.waker.wake_watchers();
+                }
+                if appetite != Some(Appetite::More) {
+                    break;
+                }
+            }
+        }
+        if let Some(number) = moved_to {
+            self.read_private_ring(number);
+        }
+        any
+    }
+
+    fn take_failure(&mut self) -> Option<Failure> {
+        // Memory does not fail, and the launcher reports a rank that dies.
+        None
+    }
+
+    fn slots(&mut self, _: impl Iterator<Item = Peer>) -> Option<&mut Slots> {
+        Some(&mut self.slots)
+    }
+}

@@ -1,0 +1,253 @@
+//! A queue of packets with one reader, and either one writer or many.
+//!
+//! Each packet takes one cell: a cache line that holds its ready flag, its header and a short payload.
+//! Longer payloads lie in the same order in a ring of bytes beside the cells. So a cell only ever holds a
+//! stamp of this lap or the last, and nobody needs to clear it.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use candor_os::sync::{AtomicU64, UnsafeCell};
+
+use super::shared::{Apart, Bulk, LINE, Shared};
+use crate::{Header, INLINE_BYTES, Peer};
+
+/// The reader gives space back when it has consumed this fraction of it, and no payload is longer.
+pub(super) const BATCHES: usize = 4;
+
+#[derive(Default)]
+#[repr(C, align(64))]
+pub(super) struct Cell {
+    /// From the low end: the lap's stamp (8 bits), the kind (8), the payload's length (24), the sender (24).
+    flag: AtomicU64,
+    body: UnsafeCell<Body>,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct Body {
+    words: [u64; 3],
+    inline: [u8; INLINE_BYTES],
+}
+
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Cell>() == LINE);
+
+#[derive(Default)]
+pub(super) struct Ends {
+    /// How far the reader has given space back.
+    released: Apart<AtomicU64>,
+    /// How far writers have reserved, when there are many.
+    reserved: Apart<AtomicU64>,
+}
+
+/// How many cells and bytes have passed a point, both wrapping.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    cells: u32,
+    bytes: u32,
+}
+
+impl Position {
+    #[inline(always)]
+    fn from_bits(bits: u64) -> Self {
+        Self { cells: bits as u32, bytes: (bits >> 32) as u32 }
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        u64::from(self.bytes) << 32 | u64::from(self.cells)
+    }
+
+    #[inline(always)]
+    fn since(self, earlier: Self) -> (usize, usize) {
+        (self.cells.wrapping_sub(earlier.cells) as usize, self.bytes.wrapping_sub(earlier.bytes) as usize)
+    }
+}
+
+/// Where a ring lies. Both slices have a power of two as their length.
+#[derive(Clone, Copy)]
+pub(super) struct Ring {
+    pub ends: Shared<Ends>,
+    pub cells: Shared<[Cell]>,
+    pub bulk: Bulk,
+}
+
+impl Ring {
+    #[inline(always)]
+    fn cell(&self, at: Position) -> &Cell {
+        &self.cells[at.cells as usize & (self.cells.len() - 1)]
+    }
+
+    /// Differs between consecutive laps, and in the first lap from zeroed memory.
+    #[inline(always)]
+    fn stamp(&self, at: Position) -> u8 {
+        u8::from(at.cells as usize & self.cells.len() == 0)
+    }
+
+    /// Where the payload of a packet at `at` starts, and where the packet ends. A payload never wraps.
+    #[inline(always)]
+    fn place(&self, at: Position, len: usize) -> (usize, Position) {
+        let cells = at.cells.wrapping_add(1);
+        if len <= INLINE_BYTES {
+            return (0, Position { cells, ..at });
+        }
+        let offset = at.bytes as usize & (self.bulk.len() - 1);
+        let room = self.bulk.len() - offset;
+        let (start, skipped) = if len <= room { (offset, 0) } else { (0, room) };
+        (
+            start,
+            Position { cells, bytes: at.bytes.wrapping_add((skipped + len.next_multiple_of(LINE)) as u32) },
+        )
+    }
+
+    #[inline(always)]
+    fn holds(&self, from: Position, to: Position) -> bool {
+        let (cells, bytes) = to.since(from);
+        cells <= self.cells.len() && bytes <= self.bulk.len()
+    }
+}
+
+/// A writing end.
+pub(super) struct Writer {
+    ring: Ring,
+    /// Whether other writers reserve too. If not, `next` is the only record of it.
+    contested: bool,
+    next: Position,
+    /// A copy of the reader's position, fetched again only when the ring seems full.
+    released: Position,
+}
+
+impl Writer {
+    /// # Safety
+    /// The ring is unused, and gets no other writer.
+    pub(super) unsafe fn only(ring: Ring) -> Self {
+        Self { ring, contested: false, next: Position::default(), released: Position::default() }
+    }
+
+    /// # Safety
+    /// Every writer of the ring is made by this function.
+    pub(super) unsafe fn one_of_many(ring: Ring) -> Self {
+        Self { ring, contested: true, next: Position::default(), released: Position::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_contested(&self) -> bool {
+        self.contested
+    }
+
+    /// Writes one packet, unless the ring is full.
+    #[inline(always)]
+    pub(super) fn push(
+        &mut self,
+        sender: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let at = if self.contested { self.reserve_among_many(len) } else { self.reserve_alone(len) };
+        let Some(at) = at else { return false };
+        let cell = self.ring.cell(at);
+        // The reader polls the cell, so it is written last and in one burst.
+        let mut inline = [0; INLINE_BYTES];
+        if len <= INLINE_BYTES {
+            fill(&mut inline[..len]);
+        } else {
+            // SAFETY: the reader has released these bytes, and only this writer has reserved them.
+            unsafe { self.ring.bulk.write(self.ring.place(at, len).0, len, fill) };
+        }
+        // SAFETY: likewise for the cell.
+        cell.body.with_mut(|body| unsafe { *body = Body { words: header.words, inline } });
+        let stamp = u64::from(self.ring.stamp(at));
+        cell.flag.store(
+            stamp | u64::from(header.kind) << 8 | (len as u64) << 16 | u64::from(sender) << 40,
+            Release,
+        );
+        true
+    }
+
+    #[inline(always)]
+    fn reserve_alone(&mut self, len: usize) -> Option<Position> {
+        let (_, end) = self.ring.place(self.next, len);
+        if !self.ring.holds(self.released, end) {
+            self.released = Position::from_bits(self.ring.ends.released.0.load(Acquire));
+            if !self.ring.holds(self.released, end) {
+                return None;
+            }
+        }
+        Some(std::mem::replace(&mut self.next, end))
+    }
+
+    /// Keeps no copy of the reader's position: others could move the counters a whole turn past it.
+    #[inline(never)]
+    fn reserve_among_many(&mut self, len: usize) -> Option<Position> {
+        let Ends { released, reserved } = &*self.ring.ends;
+        loop {
+            let from = released.0.load(Acquire);
+            let at = Position::from_bits(reserved.0.load(Relaxed));
+            let (_, end) = self.ring.place(at, len);
+            if self.ring.holds(Position::from_bits(from), end) {
+                if reserved.0.compare_exchange(at.bits(), end.bits(), Relaxed, Relaxed).is_ok() {
+                    return Some(at);
+                }
+            } else if released.0.load(Relaxed) == from {
+                return None;
+            }
+        }
+    }
+}
+
+/// The reading end.
+pub(super) struct Reader {
+    ring: Ring,
+    next: Position,
+    released: Position,
+}
+
+impl Reader {
+    /// # Safety
+    /// The ring gets no other reader.
+    pub(super) unsafe fn new(ring: Ring) -> Self {
+        Self { ring, next: Position::default(), released: Position::default() }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_ready(&self) -> bool {
+        self.ring.cell(self.next).flag.load(Relaxed) as u8 == self.ring.stamp(self.next)
+    }
+
+    /// Lends the next packet to `receive`, if it has been committed.
+    #[inline(always)]
+    pub(super) fn pop<R>(&mut self, receive: impl FnOnce(Peer, Header, &[u8]) -> R) -> Option<R> {
+        let cell = self.ring.cell(self.next);
+        let flag = cell.flag.load(Acquire);
+        if flag as u8 != self.ring.stamp(self.next) {
+            return None;
+        }
+        let len = (flag >> 16) as usize & 0xff_ffff;
+        let (start, end) = self.ring.place(self.next, len);
+        let result = cell.body.with(|body| {
+            // SAFETY: the writer has committed the cell and its payload, and they are not released yet.
+            let (words, payload) = unsafe {
+                let body = &*body;
+                (body.words, body.inline.get(..len).unwrap_or_else(|| self.ring.bulk.read(start, len)))
+            };
+            receive((flag >> 40) as Peer, Header { kind: (flag >> 8) as u8, words }, payload)
+        });
+        self.next = end;
+        Some(result)
+    }
+
+    /// Gives consumed space back if there is a batch of it, and says whether it did.
+    ///
+    /// What it holds back leaves room for any one packet, with the bytes that it may skip.
+    #[inline(always)]
+    pub(super) fn release(&mut self) -> bool {
+        let (cells, bytes) = self.next.since(self.released);
+        let due = cells * BATCHES >= self.ring.cells.len() || bytes * BATCHES >= self.ring.bulk.len();
+        if due {
+            self.released = self.next;
+            self.ring.ends.released.0.store(self.next.bits(), Release);
+        }
+        due
+    }
+}

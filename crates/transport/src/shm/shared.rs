@@ -1,0 +1,72 @@
+//! Pointers into memory that other processes also use.
+
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+/// A reference whose lifetime its holder vouches for, by also holding the segment.
+pub(super) struct Shared<T: ?Sized>(NonNull<T>);
+
+// SAFETY: it is a shared reference to a type that is built of atomics and of cells that they guard.
+unsafe impl<T: ?Sized> Send for Shared<T> {}
+// SAFETY: as above.
+unsafe impl<T: ?Sized> Sync for Shared<T> {}
+
+impl<T: ?Sized> Shared<T> {
+    /// # Safety
+    /// `target` must be a valid `T` for as long as this or a copy of it is used.
+    pub(super) unsafe fn new(target: NonNull<T>) -> Self {
+        Self(target)
+    }
+
+    #[cfg(all(test, loom))]
+    pub(super) fn leak(value: Box<T>) -> Self {
+        Self(Box::leak(value).into())
+    }
+}
+
+impl<T: ?Sized> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for Shared<T> {}
+
+impl<T: ?Sized> Deref for Shared<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: promised to `new`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// Payload space, whose parts change hands by a protocol that its user keeps.
+pub(super) type Bulk = Shared<[std::cell::UnsafeCell<u8>]>;
+
+impl Bulk {
+    /// # Safety
+    /// Nobody may write to these bytes while the slice lives.
+    #[inline(always)]
+    pub(super) unsafe fn read(&self, start: usize, len: usize) -> &[u8] {
+        // SAFETY: the range is checked here, and the caller excludes writers.
+        unsafe { std::slice::from_raw_parts(self[start..][..len].as_ptr().cast(), len) }
+    }
+
+    /// # Safety
+    /// Nobody else may use these bytes while `fill` runs.
+    #[inline(always)]
+    pub(super) unsafe fn write(&self, start: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        let first = std::cell::UnsafeCell::raw_get(self[start..][..len].as_ptr());
+        // SAFETY: the range is checked here, and the caller excludes everyone else.
+        fill(unsafe { std::slice::from_raw_parts_mut(first, len) });
+    }
+}
+
+/// Keeps a value off its neighbours' cache lines, which are fetched in pairs.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub(super) struct Apart<T>(pub T);
+
+pub(super) const LINE: usize = 64;

@@ -1,0 +1,145 @@
+//! A network inside one process, with seeded delays, short queues, slow connections and cut links.
+//!
+//! Nothing moves unless an endpoint is polled, so a seed decides a whole run.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use crate::shm::Slots;
+use crate::{Appetite, Blocked, Failure, Header, Peer, Transport};
+
+/// How a simulated network behaves.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    /// Decides every delay.
+    pub seed: u64,
+    /// The longest payload.
+    pub max_payload: usize,
+    /// How many packets a link holds.
+    pub link_packets: usize,
+    /// For how many of the receiver's polls a packet, or of the sender's a connection, is delayed at most.
+    pub max_delay: u64,
+}
+
+struct Packet {
+    due: u64,
+    header: Header,
+    payload: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Node {
+    /// How often it has polled.
+    clock: u64,
+    /// Packets on their way here, by sender. No queue is empty.
+    incoming: BTreeMap<Peer, VecDeque<Packet>>,
+    /// When each connection from here is ready.
+    connections: BTreeMap<Peer, u64>,
+    failures: Vec<Failure>,
+}
+
+struct State {
+    conditions: Conditions,
+    random: fastrand::Rng,
+    nodes: Vec<Node>,
+    cut: BTreeSet<(Peer, Peer)>,
+}
+
+/// The network. Clones are handles on the same one.
+#[derive(Clone)]
+pub struct Network(Rc<RefCell<State>>);
+
+impl Network {
+    /// A network of `size` processes.
+    pub fn new(size: usize, conditions: Conditions) -> Self {
+        let nodes = (0..size).map(|_| Node::default()).collect();
+        let random = fastrand::Rng::with_seed(conditions.seed);
+        Self(Rc::new(RefCell::new(State { conditions, random, nodes, cut: BTreeSet::new() })))
+    }
+
+    /// The transport of process `me`.
+    pub fn endpoint(&self, me: Peer) -> Endpoint {
+        Endpoint { network: self.clone(), me }
+    }
+
+    /// Breaks the link between two processes, losing what is on it, and tells both.
+    pub fn cut(&self, a: Peer, b: Peer) {
+        let mut state = self.0.borrow_mut();
+        for (me, peer) in [(a, b), (b, a)] {
+            state.cut.insert((me, peer));
+            let node = &mut state.nodes[me as usize];
+            node.incoming.remove(&peer);
+            node.failures.push(Failure { peer, cause: "the link was cut".to_owned() });
+        }
+    }
+
+    /// Whether no packet is on its way.
+    pub fn is_quiet(&self) -> bool {
+        self.0.borrow().nodes.iter().all(|node| node.incoming.is_empty())
+    }
+}
+
+/// One process's end of a [`Network`].
+pub struct Endpoint {
+    network: Network,
+    me: Peer,
+}
+
+impl Transport for Endpoint {
+    fn max_payload(&self, _: Peer) -> usize {
+        self.network.0.borrow().conditions.max_payload
+    }
+
+    fn send(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<(), Blocked> {
+        let State { conditions, random, nodes, cut } = &mut *self.network.0.borrow_mut();
+        assert!(len <= conditions.max_payload);
+        if cut.contains(&(self.me, peer)) {
+            return Err(Blocked::Lost);
+        }
+        let mut delay = || random.u64(..=conditions.max_delay);
+        let sender = &mut nodes[self.me as usize];
+        if *sender.connections.entry(peer).or_insert_with(|| sender.clock + delay()) > sender.clock {
+            return Err(Blocked::Connecting);
+        }
+        let receiver = &mut nodes[peer as usize];
+        let link = receiver.incoming.entry(self.me).or_default();
+        if link.len() >= conditions.link_packets {
+            return Err(Blocked::Full);
+        }
+        let mut payload = vec![0; len];
+        fill(&mut payload);
+        link.push_back(Packet { due: receiver.clock + delay(), header, payload });
+        Ok(())
+    }
+
+    fn poll(&mut self, mut receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool {
+        let node = &mut self.network.0.borrow_mut().nodes[self.me as usize];
+        node.clock += 1;
+        let mut any = false;
+        node.incoming.retain(|&sender, link| {
+            while let Some(packet) = link.pop_front_if(|packet| packet.due < node.clock) {
+                any = true;
+                if receive(sender, packet.header, &packet.payload) == Appetite::Enough {
+                    break;
+                }
+            }
+            !link.is_empty()
+        });
+        any
+    }
+
+    fn take_failure(&mut self) -> Option<Failure> {
+        self.network.0.borrow_mut().nodes[self.me as usize].failures.pop()
+    }
+
+    fn slots(&mut self, _: impl Iterator<Item = Peer>) -> Option<&mut Slots> {
+        None
+    }
+}
