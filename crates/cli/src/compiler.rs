@@ -1,0 +1,127 @@
+//! `mpicc` and `mpicxx`: the system's compiler, with the flags that build against Candor.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::{VERSION, prefix, print};
+
+/// Compiler flags that stop before the link.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+/// The wrapper for one language.
+pub struct Wrapper {
+    name: &'static str,
+    compiler: &'static str,
+    /// The variable and the flag that name another compiler.
+    variable: &'static str,
+    flag: &'static str,
+}
+
+pub const C: Wrapper = Wrapper { name: "mpicc", compiler: "cc", variable: "MPICH_CC", flag: "-cc=" };
+pub const CXX: Wrapper = Wrapper { name: "mpicxx", compiler: "c++", variable: "MPICH_CXX", flag: "-cxx=" };
+
+/// What to print in place of compiling.
+enum Show {
+    Command,
+    CompileFlags,
+    LinkFlags,
+}
+
+impl Wrapper {
+    pub fn main(&self, words: Vec<OsString>) -> Result<()> {
+        let mut compiler = std::env::var_os(self.variable).unwrap_or_default();
+        let (mut show, mut arguments) = (None, Vec::new());
+        for word in words {
+            match word.to_str().unwrap_or_default() {
+                "-show" | "-compile-info" | "-compile_info" | "-link-info" | "-link_info" => {
+                    show = Some(Show::Command);
+                }
+                "-show-compile-info" => show = Some(Show::CompileFlags),
+                "-show-link-info" => show = Some(Show::LinkFlags),
+                "-help" => return print(self.help()),
+                text if text.starts_with(self.flag) => compiler = text[self.flag.len()..].into(),
+                _ => arguments.push(word),
+            }
+        }
+        if show.is_none() && arguments.is_empty() {
+            bail!("{} has nothing to compile\n{}", self.name, self.help());
+        }
+        if show.is_none() && arguments.iter().any(|word| word == "-v") {
+            print(format!("{} for Candor version {VERSION}", self.name))?;
+        }
+
+        let prefix = prefix()?;
+        let compile_flags = vec![joined("-I", &prefix.join("include"))];
+        let link_flags = link_flags(&prefix.join("lib"));
+        let links = arguments != ["-v"] && !arguments.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
+        let command = [
+            &self.compiler_words(&compiler)[..],
+            &compile_flags,
+            &arguments,
+            if links { &link_flags } else { &[] },
+        ]
+        .concat();
+        match show {
+            Some(Show::Command) => print_words(&command),
+            Some(Show::CompileFlags) => print_words(&compile_flags),
+            Some(Show::LinkFlags) => print_words(&link_flags),
+            // Without the variable, a wrapper that is named as its own compiler does not loop.
+            None => Err(Command::new(&command[0]).args(&command[1..]).env_remove(self.variable).exec())
+                .with_context(|| format!("cannot run the compiler {:?} ({} names another)", command[0], self.variable)),
+        }
+    }
+
+    /// The chosen compiler may be several words, as in `ccache gcc`.
+    fn compiler_words(&self, chosen: &OsStr) -> Vec<OsString> {
+        let words = chosen.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        let words: Vec<OsString> = words.map(|word| OsStr::from_bytes(word).into()).collect();
+        if words.is_empty() { vec![self.compiler.into()] } else { words }
+    }
+
+    fn help(&self) -> String {
+        let Self { name, compiler, variable, flag } = self;
+        format!(
+            "usage: {name} [OPTIONS] [COMPILER ARGUMENTS]\n  \
+             {:20}use this compiler (default: ${variable}, else {compiler})\n  \
+             -show               print the command and do not run it\n  \
+             -show-compile-info  print the flags that compiling needs\n  \
+             -show-link-info     print the flags that linking needs",
+            format!("{flag}COMPILER")
+        )
+    }
+}
+
+fn link_flags(folder: &Path) -> Vec<OsString> {
+    // Build systems know `-Wl,` best, but it cuts a path at each comma.
+    let rpath = if folder.as_os_str().as_bytes().contains(&b',') {
+        vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()]
+    } else {
+        vec![joined("-Wl,-rpath,", folder)]
+    };
+    [vec![joined("-L", folder)], rpath, vec!["-lmpi".into()]].concat()
+}
+
+fn joined(flag: &str, path: &Path) -> OsString {
+    [flag.as_ref(), path.as_os_str()].into_iter().collect()
+}
+
+fn print_words(words: &[OsString]) -> Result<()> {
+    print(words.iter().map(|word| quoted(word.as_bytes())).collect::<Vec<_>>().join(&b' '))
+}
+
+/// Quotes a word for a shell, in the one form that CMake reads too: `-I"/a b"`.
+fn quoted(word: &[u8]) -> Vec<u8> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./,=+:@%".contains(byte);
+    if !word.is_empty() && word.iter().all(is_plain) {
+        return word.to_vec();
+    }
+    let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag.as_bytes()));
+    let (flag, text) = word.split_at(flag.map_or(0, str::len));
+    let escaped = text.iter().flat_map(|&byte| b"\"$\\`".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+    flag.iter().copied().chain([b'"']).chain(escaped).chain([b'"']).collect()
+}

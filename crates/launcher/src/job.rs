@@ -1,0 +1,115 @@
+//! What to run, and how that turns into a file, arguments and an environment on this host.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+use crate::Error;
+
+const SWAP_LIBRARY: &str = "libcandor_swap.so";
+/// glibc skips an entry of `LD_AUDIT` that is longer, without a word.
+const LONGEST_AUDIT_PATH: usize = 254;
+
+/// The programs that form one `MPI_COMM_WORLD`.
+#[derive(Debug, Default, PartialEq)]
+pub struct Job {
+    /// Ranks are numbered through the programs in order.
+    pub programs: Vec<Program>,
+    /// Variables for every rank, on top of the launcher's own.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The folder of Candor's libraries, if they are to replace the MPI that the programs were built for.
+    pub swap_from: Option<PathBuf>,
+}
+
+/// One program of a job.
+#[derive(Debug, Default, PartialEq)]
+pub struct Program {
+    /// How many ranks run it.
+    pub ranks: usize,
+    /// The name or path of the program.
+    pub name: OsString,
+    /// Its arguments.
+    pub arguments: Vec<OsString>,
+    /// Variables for its ranks, on top of the job's.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Where its ranks start, if not in the launcher's directory.
+    pub directory: Option<PathBuf>,
+}
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// A program that has been found on this host.
+pub struct Located<'a> {
+    pub program: &'a Program,
+    pub path: PathBuf,
+    pub environment: Environment,
+}
+
+impl Job {
+    pub(crate) fn size(&self) -> usize {
+        self.programs.iter().map(|program| program.ranks).sum()
+    }
+
+    /// Finds every program, so that a mistake shows before any rank starts.
+    pub(crate) fn locate(&self) -> Result<Vec<Located<'_>>, Error> {
+        let swap = self.swap_from.as_deref().map(swap_library).transpose()?;
+        let located = self.programs.iter().map(|program| {
+            let mut environment: Environment = std::env::vars_os().collect();
+            environment.extend(self.environment.iter().chain(&program.environment).cloned());
+            set_audit_list(&mut environment, swap.as_deref());
+            Ok(Located { program, path: program.find(&environment)?, environment })
+        });
+        located.collect()
+    }
+}
+
+impl Program {
+    /// Looks in `PATH` for a bare name, then in the ranks' directory, then in the launcher's.
+    fn find(&self, environment: &Environment) -> Result<PathBuf, Error> {
+        let mut start = PathBuf::from(".");
+        if let Some(directory) = &self.directory {
+            start = directory.join(".").canonicalize().map_err(|error| Error::Directory(directory.clone(), error))?;
+        }
+        let is_bare = !self.name.as_bytes().contains(&b'/');
+        let search_path = environment.get(OsStr::new("PATH")).filter(|_| is_bare);
+        let folders = search_path.into_iter().flat_map(std::env::split_paths).map(|folder| start.join(folder));
+        let mut error = Error::NoProgram(self.name.clone());
+        for folder in folders.chain([start.clone(), ".".into()]) {
+            let path = folder.join(&self.name);
+            let flaw = match path.metadata() {
+                Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied && !is_bare => "permission denied",
+                Err(_) => continue,
+                Ok(file) if file.is_dir() => "it is a directory",
+                Ok(_) if access(&path, Access::EXEC_OK).is_err() => "it is not executable",
+                Ok(_) => return Ok(std::path::absolute(path)?),
+            };
+            error = Error::NotExecutable(self.name.clone().into(), flaw.into());
+        }
+        Err(error)
+    }
+}
+
+/// The audit library in `folder`. The loader would run a program on its old MPI if it could not load this.
+fn swap_library(folder: &Path) -> Result<PathBuf, Error> {
+    let path = folder.join(SWAP_LIBRARY);
+    let flaw = match path.as_os_str().as_bytes() {
+        bytes if bytes.contains(&b':') => "the loader takes no path with a colon",
+        bytes if bytes.len() > LONGEST_AUDIT_PATH => "the path is too long for the loader",
+        _ if !path.is_file() => "the file is missing",
+        _ => return Ok(path),
+    };
+    Err(Error::Swap(path, flaw))
+}
+
+/// Puts `swap` before the user's own audit libraries, in place of one that an outer `mpiexec` left.
+fn set_audit_list(environment: &mut Environment, swap: Option<&Path>) {
+    let inherited = environment.remove(OsStr::new("LD_AUDIT")).unwrap_or_default();
+    let others = std::env::split_paths(&inherited).filter(|path| path != "" && !path.ends_with(SWAP_LIBRARY));
+    let list: Vec<OsString> = swap.map(PathBuf::from).into_iter().chain(others).map(Into::into).collect();
+    if !list.is_empty() {
+        environment.insert("LD_AUDIT".into(), list.join(OsStr::new(":")));
+    }
+}

@@ -1,0 +1,83 @@
+//! Runs a [`Job`]: starts its ranks, serves them PMI, carries their output and sees that they all end.
+//!
+//! ```text
+//! front       the process that the user started: owns the terminal, passes on signals
+//! └─ agent    one per host, in a session of its own: parent of the ranks and heir to their orphans
+//!    └─ rank  each in a process group of its own
+//! ```
+//!
+//! Whichever of the front and the agent is killed, the other ends the job. What to do when a rank exits or a
+//! signal comes is decided by `supervisor`, which does no I/O; `agent` carries it out.
+
+mod agent;
+mod cause;
+mod front;
+mod job;
+mod orphans;
+mod output;
+mod signals;
+mod spawn;
+mod supervisor;
+mod terminal;
+mod wait;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+pub use front::launch;
+pub use job::{Job, Program};
+
+/// Why a job could not be run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// No file has the program's name.
+    #[error("cannot run {0:?}: no such program")]
+    NoProgram(OsString),
+    /// The program's file cannot be run.
+    #[error("cannot run {0:?}: {1}")]
+    NotExecutable(PathBuf, String),
+    /// The working directory cannot be entered.
+    #[error("cannot use {0:?} as the working directory: {1}")]
+    Directory(PathBuf, io::Error),
+    /// The audit library cannot be put in `LD_AUDIT`.
+    #[error("cannot load {0:?} into the ranks: {1}; -no-swap runs without it")]
+    Swap(PathBuf, &'static str),
+    /// The job needs more descriptors than the hard limit allows.
+    #[error("{ranks} ranks need about {needed} open files, but the hard limit (ulimit -Hn) is {limit}")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    OpenFiles { ranks: usize, needed: u64, limit: u64 },
+    /// The system had no room for another rank.
+    #[error("cannot start rank {0}: {1}")]
+    Start(usize, io::Error),
+    /// The ranks' output could not be written.
+    #[error("cannot write the job's output: {0}")]
+    Output(io::Error),
+    /// A system call failed.
+    #[error("cannot run the job: {0}")]
+    System(#[from] io::Error),
+}
+
+impl Error {
+    /// Prints the error and gives the exit status for it, which is a shell's where a shell has one.
+    fn report(&self) -> u8 {
+        report(self);
+        match self {
+            Self::NoProgram(_) => 127,
+            Self::NotExecutable(..) => 126,
+            _ => 1,
+        }
+    }
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(errno: rustix::io::Errno) -> Self {
+        Self::System(errno.into())
+    }
+}
+
+/// Prints a `candor:` line, in one write.
+pub fn report(message: impl std::fmt::Display) {
+    // If standard error is broken, the exit status is all that is left to speak with.
+    let _ = io::stderr().write_all(format!("candor: {message}\n").as_bytes());
+}

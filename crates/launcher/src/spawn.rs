@@ -1,0 +1,194 @@
+//! Starts ranks, as cheaply as the kernel allows.
+//!
+//! `fork` would copy the agent's page tables for each rank, and `posix_spawn` can set neither a parent-death
+//! signal nor a resource limit. So a rank starts as a clone that borrows the agent's memory until it execs.
+#![allow(unsafe_code, reason = "the child of clone runs in its parent's memory")]
+
+use std::convert::Infallible;
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+use crate::Error;
+use crate::job::Located;
+
+/// The PMI socket and two pipes.
+const FILES_PER_RANK: u64 = 3;
+const SPARE_FILES: u64 = 32;
+const STACK_BYTES: usize = 64 << 10;
+/// The variables that hold a rank's number.
+const RANK_VARIABLES: [&str; 2] = ["PMI_RANK", "MPI_LOCALRANKID"];
+
+/// A started rank, and the agent's ends of its channels.
+pub struct Rank {
+    pub pid: Pid,
+    pub pmi: UnixStream,
+    pub stdout: PipeReader,
+    pub stderr: PipeReader,
+}
+
+/// What all ranks of a host start with.
+pub struct Spawner {
+    size: usize,
+    agent: Pid,
+    mask: libc::sigset_t,
+    open_files: Rlimit,
+    /// Standard input for all but rank 0. Its number, which is low and not one that the user passed down,
+    /// is also where every rank finds its PMI socket.
+    null: OwnedFd,
+}
+
+/// A program in the form that `execve` takes.
+struct Image {
+    path: CString,
+    directory: Option<CString>,
+    arguments: Vec<CString>,
+    environment: Vec<CString>,
+}
+
+/// All that the child needs, made beforehand, since it must not allocate.
+struct Child<'a> {
+    spawner: &'a Spawner,
+    image: &'a Image,
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    /// `None` keeps the launcher's.
+    stdin: Option<BorrowedFd<'a>>,
+    stdout: BorrowedFd<'a>,
+    stderr: BorrowedFd<'a>,
+    pmi: BorrowedFd<'a>,
+    failure: Option<Errno>,
+}
+
+impl Spawner {
+    /// Makes room for `size` ranks. They get `mask`, and the limit on open files as it is now.
+    pub fn new(size: usize, mask: libc::sigset_t) -> Result<Self, Error> {
+        let open_files = process::getrlimit(Resource::Nofile);
+        let needed = size as u64 * FILES_PER_RANK + SPARE_FILES;
+        if let Some(limit) = open_files.maximum.filter(|&limit| limit < needed) {
+            return Err(Error::OpenFiles { ranks: size, needed, limit });
+        }
+        process::setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
+        Ok(Self { size, agent: process::getpid(), mask, open_files, null: File::open("/dev/null")?.into() })
+    }
+
+    /// Starts every rank of `programs`. Rank 0 reads `input`, or else the launcher's own standard input.
+    pub fn start(&self, programs: Vec<Located>, input: Option<PipeReader>) -> Result<Vec<Rank>, Error> {
+        let mut ranks = Vec::with_capacity(self.size);
+        for located in programs {
+            let (count, path) = (located.program.ranks, located.path.clone());
+            let image = self.image(located)?;
+            // `execvpe` copies the argument list to the stack when it hands a script to the shell.
+            let mut stack = Vec::with_capacity(STACK_BYTES / size_of::<u128>() + image.arguments.len());
+            for _ in 0..count {
+                let rank = ranks.len();
+                let stdin = if rank == 0 { input.as_ref().map(AsFd::as_fd) } else { Some(self.null.as_fd()) };
+                let started = self.start_rank(&image, rank, stdin, &mut stack);
+                ranks.push(started.map_err(|error| Error::Start(rank, error))?.map_err(|errno| {
+                    let flaw = match errno {
+                        Errno::NOENT => "the interpreter that it names is missing".into(),
+                        _ => errno.to_string(),
+                    };
+                    Error::NotExecutable(path.clone(), flaw)
+                })?);
+            }
+        }
+        Ok(ranks)
+    }
+
+    fn image(&self, Located { program, path, mut environment }: Located) -> io::Result<Image> {
+        let (socket, size) = (self.null.as_raw_fd().to_string(), self.size.to_string());
+        for (name, value) in [("PMI_FD", &socket), ("PMI_SIZE", &size), ("MPI_LOCALNRANKS", &size)] {
+            environment.insert(name.into(), value.into());
+        }
+        if let Some(directory) = &program.directory {
+            environment.insert("PWD".into(), directory.canonicalize()?.into());
+        }
+        environment.retain(|name, _| RANK_VARIABLES.iter().all(|own| name != own));
+        let assignments = environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+        let c_string = |text: &OsStr| CString::new(text.as_bytes());
+        let words = std::iter::once(&program.name).chain(&program.arguments);
+        Ok(Image {
+            path: c_string(path.as_ref())?,
+            directory: program.directory.as_ref().map(|path| c_string(path.as_ref())).transpose()?,
+            arguments: words.map(|word| c_string(word)).collect::<Result<_, _>>()?,
+            environment: assignments.map(CString::new).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// The outer error is the system's; the inner one is the program's.
+    fn start_rank(
+        &self,
+        image: &Image,
+        rank: usize,
+        stdin: Option<BorrowedFd>,
+        stack: &mut Vec<u128>,
+    ) -> io::Result<Result<Rank, Errno>> {
+        let (pmi, their_pmi) = UnixStream::pair()?;
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
+        let own = RANK_VARIABLES.map(|name| CString::new(format!("{name}={rank}")).expect("no NUL is in it"));
+        let mut child = Child {
+            spawner: self,
+            image,
+            arguments: pointers(&image.arguments),
+            environment: pointers(image.environment.iter().chain(&own)),
+            stdin,
+            stdout: their_stdout.as_fd(),
+            stderr: their_stderr.as_fd(),
+            pmi: their_pmi.as_fd(),
+            failure: None,
+        };
+        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        // SAFETY: this thread sleeps until the child execs or exits, so the child has `stack` and `child` to
+        // itself. It makes only system calls, and the agent has no signal handler that could run in it.
+        let pid = unsafe { libc::clone(Child::main, top.cast(), flags, (&raw mut child).cast()) };
+        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+        Ok(child.failure.map_or(Ok(Rank { pid, pmi, stdout, stderr }), Err))
+    }
+}
+
+fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_char> {
+    strings.into_iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+}
+
+impl Child<'_> {
+    extern "C" fn main(child: *mut c_void) -> c_int {
+        // SAFETY: `start_rank` passes its `Child`, and does not touch it while this runs.
+        let child = unsafe { &mut *child.cast::<Self>() };
+        child.failure = child.exec().err();
+        1
+    }
+
+    fn exec(&self) -> Result<Infallible, Errno> {
+        let Spawner { agent, mask, open_files, null, .. } = self.spawner;
+        process::setpgid(None, None)?;
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if process::getppid() != Some(*agent) {
+            return Err(Errno::SRCH);
+        }
+        self.image.directory.as_deref().map(process::chdir).transpose()?;
+        self.stdin.map(rustix::stdio::dup2_stdin).transpose()?;
+        rustix::stdio::dup2_stdout(self.stdout)?;
+        rustix::stdio::dup2_stderr(self.stderr)?;
+        // SAFETY: the child has its own descriptor table and signal dispositions, and the lists are
+        // null-terminated and point to strings that outlive the call.
+        unsafe {
+            if libc::dup2(self.pmi.as_raw_fd(), null.as_raw_fd()) >= 0 {
+                process::setrlimit(Resource::Nofile, *open_files)?;
+                // Rust's runtime ignores this signal, and exec would keep it so.
+                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                libc::sigprocmask(libc::SIG_SETMASK, mask, std::ptr::null_mut());
+                libc::execvpe(self.image.path.as_ptr(), self.arguments.as_ptr(), self.environment.as_ptr());
+            }
+        }
+        Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::NOEXEC))
+    }
+}
