@@ -1,9 +1,20 @@
 //! Builds, installs, generates, tests and benchmarks Candor.
 
+mod install;
+mod run;
+
 use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+
+type Task = fn(&[OsString]) -> Result<()>;
+
+#[rustfmt::skip]
+const TASKS: &[(&str, Task)] = &[
+    ("install", install::main),
+    ("run", run::main),
+];
 
 /// The top of the checkout.
 fn root() -> &'static Path {
@@ -12,5 +23,11 @@ fn root() -> &'static Path {
 
 fn main() -> Result<()> {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    bail!("unknown task {words:?} in {}", root().display())
+    if let Some((word, arguments)) = words.split_first()
+        && let Some((_, task)) = TASKS.iter().find(|(name, _)| name == word)
+    {
+        return task(arguments);
+    }
+    let names: Vec<&str> = TASKS.iter().map(|(name, _)| *name).collect();
+    bail!("usage: cargo xtask {} [ARGUMENTS]", names.join("|"))
 }

@@ -58,7 +58,8 @@ impl Wrapper {
         let prefix = prefix()?;
         let compile_flags = vec![joined("-I", &prefix.join("include"))];
         let link_flags = link_flags(&prefix.join("lib"));
-        let links = arguments != ["-v"] && !arguments.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
+        let links =
+            arguments != ["-v"] && !arguments.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
         let command = [
             &self.compiler_words(&compiler)[..],
             &compile_flags,
@@ -72,7 +73,9 @@ impl Wrapper {
             Some(Show::LinkFlags) => print_words(&link_flags),
             // Without the variable, a wrapper that is named as its own compiler does not loop.
             None => Err(Command::new(&command[0]).args(&command[1..]).env_remove(self.variable).exec())
-                .with_context(|| format!("cannot run the compiler {:?} ({} names another)", command[0], self.variable)),
+                .with_context(|| {
+                    format!("cannot run the compiler {:?} ({} names another)", command[0], self.variable)
+                }),
         }
     }
 
@@ -122,6 +125,7 @@ fn quoted(word: &[u8]) -> Vec<u8> {
     }
     let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag.as_bytes()));
     let (flag, text) = word.split_at(flag.map_or(0, str::len));
-    let escaped = text.iter().flat_map(|&byte| b"\"$\\`".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+    let escaped =
+        text.iter().flat_map(|&byte| b"\"$\\`".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
     flag.iter().copied().chain([b'"']).chain(escaped).chain([b'"']).collect()
 }

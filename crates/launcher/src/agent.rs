@@ -46,7 +46,8 @@ pub fn run(job: &Job, front: Pid, signals: &Signals, typed: Option<PipeReader>) 
     let counts: Vec<usize> = job.programs.iter().map(|program| program.ranks).collect();
     let supervisor = Supervisor::new(unique_name()?, &counts);
     let mut agent = Agent { front, signals, supervisor, ranks: Vec::new(), rank_of: HashMap::new() };
-    let output = agent.start(job, &spawner, typed).and_then(|output| Ok(agent.supervise().map(|()| output)?));
+    let output =
+        agent.start(job, &spawner, typed).and_then(|output| Ok(agent.supervise().map(|()| output)?));
     orphans::kill(|_| true)?;
     agent.conclude(output?)
 }
@@ -126,7 +127,9 @@ impl Agent<'_> {
 
     fn read_pmi(&mut self, rank: usize) {
         let mut chunk = [0; 2048];
-        while let Ok((count @ 1.., _)) = rustix::net::recv(&self.ranks[rank].1, &mut chunk, RecvFlags::DONTWAIT) {
+        while let Ok((count @ 1.., _)) =
+            rustix::net::recv(&self.ranks[rank].1, &mut chunk, RecvFlags::DONTWAIT)
+        {
             self.supervisor.handle_pmi(rank, &chunk[..count], Instant::now());
         }
     }

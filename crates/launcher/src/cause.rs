@@ -46,13 +46,27 @@ impl fmt::Display for Exit {
 #[derive(Debug)]
 pub enum Cause {
     /// A rank failed, or left between `MPI_Init` and `MPI_Finalize`.
-    Exited { rank: usize, exit: Exit, stage: Stage },
+    Exited {
+        rank: usize,
+        exit: Exit,
+        stage: Stage,
+    },
     /// A rank died of a signal that the launcher passed on.
-    Signalled { rank: usize, signal: i32 },
+    Signalled {
+        rank: usize,
+        signal: i32,
+    },
     /// A rank exited with status 0, and others wait for it in `MPI_Init`.
-    Missing { rank: usize },
-    Aborted { code: i32 },
-    Violation { rank: usize, error: candor_pmi::Error },
+    Missing {
+        rank: usize,
+    },
+    Aborted {
+        code: i32,
+    },
+    Violation {
+        rank: usize,
+        error: candor_pmi::Error,
+    },
     /// The user pressed Ctrl-C again.
     Interrupted,
 }
@@ -75,7 +89,9 @@ impl Cause {
             Self::Exited { rank, exit: exit @ Exit::Status(_), stage: Stage::Joined | Stage::Waiting } => {
                 format!("rank {rank} {exit} without calling MPI_Finalize")
             }
-            Self::Exited { rank, exit, stage: Stage::Finalized } => format!("rank {rank} {exit} after MPI_Finalize"),
+            Self::Exited { rank, exit, stage: Stage::Finalized } => {
+                format!("rank {rank} {exit} after MPI_Finalize")
+            }
             Self::Exited { rank, exit, .. } => format!("rank {rank} {exit}"),
             Self::Signalled { rank, signal } => {
                 format!("rank {rank} {}, which mpiexec received and passed on", Exit::Signal(*signal))

@@ -71,16 +71,22 @@ impl Program {
     fn find(&self, environment: &Environment) -> Result<PathBuf, Error> {
         let mut start = PathBuf::from(".");
         if let Some(directory) = &self.directory {
-            start = directory.join(".").canonicalize().map_err(|error| Error::Directory(directory.clone(), error))?;
+            start = directory
+                .join(".")
+                .canonicalize()
+                .map_err(|error| Error::Directory(directory.clone(), error))?;
         }
         let is_bare = !self.name.as_bytes().contains(&b'/');
         let search_path = environment.get(OsStr::new("PATH")).filter(|_| is_bare);
-        let folders = search_path.into_iter().flat_map(std::env::split_paths).map(|folder| start.join(folder));
+        let folders =
+            search_path.into_iter().flat_map(std::env::split_paths).map(|folder| start.join(folder));
         let mut error = Error::NoProgram(self.name.clone());
         for folder in folders.chain([start.clone(), ".".into()]) {
             let path = folder.join(&self.name);
             let flaw = match path.metadata() {
-                Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied && !is_bare => "permission denied",
+                Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied && !is_bare => {
+                    "permission denied"
+                }
                 Err(_) => continue,
                 Ok(file) if file.is_dir() => "it is a directory",
                 Ok(_) if access(&path, Access::EXEC_OK).is_err() => "it is not executable",

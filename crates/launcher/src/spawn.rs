@@ -111,7 +111,8 @@ impl Spawner {
             environment.insert("PWD".into(), directory.canonicalize()?.into());
         }
         environment.retain(|name, _| RANK_VARIABLES.iter().all(|own| name != own));
-        let assignments = environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+        let assignments =
+            environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
         let c_string = |text: &OsStr| CString::new(text.as_bytes());
         let words = std::iter::once(&program.name).chain(&program.arguments);
         Ok(Image {

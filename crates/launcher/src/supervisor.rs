@@ -144,7 +144,8 @@ impl Supervisor {
     }
 
     fn signal_ranks(&mut self, signal: Signal, chosen: impl Fn(Stage) -> bool) {
-        let ranks = (0..self.running.len()).filter(|&rank| self.running[rank] && chosen(self.server.stage(rank)));
+        let ranks =
+            (0..self.running.len()).filter(|&rank| self.running[rank] && chosen(self.server.stage(rank)));
         self.actions.extend(ranks.map(|rank| Action::Signal { rank, signal }));
     }
 }

@@ -9,7 +9,10 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::retry_on_intr;
 
 /// Sleeps until one of `sources` can be read, and gives its index; `None` if `deadline` comes first.
-pub fn for_input<const N: usize>(sources: [BorrowedFd; N], deadline: Option<Instant>) -> io::Result<Option<usize>> {
+pub fn for_input<const N: usize>(
+    sources: [BorrowedFd; N],
+    deadline: Option<Instant>,
+) -> io::Result<Option<usize>> {
     let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
     retry_on_intr(|| rustix::event::poll(&mut sources, timeout(deadline).as_ref()))?;
     Ok(sources.iter().position(|source| !source.revents().is_empty()))
@@ -31,7 +34,7 @@ pub fn for_events(poll: &mut Poll, events: &mut Events, deadline: Option<Instant
 
 /// The time until `deadline`, as system calls take it.
 pub fn timeout(deadline: Option<Instant>) -> Option<Timespec> {
- time_left(deadline)?.try_into().ok()
+    time_left(deadline)?.try_into().ok()
 }
 
 fn time_left(deadline: Option<Instant>) -> Option<Duration> {

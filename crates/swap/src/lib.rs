@@ -53,7 +53,11 @@ pub extern "C" fn la_version(version: c_uint) -> c_uint {
 /// # Safety
 /// `name` is a C string.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, _step: c_uint) -> *const c_char {
+pub unsafe extern "C" fn la_objsearch(
+    name: *const c_char,
+    _cookie: *mut usize,
+    _step: c_uint,
+) -> *const c_char {
     // SAFETY: the caller's promise.
     let path = unsafe { bytes(name) };
     let mut target = [MaybeUninit::uninit(); 512];

@@ -46,7 +46,12 @@ pub const FLAGS: &[Flag] = &[
             Ok(())
         },
     },
-    Flag { names: &["h", "help"], operands: "", help: "print this help", apply: |parser| parser.answer(Request::Help) },
+    Flag {
+        names: &["h", "help"],
+        operands: "",
+        help: "print this help",
+        apply: |parser| parser.answer(Request::Help),
+    },
     Flag {
         names: &["V", "version"],
         operands: "",
@@ -56,7 +61,8 @@ pub const FLAGS: &[Flag] = &[
 ];
 
 pub fn help() -> String {
-    let mut text = "usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...\n".to_owned();
+    let mut text =
+        "usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...\n".to_owned();
     for Flag { names, operands, help, .. } in FLAGS {
         text += &format!("\n  {:18}{help}", format!("-{} {operands}", names.join(", -")));
     }

@@ -51,7 +51,9 @@ pub fn parse(words: Vec<OsString>, libraries: PathBuf) -> Result<Request> {
 impl Parser {
     /// Reads up to the program's name.
     fn read_options(&mut self) -> Result<()> {
-        while self.answer.is_none() && self.words.as_slice().first().is_some_and(|word| word.as_bytes().starts_with(b"-")) {
+        while self.answer.is_none()
+            && self.words.as_slice().first().is_some_and(|word| word.as_bytes().starts_with(b"-"))
+        {
             let word = self.operand()?;
             if word == "--" {
                 break;
@@ -85,7 +87,8 @@ impl Parser {
     /// Reads `NAME VALUE` or `NAME=VALUE`.
     pub fn variable(&mut self) -> Result<(OsString, OsString)> {
         let word = self.operand()?;
-        let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).into());
+        let mut parts =
+            word.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).into());
         let name: OsString = parts.next().unwrap_or_default();
         ensure!(!name.is_empty(), "{word:?} names no variable");
         Ok((name, parts.next().map_or_else(|| self.operand(), Ok)?))
@@ -102,7 +105,9 @@ mod tests {
 
     #[test]
     fn options_end_at_the_program() {
-        let Request::Run(job) = read("--np 3 -genv A=b=c -wdir d app -n 5 --help : -env B -1 -- -odd").unwrap() else {
+        let Request::Run(job) =
+            read("--np 3 -genv A=b=c -wdir d app -n 5 --help : -env B -1 -- -odd").unwrap()
+        else {
             panic!("not a job");
         };
         let [first, second] = &job.programs[..] else { panic!("{job:?}") };

@@ -49,9 +49,9 @@ impl Source {
         let Some(pipe) = &self.pipe else { return Ok(0) };
         let mut chunk = [MaybeUninit::uninit(); CHUNK];
         let bytes = match rustix::io::read(pipe, &mut chunk) {
- Err(Errno::AGAIN) => return Ok(0),
- result => result?.0,
-};
+            Err(Errno::AGAIN) => return Ok(0),
+            result => result?.0,
+        };
         let now = Instant::now();
         if bytes.len() >= BLOCK || bytes.contains(&b'\n') {
             (self.line_since, self.due) = (None, None);
@@ -185,7 +185,9 @@ impl Merger {
 
     /// Makes way for source `next`, if another rank's line is open.
     fn end_open_line(&mut self, next: usize) -> io::Result<()> {
-        while let Some(owner) = self.open_line.filter(|&owner| self.sources[owner].rank != self.sources[next].rank) {
+        while let Some(owner) =
+            self.open_line.filter(|&owner| self.sources[owner].rank != self.sources[next].rank)
+        {
             let source = &mut self.sources[owner];
             let deadline = source.line_since.map_or_else(Instant::now, |since| since + PATIENCE);
             if source.read_by(deadline)? > 0 {

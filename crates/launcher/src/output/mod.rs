@@ -25,7 +25,10 @@ pub struct Output {
 impl Output {
     /// Starts to copy from each rank's standard output and standard error.
     pub fn start(pipes: Vec<(PipeReader, PipeReader)>) -> io::Result<Self> {
-        let sources = pipes.into_iter().enumerate().map(|(rank, (out, err))| (Source::new(rank, out), Source::new(rank, err)));
+        let sources = pipes
+            .into_iter()
+            .enumerate()
+            .map(|(rank, (out, err))| (Source::new(rank, out), Source::new(rank, err)));
         let identity = |stream| fstat(stream).map(|file| (file.st_dev, file.st_ino));
         if identity(stdout())? == identity(stderr())? {
             let both = sources.flat_map(|(out, err)| [out, err]).collect();
@@ -50,7 +53,8 @@ pub struct Ending {
 impl Pump {
     fn start(sources: Vec<Source>, sink: BorrowedFd<'static>) -> io::Result<Self> {
         let (control, theirs) = UnixStream::pair()?;
-        let thread = std::thread::Builder::new().spawn(move || Merger::new(sources, sink).run(theirs.as_fd()))?;
+        let thread =
+            std::thread::Builder::new().spawn(move || Merger::new(sources, sink).run(theirs.as_fd()))?;
         Ok(Self { control, thread })
     }
 

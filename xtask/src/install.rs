@@ -1,0 +1,129 @@
+//! `cargo xtask install`: a release build, laid out as `bin`, `include` and `lib` under a prefix.
+//!
+//! Nothing installed holds the prefix's path, so it can be moved. Files are replaced by renaming, so a
+//! running program keeps the old one and a starting program never sees half of the new one.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::root;
+
+/// Each package, the file that Cargo makes of it, and where that goes.
+const PRODUCTS: [(&str, &str, &str); 3] = [
+    ("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"),
+    ("candor-swap", "libcandor_swap.so", "lib/libcandor_swap.so"),
+    ("candor-cli", "candor", "bin/candor"),
+];
+
+/// The other names of installed files, in the same folder.
+const ALIASES: [(&str, &[&str]); 2] = [
+    ("lib/libmpi.so.12", &["libmpi.so", "libmpi.so.0", "libmpich.so", "libmpich.so.12"]),
+    ("bin/candor", &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"]),
+];
+
+const HEADERS: &str = "crates/libmpi/include";
+
+pub fn main(arguments: &[OsString]) -> Result<()> {
+    let prefix = match arguments {
+        [flag, prefix] if flag == "--prefix" => Some(Path::new(prefix)),
+        [word] => word.to_str().and_then(|word| word.strip_prefix("--prefix=")).map(Path::new),
+        _ => None,
+    };
+    let Some(prefix) = prefix.filter(|prefix| *prefix != "") else {
+        bail!("usage: cargo xtask install --prefix DIR");
+    };
+    install(prefix)?;
+    println!("Installed Candor; its commands are in {}", prefix.join("bin").display());
+    Ok(())
+}
+
+/// Installs into the target folder, for the other tasks, and gives that prefix.
+pub fn stage() -> Result<PathBuf> {
+    let prefix = target_folder()?.join("prefix");
+    install(&prefix)?;
+    Ok(prefix)
+}
+
+/// Where Cargo builds.
+pub fn target_folder() -> Result<PathBuf> {
+    let chosen = std::env::var_os("CARGO_TARGET_DIR");
+    Ok(std::path::absolute(chosen.map_or_else(|| root().join("target"), PathBuf::from))?)
+}
+
+fn install(prefix: &Path) -> Result<()> {
+    for folder in ["bin", "include", "lib"].map(|name| prefix.join(name)) {
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let target = target_folder()?;
+    fs::create_dir_all(&target)?;
+    // Cargo's own lock ends with the build, and another build could replace its products while they are read.
+    let lock = File::create(target.join("install.lock"))?;
+    lock.lock()?;
+    build(&target)?;
+    for (_, built, installed) in PRODUCTS {
+        copy(&target.join("release").join(built), &prefix.join(installed), 0o755)?;
+    }
+    copy_headers(&root().join(HEADERS), &prefix.join("include"))?;
+    for (original, aliases) in ALIASES {
+        aliases.iter().try_for_each(|alias| link(&prefix.join(original), alias))?;
+    }
+    Ok(())
+}
+
+fn build(target: &Path) -> Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).args(["build", "--release", "--target-dir"]).arg(target);
+    cargo.args(PRODUCTS.iter().flat_map(|(package, ..)| ["--package", package]));
+    // Only a first build takes long enough to be worth watching.
+    if PRODUCTS.iter().all(|(_, built, _)| target.join("release").join(built).exists()) {
+        cargo.arg("--quiet");
+    }
+    ensure!(cargo.status().context("cannot run cargo")?.success(), "the build failed");
+    Ok(())
+}
+
+fn copy_headers(from: &Path, to: &Path) -> Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            copy_headers(&entry.path(), to)?;
+        } else if entry.path().extension().is_some_and(|extension| extension == "h") {
+            copy(&entry.path(), &to.join(entry.file_name()), 0o644)?;
+        }
+    }
+    Ok(())
+}
+
+/// Leaves an unchanged file alone, so that what was built against it stays up to date.
+fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
+    let contents = fs::read(from).with_context(|| format!("cannot read {}", from.display()))?;
+    if fs::read(to).is_ok_and(|installed| installed == contents) {
+        return Ok(());
+    }
+    replace(to, |new| {
+        fs::write(new, contents)?;
+        fs::set_permissions(new, Permissions::from_mode(mode))
+    })
+}
+
+fn link(original: &Path, alias: &str) -> Result<()> {
+    let (name, alias) = (original.file_name().unwrap_or_default(), original.with_file_name(alias));
+    if fs::read_link(&alias).is_ok_and(|current| current == name) {
+        return Ok(());
+    }
+    replace(&alias, |new| symlink(name, new))
+}
+
+/// Has `create` make a file beside `path`, and moves that into place.
+fn replace(path: &Path, create: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+    let new = path.with_file_name(format!(".candor-install-{}", std::process::id()));
+    let result = create(&new).and_then(|()| fs::rename(&new, path));
+    result
+        .inspect_err(|_| _ = fs::remove_file(&new))
+        .with_context(|| format!("cannot install {}", path.display()))
+}
