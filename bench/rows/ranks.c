@@ -1,0 +1,103 @@
+/* Lines ranks up and times them through plain shared memory, so that the harness is the same on every MPI. */
+#define _GNU_SOURCE
+#include "rows.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+static struct {
+    _Alignas(PAGE) _Atomic uint64_t ball;
+    _Alignas(PAGE) _Atomic uint64_t arrivals;
+    struct {
+        double start, end;
+    } times[];
+} *board;
+
+void *share(size_t bytes) {
+    int owner[2] = {getpid(), -1}; /* rank 0's process, and its descriptor */
+    if (rank == 0 && ((owner[1] = memfd_create("bench", 0)) < 0 || ftruncate(owner[1], (off_t)bytes) < 0))
+        fail("cannot create shared memory: %s", strerror(errno));
+    MPI_Bcast(owner, 2, MPI_INT, 0, MPI_COMM_WORLD);
+
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", owner[0], owner[1]);
+    int file = open(path, O_RDWR);
+    if (file < 0) fail("cannot open %s: %s", path, strerror(errno));
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
+    if (memory == MAP_FAILED) fail("cannot map %s: %s", path, strerror(errno));
+    close(file);
+    return memory;
+}
+
+void join_ranks(void) { board = share(sizeof *board + ranks * sizeof *board->times); }
+
+void pin(int cpu) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    if (sched_setaffinity(0, sizeof only, &only) < 0) fail("cannot run on CPU %d: %s", cpu, strerror(errno));
+}
+
+double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+void meet(void) {
+    static uint64_t expected;
+    expected += ranks;
+    board->arrivals++;
+    for (double polled = now(); board->arrivals < expected;) {
+        if (ranks > 2) sched_yield();
+        /* A late rank may need something that this rank's MPI has queued. */
+        if (now() - polled > 1e-3) {
+            int found;
+            MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+            polled = now();
+        }
+    }
+}
+
+double span(double start, double end) {
+    board->times[rank].start = start;
+    board->times[rank].end = end;
+    meet();
+    for (int other = 0; other < ranks; other++) {
+        if (board->times[other].start < start) start = board->times[other].start;
+        if (board->times[other].end > end) end = board->times[other].end;
+    }
+    meet();
+    return end - start;
+}
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double hop(void) {
+    enum { BURSTS = 5, TRIPS = 50 };
+    static uint64_t trips;
+    double bursts[BURSTS];
+    for (int burst = 0; burst < BURSTS; burst++) {
+        double start = now();
+        for (int trip = 0; trip < TRIPS; trip++) {
+            uint64_t mine = 2 * trips++ + rank;
+            while (atomic_load_explicit(&board->ball, memory_order_acquire) != mine) {}
+            atomic_store_explicit(&board->ball, mine + 1, memory_order_release);
+        }
+        bursts[burst] = (now() - start) / (2 * TRIPS);
+    }
+    /* The median, since an interrupt spoils the burst that it lands in. */
+    qsort(bursts, BURSTS, sizeof *bursts, ascending);
+    return bursts[BURSTS / 2];
+}
