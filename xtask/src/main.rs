@@ -1,5 +1,6 @@
 //! Builds, installs, generates, tests and benchmarks Candor.
 
+mod bench;
 mod install;
 mod run;
 
@@ -12,6 +13,7 @@ type Task = fn(&[OsString]) -> Result<()>;
 
 #[rustfmt::skip]
 const TASKS: &[(&str, Task)] = &[
+    ("bench", bench::main),
     ("install", install::main),
     ("run", run::main),
 ];

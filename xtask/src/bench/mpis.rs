@@ -1,0 +1,110 @@
+//! The MPIs under test: how to build against each, and how to launch it at its best.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use super::rows::Timing;
+use crate::install::{stage, target_folder};
+use crate::root;
+
+/// What differs between MPIs.
+pub struct Mpi {
+    /// What `--mpis` matches, and a peer's folder under `scripts/peers`.
+    pub name: &'static str,
+    pub title: &'static str,
+    /// How `MPI_Get_library_version` starts.
+    pub banner: &'static str,
+    options: &'static str,
+    variables: &'static [(&'static str, &'static str)],
+}
+
+const fn on_ucx(name: &'static str, title: &'static str, banner: &'static str) -> Mpi {
+    Mpi { name, title, banner, options: "-bind-to core", variables: &[("UCX_TLS", "self,sm")] }
+}
+
+pub const ALL: &[Mpi] = &[
+    Mpi { name: "candor", title: "Candor", banner: "Candor ", options: "", variables: &[] },
+    on_ucx("mvapich", "MVAPICH", "MVAPICH Version:"),
+    on_ucx("mpich", "MPICH", "MPICH Version:"),
+    Mpi {
+        name: "openmpi",
+        title: "Open MPI",
+        banner: "Open MPI v",
+        options: "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm",
+        variables: &[],
+    },
+    Mpi {
+        name: "impi",
+        title: "Intel MPI",
+        banner: "Intel(R) MPI Library",
+        options: "",
+        variables: &[("I_MPI_FABRICS", "shm")],
+    },
+];
+
+impl Mpi {
+    pub fn is_candor(&self) -> bool {
+        self.name == "candor"
+    }
+
+    /// Installs this MPI if need be, and compiles the programs against it.
+    pub fn build(&'static self) -> Result<Built> {
+        let prefix = if self.is_candor() { stage()? } else { peers()?.join(self.name) };
+        let built = Built { mpi: self, prefix, programs: target_folder()?.join("bench").join(self.name) };
+        fs::create_dir_all(&built.programs)?;
+        let sources = root().join("bench");
+        let mut rows = Vec::new();
+        for entry in fs::read_dir(sources.join("rows"))? {
+            rows.extend(Some(entry?.path()).filter(|path| path.extension().is_some_and(|end| end == "c")));
+        }
+        rows.sort();
+        built.compile("rows", &rows)?;
+        built.compile("job", &[sources.join("job.c")])?;
+        Ok(built)
+    }
+}
+
+fn peers() -> Result<PathBuf> {
+    let script = root().join("scripts/peers");
+    let output =
+        Command::new(script).stderr(Stdio::inherit()).output().context("cannot run scripts/peers")?;
+    ensure!(output.status.success(), "scripts/peers could not install the peers");
+    Ok(String::from_utf8(output.stdout)?.trim_end().into())
+}
+
+/// An MPI, and the programs that were compiled against it.
+pub struct Built {
+    pub mpi: &'static Mpi,
+    prefix: PathBuf,
+    programs: PathBuf,
+}
+
+impl Built {
+    fn compile(&self, program: &str, sources: &[PathBuf]) -> Result<()> {
+        let lib = self.prefix.join("lib");
+        let mut cc = Command::new("cc");
+        cc.args(["-O2", "-Wall"]).args(sources).arg("-o").arg(self.programs.join(program));
+        cc.arg("-I").arg(self.prefix.join("include")).arg("-L").arg(&lib);
+        cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&lib).args(["-Wl,--allow-shlib-undefined", "-lmpi"]);
+        ensure!(cc.status().context("cannot run cc")?.success(), "cannot compile {program}");
+        Ok(())
+    }
+
+    /// The command that starts the program for `timing`.
+    pub fn launch(&self, ranks: u32, timing: Timing) -> Result<Command> {
+        let bin = self.prefix.join("bin");
+        let path = env::var_os("PATH").unwrap_or_default();
+        let program = Path::new(if matches!(timing, Timing::WholeJob) { "job" } else { "rows" });
+        let mut command = Command::new(bin.join("mpiexec"));
+        command.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
+        // Cargo sets this, and it would override the library that each program was linked to.
+        command.env_remove("LD_LIBRARY_PATH").envs(self.mpi.variables.iter().copied());
+        command.args(self.mpi.options.split_whitespace()).arg("-n").arg(ranks.to_string());
+        command.arg(self.programs.join(program));
+        Ok(command)
+    }
+}

@@ -1,0 +1,105 @@
+//! The tables: which rows they hold, how they are sampled, and what Candor must reach.
+
+use std::time::Duration;
+
+/// One thing to time.
+#[derive(Clone, Copy)]
+pub struct Row {
+    /// The name by which `bench/rows` knows it.
+    pub name: &'static str,
+    /// How many times faster than the best peer Candor must be.
+    pub target: f64,
+    /// The row that does the same work with no MPI.
+    pub floor: Option<&'static str>,
+}
+
+const fn row(name: &'static str) -> Row {
+    Row { name, target: 1.0, floor: None }
+}
+
+impl Row {
+    const fn target(self, target: f64) -> Self {
+        Self { target, ..self }
+    }
+
+    const fn floor(self, floor: &'static str) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
+}
+
+/// How a table's jobs yield samples.
+#[derive(Clone, Copy)]
+pub enum Timing {
+    /// `bench/rows` takes up to `samples` of each row, each about `length` long.
+    Rows { samples: u32, length: Duration },
+    /// A run of `bench/job.c`, from launch to exit, is one sample.
+    WholeJob,
+}
+
+/// Rows that run in the same jobs.
+#[derive(Clone)]
+pub struct Table {
+    /// What `--tables` matches.
+    pub name: &'static str,
+    pub title: &'static str,
+    pub ranks: u32,
+    /// How many jobs each MPI runs in a round.
+    pub passes: usize,
+    pub timing: Timing,
+    pub rows: Vec<Row>,
+}
+
+const TWO_RANKS: &[Row] = &[
+    row("pingpong:8").target(1.5).floor("floor-pingpong"),
+    row("pingpong:1024").floor("floor-copy:1024"),
+    row("pingpong:16384").floor("floor-copy:16384"),
+    row("pingpong:262144").floor("floor-copy:262144"),
+    row("pingpong:4194304").floor("floor-copy:4194304"),
+    row("stream:8").target(2.0),
+    row("stream:4096"),
+    row("stream:131072"),
+    row("posted:2048"),
+    row("vector:262144"),
+    row("face:128"),
+    row("barrier").target(1.5).floor("floor-exchange"),
+    row("allreduce:8").target(1.5).floor("floor-exchange"),
+    row("allreduce:8192"),
+    row("allreduce:1048576"),
+    row("iallreduce:8").floor("floor-exchange"),
+    row("bcast:1048576"),
+    row("alltoall:65536"),
+    row("dup"),
+    row("split"),
+];
+
+/// The slowest row is last, so that a job that runs out of time has done the others.
+const CROWDED: &[Row] = &[
+    row("ring:1024"),
+    row("barrier"),
+    row("allreduce:8"),
+    row("bcast:65536"),
+    row("alltoall:1024"),
+    row("allreduce:262144"),
+];
+
+/// Every table, in the order of the report.
+pub fn tables() -> Vec<Table> {
+    let timed = |samples, milliseconds| Timing::Rows { samples, length: Duration::from_millis(milliseconds) };
+    let table = |name, title, ranks, passes, timing, rows: &[Row]| Table {
+        name,
+        title,
+        ranks,
+        passes,
+        timing,
+        rows: rows.to_vec(),
+    };
+    let job = &[row("job").target(10.0)];
+    vec![
+        // Many short jobs, so that every MPI meets each placement of the cores.
+        table("two", "Two ranks", 2, 4, timed(4, 3), TWO_RANKS),
+        table("crowded-8", "8 ranks on two cores", 8, 1, timed(5, 20), CROWDED),
+        table("crowded-32", "32 ranks on two cores", 32, 1, timed(5, 20), CROWDED),
+        table("job-2", "A whole job of 2 ranks", 2, 2, Timing::WholeJob, job),
+        table("job-64", "A whole job of 64 ranks", 64, 1, Timing::WholeJob, job),
+    ]
+}
