@@ -1,6 +1,7 @@
 //! Builds, installs, generates, tests and benchmarks Candor.
 
 mod bench;
+mod generate;
 mod install;
 mod run;
 
@@ -13,7 +14,7 @@ type Task = fn(&[OsString]) -> Result<()>;
 
 #[rustfmt::skip]
 const TASKS: &[(&str, Task)] = &[
-    ("bench", bench::main),
+    ("bench", bench::main), ("generate", generate::run),
     ("install", install::main),
     ("run", run::main),
 ];

@@ -1,0 +1,119 @@
+//! What differs between ABIs: handles, constants, special addresses and the layout of a status.
+
+#[rustfmt::skip]
+mod generated;
+mod handle;
+pub mod mpich;
+
+use std::ffi::{c_int, c_void};
+
+pub use generated::Constants;
+pub use handle::*;
+pub use mpich::Mpich;
+
+use candor_datatype::{Op, Predefined};
+
+/// `MPI_Aint`.
+pub type Aint = isize;
+
+/// A binary interface to MPI.
+pub trait Abi: Constants + Copy + Send + Sync + 'static {
+    /// `MPI_Comm`.
+    type Comm: Handle<Predefined = PredefinedComm>;
+    /// `MPI_Datatype`.
+    type Datatype: Handle<Predefined = Predefined>;
+    /// `MPI_Errhandler`.
+    type Errhandler: Handle<Predefined = PredefinedErrhandler>;
+    /// `MPI_File`.
+    type File: Handle<Predefined = PredefinedFile>;
+    /// `MPI_Group`.
+    type Group: Handle<Predefined = PredefinedGroup>;
+    /// `MPI_Info`.
+    type Info: Handle<Predefined = PredefinedInfo>;
+    /// `MPI_Message`.
+    type Message: Handle<Predefined = PredefinedMessage>;
+    /// `MPI_Op`.
+    type Op: Handle<Predefined = Op>;
+    /// `MPI_Request`.
+    type Request: Handle<Predefined = PredefinedRequest>;
+    /// `MPI_Session`.
+    type Session: Handle<Predefined = PredefinedSession>;
+    /// `MPI_Win`.
+    type Win: Handle<Predefined = PredefinedWin>;
+    /// `MPI_Status`.
+    type Status: Status;
+
+    /// The ABI's name, for people.
+    const NAME: &str;
+    /// What `MPI_Abi_get_version` answers.
+    const STANDARD_ABI_VERSION: (c_int, c_int);
+
+    /// `MPI_BOTTOM`.
+    const BOTTOM: *mut c_void;
+    /// `MPI_IN_PLACE`.
+    const IN_PLACE: *mut c_void;
+    /// `MPI_BUFFER_AUTOMATIC`.
+    const BUFFER_AUTOMATIC: *mut c_void;
+    /// `MPI_STATUS_IGNORE`.
+    const STATUS_IGNORE: *mut Self::Status;
+    /// `MPI_STATUSES_IGNORE`.
+    const STATUSES_IGNORE: *mut Self::Status;
+    /// `MPI_DISPLACEMENT_CURRENT`.
+    const DISPLACEMENT_CURRENT: i64;
+    /// The address that stands for `MPI_*_DUP_FN`, if that is not a real function. Null callbacks are null.
+    const DUP_FN: Option<usize>;
+
+    /// `MPI_UNWEIGHTED`.
+    fn unweighted() -> *const c_int;
+    /// `MPI_WEIGHTS_EMPTY`.
+    fn weights_empty() -> *const c_int;
+}
+
+/// The fields of an `MPI_Status`.
+pub trait Status: Copy + Send + Sync + 'static {
+    /// `MPI_SOURCE`.
+    fn source(&self) -> c_int;
+    /// `MPI_TAG`.
+    fn tag(&self) -> c_int;
+    /// `MPI_ERROR`.
+    fn error(&self) -> c_int;
+    /// How many bytes arrived, in 63 bits.
+    fn bytes(&self) -> usize;
+    /// Whether the operation was cancelled.
+    fn cancelled(&self) -> bool;
+
+    /// Sets `MPI_SOURCE`.
+    fn set_source(&mut self, source: c_int);
+    /// Sets `MPI_TAG`.
+    fn set_tag(&mut self, tag: c_int);
+    /// Sets `MPI_ERROR`.
+    fn set_error(&mut self, code: c_int);
+    /// Sets both private fields.
+    fn set_outcome(&mut self, bytes: usize, cancelled: bool);
+
+    /// Describes a message that was not cancelled. It leaves `MPI_ERROR` alone, as most calls must.
+    #[inline(always)]
+    fn set(&mut self, source: c_int, tag: c_int, bytes: usize) {
+        self.set_source(source);
+        self.set_tag(tag);
+        self.set_outcome(bytes, false);
+    }
+}
+
+/// `MPI_*_copy_attr_function`, for the handle `H`.
+pub type CopyFunction<H> =
+    Option<unsafe extern "C-unwind" fn(H, c_int, *mut c_void, *mut c_void, *mut c_void, *mut c_int) -> c_int>;
+/// `MPI_*_delete_attr_function`, for the handle `H`.
+pub type DeleteFunction<H> = Option<unsafe extern "C-unwind" fn(H, c_int, *mut c_void, *mut c_void) -> c_int>;
+/// `MPI_*_errhandler_function`, for the handle `H`.
+pub type ErrhandlerFunction<H> = Option<unsafe extern "C-unwind" fn(*mut H, *mut c_int, ...)>;
+/// `MPI_User_function` and its `_c` form, for the datatype handle `D` and the count `C`.
+pub type UserFunction<D, C> = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, *mut C, *mut D)>;
+/// `MPI_Grequest_query_function`, for the status `S`.
+pub type QueryFunction<S> = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut S) -> c_int>;
+/// `MPI_Grequest_free_function`.
+pub type FreeFunction = Option<unsafe extern "C-unwind" fn(*mut c_void) -> c_int>;
+/// `MPI_Grequest_cancel_function`.
+pub type CancelFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, c_int) -> c_int>;
+/// Any callback, with its type erased.
+pub type OpaqueFunction = Option<unsafe extern "C-unwind" fn()>;

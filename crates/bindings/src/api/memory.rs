@@ -1,0 +1,43 @@
+//! Addresses, and memory for the program.
+
+use super::prelude::*;
+use crate::Info;
+
+/// A cache line, so that a buffer shares none with its neighbours.
+const ALIGNMENT: usize = 64;
+
+/// `MPI_Get_address`.
+pub unsafe fn get_address(location: *const c_void, address: *mut Aint) -> Result<()> {
+    arg::write("address", address, location.expose_provenance() as Aint)
+}
+
+/// `MPI_Aint_add`.
+pub fn aint_add(base: Aint, disp: Aint) -> Aint {
+    base.wrapping_add(disp)
+}
+
+/// `MPI_Aint_diff`.
+pub fn aint_diff(addr1: Aint, addr2: Aint) -> Aint {
+    addr1.wrapping_sub(addr2)
+}
+
+/// `MPI_Alloc_mem`.
+pub unsafe fn alloc_mem<A: Abi>(size: Aint, info: A::Info, baseptr: *mut c_void) -> Result<()> {
+    let size = size.non_negative("size", Class::Arg)?;
+    let baseptr = arg::out("baseptr", baseptr.cast::<*mut c_void>())?;
+    let hint = Info::from_handle::<A>(info)?.parse::<usize>("mpi_minimum_memory_alignment");
+    let alignment = hint.filter(|hint| hint.is_power_of_two()).unwrap_or(ALIGNMENT).max(ALIGNMENT);
+    let failure = libc::posix_memalign(baseptr.as_ptr(), alignment, size);
+    ensure!(
+        failure == 0,
+        NoMem,
+        "size is {size}, but that much memory is not available at alignment {alignment}"
+    );
+    Ok(())
+}
+
+/// `MPI_Free_mem`.
+pub unsafe fn free_mem(base: *mut c_void) -> Result<()> {
+    libc::free(base);
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! The calls, by subject. The crate's documentation has the conventions.
+//!
+//! # Safety
+//! Every pointer is null, or valid for what the standard says that the call does with it.
+
+#![allow(
+    unsafe_code,
+    unsafe_op_in_unsafe_fn,
+    clippy::missing_safety_doc,
+    reason = "every call has the contract above, and passes it on to `arg`"
+)]
+#![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
+
+pub mod conversion;
+pub mod environment;
+pub mod errors;
+pub mod info;
+pub mod keyval;
+pub mod memory;
+pub mod status;
+
+/// What nearly every module of calls needs.
+mod prelude {
+    pub(super) use std::ffi::{c_char, c_int, c_void};
+
+    pub(super) use crate::abi::*;
+    pub(super) use crate::{Class, Count, Error, Result, arg, bail, ensure};
+}

@@ -1,0 +1,262 @@
+//! Attribute keys, and the values that the program caches under them.
+
+#![allow(unsafe_code, reason = "keys carry the program's callbacks")]
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
+use std::mem::transmute;
+use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::sync::Mutex;
+
+use candor_datatype::Predefined;
+use candor_engine::Key;
+
+use crate::abi::*;
+use crate::registry::{Registered, Registry};
+use crate::{Class, Error, Result, lock};
+
+/// Sets a key's number apart from `MPI_KEYVAL_INVALID` and the predefined keys of any ABI.
+const KEYVAL_MARK: u32 = 1 << Key::BITS;
+
+static KEYVALS: Registry<Keyval> = Registry::new();
+/// The attributes of each object that has any, oldest first, by the kind and number of its handle.
+static CACHED: Mutex<BTreeMap<(&str, c_int), Vec<Attribute>>> = Mutex::new(BTreeMap::new());
+
+/// The kinds of object that have attributes.
+pub trait Attributed: Kind {}
+
+impl Attributed for PredefinedComm {}
+impl Attributed for Predefined {}
+impl Attributed for PredefinedWin {}
+
+#[derive(Clone, Copy)]
+struct Keyval {
+    /// The [`Kind::NOUN`] of the handle that the callbacks take.
+    noun: &'static str,
+    copy: OpaqueFunction,
+    delete: OpaqueFunction,
+    extra_state: usize,
+}
+
+#[derive(Clone)]
+struct Attribute {
+    keyval: Registered<Keyval>,
+    value: usize,
+}
+
+fn keyval_number(key: Key) -> c_int {
+    (KEYVAL_MARK | key.bits()) as c_int
+}
+
+fn pointer(address: usize) -> *mut c_void {
+    with_exposed_provenance_mut(address)
+}
+
+/// The attributes of the object whose handle is an `H`.
+///
+/// They are kept here by handle, so an object needs no field for them, but must [`clear`](Self::clear) them before
+/// its handle is freed. Callbacks run inside these methods: the caller holds no lock, and has checked the handle.
+/// Predefined keys are the caller's to answer, and are refused here.
+pub struct Attributes<A, H>(H, PhantomData<A>);
+
+impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
+    /// The attributes of `object`.
+    pub fn of(object: H) -> Self {
+        Self(object, PhantomData)
+    }
+
+    pub(crate) fn create_keyval(
+        copy: CopyFunction<H>,
+        delete: DeleteFunction<H>,
+        extra_state: *mut c_void,
+    ) -> Result<c_int> {
+        // SAFETY: all are function pointers, and the types are restored before a call.
+        let (copy, delete) = unsafe {
+            (
+                transmute::<CopyFunction<H>, OpaqueFunction>(copy),
+                transmute::<DeleteFunction<H>, OpaqueFunction>(delete),
+            )
+        };
+        let keyval =
+            Keyval { noun: H::Predefined::NOUN, copy, delete, extra_state: extra_state.expose_provenance() };
+        KEYVALS.insert(keyval, "attribute keys").map(keyval_number)
+    }
+
+    pub(crate) fn free_keyval(number: c_int) -> Result<()> {
+        KEYVALS.free_handle(Self::keyval(number)?.key).ok_or_else(|| {
+            Error::new(Class::Keyval, format_args!("keyval is {number:#x}, which was freed already"))
+        })
+    }
+
+    fn keyval(number: c_int) -> Result<Registered<Keyval>> {
+        let (key, noun) = (Key::from_bits(number as u32), H::Predefined::NOUN);
+        KEYVALS
+            .get(key)
+            .filter(|keyval| keyval_number(key) == number && keyval.value.noun == noun)
+            .ok_or_else(|| {
+                let problem = format_args!("which is no key that the program has made for a {noun}");
+                Error::new(Class::Keyval, format_args!("keyval is {number:#x}, {problem}"))
+            })
+    }
+
+    /// Runs `action` on the list, under the lock.
+    fn with<R>(&self, action: impl FnOnce(&mut Vec<Attribute>) -> R) -> R {
+        let object = (H::Predefined::NOUN, self.0.to_int());
+        let mut cached = lock(&CACHED);
+        let mut attributes = cached.remove(&object).unwrap_or_default();
+        let result = action(&mut attributes);
+        if !attributes.is_empty() {
+            cached.insert(object, attributes);
+        }
+        result
+    }
+
+    fn find(&self, key: Key) -> Option<Attribute> {
+        self.with(|attributes| attributes.iter().find(|attribute| attribute.keyval.key == key).cloned())
+    }
+
+    /// The value under `keyval`, if there is one.
+    pub fn get(&self, keyval: c_int) -> Result<Option<*mut c_void>> {
+        Ok(self.find(Self::keyval(keyval)?.key).map(|attribute| pointer(attribute.value)))
+    }
+
+    /// Stores `value`, after deleting the one that it replaces.
+    pub fn set(&self, keyval: c_int, value: *mut c_void) -> Result<()> {
+        let attribute = Attribute { keyval: Self::keyval(keyval)?, value: value.expose_provenance() };
+        self.delete(keyval)?;
+        self.store(attribute);
+        Ok(())
+    }
+
+    fn store(&self, attribute: Attribute) {
+        self.with(|attributes| {
+            attributes.retain(|old| old.keyval.key != attribute.keyval.key);
+            attributes.push(attribute);
+        });
+    }
+
+    /// Deletes the value under `keyval`, if there is one. It stays if its callback fails.
+    pub fn delete(&self, keyval: c_int) -> Result<()> {
+        self.find(Self::keyval(keyval)?.key).map_or(Ok(()), |attribute| self.remove(&attribute))
+    }
+
+    /// Deletes every value, newest first, and stops at a callback that fails.
+    pub fn clear(&self) -> Result<()> {
+        while let Some(attribute) = self.with(|attributes| attributes.last().cloned()) {
+            self.remove(&attribute)?;
+        }
+        Ok(())
+    }
+
+    fn remove(&self, attribute: &Attribute) -> Result<()> {
+        let Registered { key, value: keyval, .. } = attribute.keyval;
+        // SAFETY: `keyval` admits only keys made for this kind of handle.
+        let code = unsafe {
+            transmute::<OpaqueFunction, DeleteFunction<H>>(keyval.delete).map_or(0, |delete| {
+                delete(self.0, keyval_number(key), pointer(attribute.value), pointer(keyval.extra_state))
+            })
+        };
+        Error::check_callback("an attribute's delete callback", code)?;
+        self.with(|attributes| attributes.retain(|attribute| attribute.keyval.key != key));
+        Ok(())
+    }
+
+    /// Gives `duplicate` the values that their callbacks choose to copy. If one fails, it is left with none.
+    pub fn copy_to(&self, duplicate: H) -> Result<()> {
+        let duplicate = Self::of(duplicate);
+        for Attribute { keyval, value } in self.with(|attributes| attributes.clone()) {
+            match self.copy(&keyval, value) {
+                Ok(Some(value)) => duplicate.store(Attribute { keyval, value }),
+                Ok(None) => {}
+                Err(error) => {
+                    for copied in duplicate.with(std::mem::take).iter().rev() {
+                        // The failure to copy is the one to report.
+                        let _ = duplicate.remove(copied);
+                    }
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&self, keyval: &Registered<Keyval>, value: usize) -> Result<Option<usize>> {
+        // SAFETY: `keyval` admits only keys made for this kind of handle.
+        let function = unsafe { transmute::<OpaqueFunction, CopyFunction<H>>(keyval.value.copy) };
+        let Some(function) = function else { return Ok(None) };
+        if Some(function as usize) == A::DUP_FN {
+            return Ok(Some(value));
+        }
+        let (number, extra_state) = (keyval_number(keyval.key), pointer(keyval.value.extra_state));
+        let (mut copy, mut flag) = (null_mut::<c_void>(), 0);
+        // SAFETY: these are the arguments that the standard promises a copy callback.
+        let code = unsafe {
+            function(self.0, number, extra_state, pointer(value), (&raw mut copy).cast(), &mut flag)
+        };
+        Error::check_callback("an attribute's copy callback", code)?;
+        Ok((flag != 0).then(|| copy.expose_provenance()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Comm = <Mpich as Abi>::Comm;
+    type Cache = Attributes<Mpich, Comm>;
+
+    const UNCOPYABLE: usize = 13;
+
+    unsafe extern "C-unwind" fn increment(
+        _: Comm,
+        _: c_int,
+        _: *mut c_void,
+        value: *mut c_void,
+        copy: *mut c_void,
+        flag: *mut c_int,
+    ) -> c_int {
+        // SAFETY: `Attributes::copy` passes two of its locals.
+        unsafe { (*copy.cast::<usize>(), *flag) = (value.addr() + 1, 1) };
+        c_int::from(value.addr() == UNCOPYABLE)
+    }
+
+    /// Logs the value, which it looks up again to show that a callback can call back.
+    unsafe extern "C-unwind" fn log(
+        comm: Comm,
+        keyval: c_int,
+        value: *mut c_void,
+        log: *mut c_void,
+    ) -> c_int {
+        assert!(Cache::of(comm).get(keyval).is_ok());
+        // SAFETY: the test passes its log as the extra state.
+        unsafe { (*log.cast::<Vec<usize>>()).push(value.addr()) };
+        0
+    }
+
+    #[test]
+    fn values_are_copied_replaced_and_deleted_through_their_callbacks() {
+        let mut deleted = Vec::<usize>::new();
+        let state = (&raw mut deleted).cast();
+        let [old, new] = [1, 2].map(|key| Cache::of(Comm::object(Key::from_bits(key))));
+        let [first, second] =
+            [(); 2].map(|()| Cache::create_keyval(Some(increment), Some(log), state).unwrap());
+        let uncopied = Cache::create_keyval(None, None, state).unwrap();
+        for (keyval, value) in [(first, 1), (first, 10), (second, 20), (uncopied, 30)] {
+            old.set(keyval, pointer(value)).unwrap();
+        }
+        Cache::free_keyval(first).unwrap();
+
+        old.copy_to(new.0).unwrap();
+        assert_eq!((new.get(second).unwrap(), new.get(uncopied).unwrap()), (Some(pointer(21)), None));
+        new.clear().unwrap();
+
+        old.set(second, pointer(UNCOPYABLE)).unwrap();
+        assert_eq!(old.copy_to(new.0).unwrap_err().into_code::<Mpich>("MPI_Comm_dup"), 1);
+        assert_eq!(new.get(first).unwrap(), None);
+
+        old.clear().unwrap();
+        assert_eq!(deleted, [1, 21, 11, 20, 11, UNCOPYABLE, 10]);
+        assert!(old.get(first).is_err(), "a freed key goes with its last attribute");
+    }
+}

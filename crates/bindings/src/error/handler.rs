@@ -1,0 +1,119 @@
+//! Error handlers, and raising an error on one.
+
+#![allow(unsafe_code, reason = "a handler may be a function of the program's")]
+
+use std::ffi::c_int;
+use std::mem::transmute;
+
+use super::report;
+use crate::abi::*;
+use crate::registry::{Registered, Registry};
+use crate::{Class, Error, Result, ensure, runtime};
+
+static FUNCTIONS: Registry<Function> = Registry::new();
+
+/// What an object does with its errors. A clone keeps the program's handler alive after its handles are freed.
+#[derive(Clone)]
+pub struct ErrorHandler(Action);
+
+#[derive(Clone)]
+enum Action {
+    Predefined(PredefinedErrhandler),
+    Call(Registered<Function>),
+}
+
+#[derive(Clone, Copy)]
+struct Function {
+    /// The [`Kind::NOUN`] of the handle that `pointer` takes.
+    noun: &'static str,
+    pointer: OpaqueFunction,
+}
+
+impl ErrorHandler {
+    /// `MPI_ERRORS_ARE_FATAL`.
+    pub const FATAL: Self = Self(Action::Predefined(PredefinedErrhandler::Fatal));
+    /// `MPI_ERRORS_RETURN`.
+    pub const RETURN: Self = Self(Action::Predefined(PredefinedErrhandler::Return));
+
+    /// A handle for `function`, the argument `name`.
+    pub(crate) fn create<A: Abi, H: Handle>(
+        name: &str,
+        function: ErrhandlerFunction<H>,
+    ) -> Result<A::Errhandler> {
+        ensure!(function.is_some(), Arg, "{name} is a null pointer");
+        // SAFETY: both are function pointers, and `call` restores the type.
+        let pointer = unsafe { transmute::<ErrhandlerFunction<H>, OpaqueFunction>(function) };
+        FUNCTIONS
+            .insert(Function { noun: H::Predefined::NOUN, pointer }, "error handlers")
+            .map(Handle::object)
+    }
+
+    pub(crate) fn free<A: Abi>(errhandler: A::Errhandler) -> Result<()> {
+        match errhandler.decode() {
+            Decoded::Predefined(_) => Ok(()),
+            Decoded::Object(key) if FUNCTIONS.free_handle(key).is_some() => Ok(()),
+            _ => Err(errhandler.invalid("errhandler")),
+        }
+    }
+
+    /// The handler that the argument `errhandler` names, for an object whose handle is an `H`.
+    pub fn from_handle<A: Abi, H: Handle>(errhandler: A::Errhandler) -> Result<Self> {
+        let function = match errhandler.decode() {
+            Decoded::Predefined(predefined) => return Ok(Self(Action::Predefined(predefined))),
+            Decoded::Object(key) => FUNCTIONS.get(key),
+            Decoded::Null | Decoded::Invalid => None,
+        };
+        let function = function.ok_or_else(|| errhandler.invalid("errhandler"))?;
+        let (made_for, wanted) = (function.value.noun, H::Predefined::NOUN);
+        ensure!(made_for == wanted, Errhandler, "errhandler was made for a {made_for}, not for a {wanted}");
+        Ok(Self(Action::Call(function)))
+    }
+
+    /// A handle that the program must free, as `MPI_Comm_get_errhandler` gives.
+    pub fn new_handle<A: Abi>(&self) -> A::Errhandler {
+        match &self.0 {
+            Action::Predefined(predefined) => Handle::predefined(*predefined),
+            Action::Call(function) => Handle::object(function.new_handle()),
+        }
+    }
+
+    /// Handles the failure of `call` on `object`, and returns the call's code. No lock may be held.
+    #[cold]
+    pub fn call<A: Abi, H: Handle>(&self, error: Error, call: &str, mut object: H) -> c_int {
+        match &self.0 {
+            Action::Predefined(PredefinedErrhandler::Return) => error.into_code::<A>(call),
+            Action::Predefined(PredefinedErrhandler::Fatal | PredefinedErrhandler::Abort) => {
+                report(format_args!("{}", error.text::<A>(call)));
+                // An exit status has eight bits, and must not read as success.
+                let status = Some(error.class_number::<A>()).filter(|class| (1..128).contains(class));
+                runtime::abort(status.unwrap_or(A::class_number(Class::Other)))
+            }
+            Action::Call(function) => {
+                assert_eq!(function.value.noun, H::Predefined::NOUN);
+                let mut code = error.into_code::<A>(call);
+                // SAFETY: `create` was given a function for this kind of handle.
+                unsafe {
+                    let function = transmute::<OpaqueFunction, ErrhandlerFunction<H>>(function.value.pointer);
+                    function.expect("`create` refuses null")(&mut object, &mut code);
+                }
+                code
+            }
+        }
+    }
+}
+
+/// Raises the failure of `call` on `comm`, unless the error names a communicator of its own.
+///
+/// Without a communicator it goes to `MPI_COMM_SELF`. As in MPICH, `MPI_COMM_WORLD` stands in until that has a
+/// handler, since programs from before MPI 4.0 set only the world's.
+#[cold]
+#[inline(never)]
+pub fn raise<A: Abi>(error: Error, call: &str, comm: A::Comm) -> c_int {
+    let own = error.0.comm.unwrap_or(comm.decode());
+    let (comm, handler) =
+        [own, Decoded::Predefined(PredefinedComm::Myself), Decoded::Predefined(PredefinedComm::World)]
+            .into_iter()
+            .find_map(|comm| Some((comm, runtime::error_handler(comm)?)))
+            .unwrap_or((Decoded::Null, ErrorHandler::FATAL));
+    handler.call::<A, _>(error, call, A::Comm::encode(comm))
+}

@@ -1,0 +1,128 @@
+//! Errors: what went wrong, its code, and the handler that hears of it.
+
+mod class;
+pub(crate) mod code;
+mod handler;
+
+use std::ffi::c_int;
+use std::fmt::{self, Display};
+use std::io::Write;
+
+pub use class::Class;
+pub use code::last_used_code;
+pub use handler::{ErrorHandler, raise};
+
+use crate::abi::{Abi, DecodedComm};
+use crate::runtime;
+
+/// The result of a call. `Result<()>` fits one register.
+pub type Result<T> = std::result::Result<T, Error>;
+
+const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());
+
+/// Why a call failed.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    cause: Cause,
+    message: String,
+    comm: Option<DecodedComm>,
+}
+
+#[derive(Debug)]
+enum Cause {
+    Class(Class),
+    /// A code that came from the program, which gets it back unchanged.
+    Code(c_int),
+}
+
+impl Error {
+    /// An error of `class`. The message names the argument and its value, but not the call.
+    #[cold]
+    #[inline(never)]
+    pub fn new(class: Class, message: impl Display) -> Self {
+        Self(Box::new(Details { cause: Cause::Class(class), message: message.to_string(), comm: None }))
+    }
+
+    /// An error that keeps the program's own `code`.
+    #[cold]
+    pub fn with_code(code: c_int, message: impl Display) -> Self {
+        Self(Box::new(Details { cause: Cause::Code(code), message: message.to_string(), comm: None }))
+    }
+
+    /// Passes on the failure, if any, of the callback that `what` describes.
+    pub fn check_callback(what: &str, code: c_int) -> Result<()> {
+        if code == 0 { Ok(()) } else { Err(Self::with_code(code, format_args!("{what} returned {code}"))) }
+    }
+
+    /// The error for a full table. `what` is the plural of its objects.
+    #[cold]
+    pub fn too_many(what: &str) -> Self {
+        Self::new(
+            Class::NoMem,
+            format_args!("the process has too many {what}: free those it no longer needs"),
+        )
+    }
+
+    /// Sends the error to the handler of `comm`, whatever communicator the call was given.
+    #[cold]
+    #[must_use]
+    pub fn on(mut self, comm: DecodedComm) -> Self {
+        self.0.comm = Some(comm);
+        self
+    }
+
+    /// The code for this failure of `call`, such as `"MPI_Waitall"`. No handler runs.
+    #[cold]
+    pub fn into_code<A: Abi>(self, call: &str) -> c_int {
+        match self.0.cause {
+            Cause::Class(class) => code::remember::<A>(class, self.text::<A>(call)),
+            Cause::Code(code) => code,
+        }
+    }
+
+    pub(crate) fn class_number<A: Abi>(&self) -> c_int {
+        match self.0.cause {
+            Cause::Class(class) => A::class_number(class),
+            Cause::Code(code) => code::class_of::<A>(code).unwrap_or(A::class_number(Class::Unknown)),
+        }
+    }
+
+    fn text<A: Abi>(&self, call: &str) -> String {
+        let detail = match self.0.cause {
+            Cause::Class(class) => Some(class.name().into()),
+            Cause::Code(code) => code::text::<A>(code).filter(|text| !text.is_empty()),
+        };
+        let detail = detail.map_or(String::new(), |text| format!(" ({})", String::from_utf8_lossy(&text)));
+        format!("{call}: {}{detail}", self.0.message)
+    }
+}
+
+/// Prints a report in one write, so that those of several ranks do not mix.
+pub(crate) fn report(text: fmt::Arguments) {
+    let rank = runtime::world_rank().map_or(String::new(), |rank| format!("rank {rank}: "));
+    // With stderr closed, there is nobody to tell.
+    let _ = std::io::stderr().write_all(format!("candor: {rank}{text}\n").as_bytes());
+}
+
+/// Returns an error: `bail!(Rank, "dest is {dest}, but ...")`.
+macro_rules! bail {
+    ($class:ident, $($message:tt)+) => {
+        return Err($crate::Error::new($crate::Class::$class, format_args!($($message)+)))
+    };
+}
+
+/// Returns an error unless a condition holds: `ensure!(dest < size, Rank, "dest is {dest}, but ...")`.
+///
+/// Formatting borrows what it names, which keeps those values in memory: a hot call uses a `#[cold]` function instead.
+macro_rules! ensure {
+    ($condition:expr, $class:ident, $($message:tt)+) => {
+        if !$condition {
+            $crate::bail!($class, $($message)+);
+        }
+    };
+}
+
+pub(crate) use {bail, ensure};

@@ -1,0 +1,96 @@
+//! What a library needs to export the entry points for one ABI.
+
+use std::ffi::c_int;
+
+pub use crate::error::raise;
+use crate::{Class, Error};
+
+/// Makes a panic end the process, so that none unwinds into the program. The library runs this as it loads.
+pub extern "C" fn install_panic_hook() {
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map_or(String::new(), |place| format!(" at {place}"));
+        let cause = panic.payload_as_str().unwrap_or("no message");
+        crate::error::report(format_args!("internal error{place}: {cause}"));
+        std::process::abort()
+    }));
+}
+
+/// The error of a call that has no function in [`api`](crate::api).
+#[cold]
+pub fn unsupported() -> Error {
+    let version = env!("CARGO_PKG_VERSION");
+    Error::new(Class::UnsupportedOperation, format_args!("Candor {version} does not support this call"))
+}
+
+/// The code for an error of the tool interface, which has no handlers and returns bare classes.
+#[cold]
+pub fn returned<A: crate::abi::Abi>(error: Error) -> c_int {
+    error.class_number::<A>()
+}
+
+/// Defines the names that the generated invocations of [`export!`] use, for the given ABI.
+#[macro_export]
+macro_rules! export_types {
+    ($abi:ty) => {
+        use std::ffi::{c_char, c_double, c_int, c_void};
+        use $crate::abi::*;
+        use $crate::{api, export};
+
+        type A = $abi;
+        $crate::export_types!(@each Comm Datatype Errhandler File Group Info Message Op Request Session Status Win);
+    };
+    (@each $($name:ident)*) => { $(type $name = <A as Abi>::$name;)* };
+}
+
+/// Exports a call under its two names, with one body.
+#[macro_export]
+macro_rules! export {
+    (@twins $name:ident $twin:ident $parameters:tt $result:ty $body:block) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name $parameters -> $result $body
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $twin $parameters -> $result $body
+    };
+    (@call $function:path, ($($parameter:ident: $type:ty),*)) => {{
+        #[allow(unused_unsafe, reason = "some calls take no pointer")]
+        // SAFETY: the program keeps to the standard's contract for the call.
+        let result = unsafe { $function($($parameter),*) };
+        result
+    }};
+    (@outcome $name:ident $result:expr, returned) => {
+        $result.map_or_else(export::returned::<A>, |()| A::SUCCESS)
+    };
+    (@outcome $name:ident $result:expr, raised($comm:expr)) => {{
+        #[allow(unused_unsafe, reason = "most communicators are passed by value")]
+        // SAFETY: a pointer to a communicator is null or valid.
+        let comm: Comm = unsafe { $comm };
+        match $result {
+            Ok(()) => A::SUCCESS,
+            Err(error) => export::raise::<A>(error, stringify!($name), comm),
+        }
+    }};
+    (@unsupported ($($parameter:ident: $type:ty),*)) => {{
+        let _ = ($($parameter,)*);
+        Err::<(), _>(export::unsupported())
+    }};
+
+    ($name:ident, $twin:ident $parameters:tt = $function:path, $($errors:tt)+) => {
+        export!(@twins $name $twin $parameters c_int {
+            export!(@outcome $name export!(@call $function, $parameters), $($errors)+)
+        });
+    };
+    ($name:ident, $twin:ident $parameters:tt unsupported, $($errors:tt)+) => {
+        export!(@twins $name $twin $parameters c_int {
+            export!(@outcome $name export!(@unsupported $parameters), $($errors)+)
+        });
+    };
+    ($name:ident, $twin:ident $parameters:tt -> $result:ty = $function:path) => {
+        export!(@twins $name $twin $parameters $result { export!(@call $function, $parameters) });
+    };
+    ($name:ident, $twin:ident $parameters:tt -> $result:ty, unsupported) => {
+        export!(@twins $name $twin $parameters $result {
+            export!(@outcome $name export!(@unsupported $parameters), raised(Comm::NULL));
+            Default::default()
+        });
+    };
+}

@@ -1,0 +1,99 @@
+//! Info objects.
+
+use std::os::unix::ffi::OsStringExt;
+use std::sync::{LazyLock, Mutex};
+
+use candor_engine::Slab;
+
+use crate::abi::{Abi, Decoded, Handle, PredefinedInfo};
+use crate::{Error, Result, lock};
+
+static OBJECTS: Mutex<Slab<Info>> = Mutex::new(Slab::new());
+static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| Mutex::new(Info::of_process()));
+
+/// Keys and their values, in the order that the keys were first set. Neither need be UTF-8.
+#[derive(Clone, Debug, Default)]
+pub struct Info(Vec<(Vec<u8>, Vec<u8>)>);
+
+impl Info {
+    /// A copy of what the argument `info` holds. `MPI_INFO_NULL` holds nothing.
+    pub fn from_handle<A: Abi>(info: A::Info) -> Result<Self> {
+        if info == Handle::NULL { Ok(Self::default()) } else { Self::with::<A, _>(info, |info| info.clone()) }
+    }
+
+    /// A handle that the program must free.
+    pub fn into_handle<A: Abi>(self) -> Result<A::Info> {
+        lock(&OBJECTS).insert(self).map(Handle::object).ok_or_else(|| Error::too_many("info objects"))
+    }
+
+    /// Runs `action` on the object that the argument `info` names.
+    pub(crate) fn with<A: Abi, R>(info: A::Info, action: impl FnOnce(&mut Self) -> R) -> Result<R> {
+        let result = match info.decode() {
+            Decoded::Predefined(PredefinedInfo::Env) => Some(action(&mut lock(&ENVIRONMENT))),
+            Decoded::Object(key) => lock(&OBJECTS).get_mut(key).map(action),
+            Decoded::Null | Decoded::Invalid => None,
+        };
+        result.ok_or_else(|| info.invalid("info"))
+    }
+
+    pub(crate) fn free<A: Abi>(info: A::Info) -> Result<()> {
+        match info.decode() {
+            Decoded::Object(key) if lock(&OBJECTS).remove(key).is_some() => Ok(()),
+            _ => Err(info.invalid("info")),
+        }
+    }
+
+    /// Adds to `MPI_INFO_ENV` what only starting MPI tells, such as `maxprocs`.
+    pub fn set_in_environment(key: &str, value: impl AsRef<[u8]>) {
+        lock(&ENVIRONMENT).set(key, value);
+    }
+
+    fn of_process() -> Self {
+        let mut info = Self::default();
+        info.set_command(&std::env::args_os().map(OsStringExt::into_vec).collect::<Vec<_>>());
+        let system = rustix::system::uname();
+        info.set("host", system.nodename().to_bytes());
+        info.set("arch", system.machine().to_bytes());
+        if let Ok(directory) = std::env::current_dir() {
+            info.set("wdir", directory.into_os_string().into_vec());
+        }
+        info
+    }
+
+    /// Sets `command` and `argv` from a command line, unless that is empty.
+    pub(crate) fn set_command(&mut self, words: &[Vec<u8>]) {
+        if let [command, arguments @ ..] = words {
+            self.set("command", command);
+            self.set("argv", arguments.join(&b' '));
+        }
+    }
+
+    /// The value of `key`.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
+        self.iter().find(|(name, _)| *name == key.as_ref()).map(|(_, value)| value)
+    }
+
+    /// The value of `key` as a number or a `bool`. A hint that makes no sense counts as absent.
+    pub fn parse<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        str::from_utf8(self.get(key)?).ok()?.trim().parse().ok()
+    }
+
+    /// Gives `key` a value.
+    pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        let (key, value) = (key.as_ref(), value.as_ref().to_vec());
+        match self.0.iter_mut().find(|(name, _)| name == key) {
+            Some((_, old)) => *old = value,
+            None => self.0.push((key.to_vec(), value)),
+        }
+    }
+
+    /// Removes `key`, and says whether it was there.
+    pub fn remove(&mut self, key: impl AsRef<[u8]>) -> bool {
+        self.0.extract_if(.., |(name, _)| name == key.as_ref()).count() > 0
+    }
+
+    /// Every key with its value.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
+        self.0.iter().map(|(key, value)| (key.as_slice(), value.as_slice()))
+    }
+}
