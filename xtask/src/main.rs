@@ -14,7 +14,8 @@ type Task = fn(&[OsString]) -> Result<()>;
 
 #[rustfmt::skip]
 const TASKS: &[(&str, Task)] = &[
-    ("bench", bench::main), ("generate", generate::run),
+    ("bench", bench::main),
+    ("generate", generate::run),
     ("install", install::main),
     ("run", run::main),
 ];
