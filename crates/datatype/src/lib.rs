@@ -14,6 +14,7 @@ mod layout;
 mod predefined;
 mod reduce;
 mod signature;
+mod simd;
 mod wide_float;
 
 pub use array::{DistributedDimension, Distribution, Order, SubarrayDimension};

@@ -2,7 +2,13 @@
 #![allow(unsafe_code, reason = "copies from and into raw user buffers")]
 
 use std::ops::Range;
-use std::ptr;
+use std::{array, ptr};
+
+use crate::simd::{store_wide, vectorised};
+
+/// Words are gathered this many at a time and stored together. A ring's cache lines are in another
+/// core, and the fewer stores each takes, the more lines are on their way at once.
+const GROUP: usize = 8;
 
 /// Which way bytes move between the user's memory and the packed buffer.
 pub(crate) trait Direction {
@@ -24,12 +30,27 @@ impl Direction for Unpack {
 pub(super) trait Places: Copy {
     fn offset(self, index: usize) -> isize;
     fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize>;
+
+    /// Whether copying words in groups is faster than copying them singly.
+    fn suits_groups(self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn group(self, first: usize) -> [isize; GROUP] {
+        array::from_fn(|index| self.offset(first + index))
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Strided(pub isize);
 
 impl Places for Strided {
+    /// Once each word has its own cache line, the prefetcher needs to see one instruction take every step.
+    fn suits_groups(self) -> bool {
+        self.0.unsigned_abs() < 64
+    }
+
     fn offset(self, index: usize) -> isize {
         self.0.wrapping_mul(index as isize)
     }
@@ -46,6 +67,11 @@ impl Places for &[isize] {
 
     fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize> {
         self[indices].iter().copied()
+    }
+
+    #[inline(always)]
+    fn group(self, first: usize) -> [isize; GROUP] {
+        *self[first..].first_chunk().expect("a whole group")
     }
 }
 
@@ -97,11 +123,28 @@ pub(super) unsafe fn copy_run<D: Direction>(user: *mut u8, packed: *mut u8, size
 ///
 /// # Safety
 /// As for `copy`, for every block.
-#[inline(never)]
+#[inline]
 pub(super) unsafe fn copy_blocks<D: Direction>(
     origin: *mut u8,
     places: impl Places,
     indices: Range<usize>,
+    size: usize,
+    packed: *mut u8,
+    pitch: usize,
+) {
+    // SAFETY: the caller's promise.
+    vectorised(
+        #[inline(always)]
+        move || unsafe { by_size::<D>(origin, places, indices, size, packed, pitch) },
+    );
+}
+
+/// Picks the loop for `copy_blocks`, and has its contract.
+#[inline(always)]
+unsafe fn by_size<D: Direction>(
+    origin: *mut u8,
+    places: impl Places,
+    mut indices: Range<usize>,
     size: usize,
     mut packed: *mut u8,
     pitch: usize,
@@ -115,18 +158,51 @@ pub(super) unsafe fn copy_blocks<D: Direction>(
             }
         };
     }
+    macro_rules! grouped {
+        ($word:ty) => {{
+            while pitch == size && places.suits_groups() && indices.len() >= GROUP {
+                // SAFETY: these are blocks that the caller vouches for, and they are adjacent in `packed`.
+                unsafe { copy_group::<D, $word>(origin, places.group(indices.start), packed) };
+                packed = packed.wrapping_add(GROUP * size);
+                indices.start += GROUP;
+            }
+            each!(copy::<D>, size_of::<$word>())
+        }};
+    }
     match size {
         1 => each!(copy::<D>, 1),
         2 => each!(copy::<D>, 2),
-        4 => each!(copy::<D>, 4),
-        8 => each!(copy::<D>, 8),
+        4 => grouped!(u32),
+        8 => grouped!(u64),
         16 => each!(copy::<D>, 16),
+        32 => each!(copy::<D>, 32),
         3 => each!(copy_ends::<D, 2>, size),
         5..8 => each!(copy_ends::<D, 4>, size),
         9..16 => each!(copy_ends::<D, 8>, size),
-        17..=32 => each!(copy_ends::<D, 16>, size),
+        17..32 => each!(copy_ends::<D, 16>, size),
         33..=64 => each!(copy_ends::<D, 32>, size),
         65..=128 => each!(copy_ends::<D, 64>, size),
+        129..=256 => each!(copy_ends::<D, 128>, size),
         _ => each!(copy::<D>, size),
+    }
+}
+
+/// Copies words that are adjacent in `packed`.
+///
+/// # Safety
+/// As for `copy`, for every word. Any bits must be a valid `Word`.
+#[inline(always)]
+unsafe fn copy_group<D: Direction, Word: Copy>(origin: *mut u8, offsets: [isize; GROUP], packed: *mut u8) {
+    let place = |index: usize| origin.wrapping_offset(offsets[index]).cast::<Word>();
+    let packed = packed.cast::<[Word; GROUP]>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        if D::PACKS {
+            store_wide(packed, array::from_fn(|index| place(index).read_unaligned()));
+        } else {
+            (0..GROUP).for_each(|index| {
+                place(index).write_unaligned(packed.cast::<Word>().add(index).read_unaligned())
+            });
+        }
     }
 }

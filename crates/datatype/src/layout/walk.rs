@@ -66,14 +66,13 @@ impl Layout {
                         let first = ends.partition_point(|&end| end <= window.from);
                         let mut start = ends[first] - parts[first].size;
                         for part in &parts[first..] {
-                            let share = window.within(start, part.size);
-                            if part.node.is_none() {
-                                let user = origin.wrapping_offset(part.offset).wrapping_add(share.from);
-                                copy_run::<D>(user, share.packed, share.to - share.from);
+                            if part.node.is_none() && start >= window.from && start + part.size <= window.to {
+                                let packed = window.packed.add(start - window.from);
+                                copy_run::<D>(origin.wrapping_offset(part.offset), packed, part.size);
                             } else if part.size > layout.size / 2 {
-                                next = Some((part, origin, share));
+                                next = Some((part, origin, window.within(start, part.size)));
                             } else {
-                                part.walk::<D>(origin, share);
+                                part.walk::<D>(origin, window.within(start, part.size));
                             }
                             start += part.size;
                             if start >= window.to {

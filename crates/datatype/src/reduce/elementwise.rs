@@ -1,9 +1,13 @@
 //! The loop that applies an operation to arrays, in the best instruction set at hand.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{array, ptr};
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 use super::arithmetic::Combine;
+use crate::simd::vectorised;
 
 /// The bytes of each input that are read before any result is written.
 const BATCH: usize = 128;
@@ -21,26 +25,12 @@ pub(super) unsafe fn apply<O: Combine<T>, T: Copy>(
         if bytes == size_of::<T>() {
             out.write_unaligned(O::combine(left.read_unaligned(), right.read_unaligned()));
         } else {
-            dispatch::<O, T>(left, right, out, bytes / size_of::<T>());
+            vectorised(
+                #[inline(always)]
+                move || batches::<O, T>(left, right, out, bytes / size_of::<T>()),
+            );
         }
     }
-}
-
-/// Kept out of line, so that the one-element case sets up no stack frame.
-#[inline(never)]
-unsafe fn dispatch<O: Combine<T>, T: Copy>(left: *const T, right: *const T, out: *mut T, count: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        unsafe fn avx2<O: Combine<T>, T: Copy>(left: *const T, right: *const T, out: *mut T, count: usize) {
-            // SAFETY: the caller's promise.
-            unsafe { batches::<O, T>(left, right, out, count) }
-        }
-        // SAFETY: the caller's promise, and the processor has AVX2.
-        return unsafe { avx2::<O, T>(left, right, out, count) };
-    }
-    // SAFETY: the caller's promise.
-    unsafe { batches::<O, T>(left, right, out, count) }
 }
 
 /// A plain loop would fall back to scalar code when `out` is one of the inputs. Results staged a
@@ -79,5 +69,32 @@ pub(super) unsafe fn keep<const LEFT: bool>(left: *const u8, right: *const u8, o
     if kept != out {
         // SAFETY: the caller vouches for `bytes`, and buffers that differ do not overlap.
         unsafe { ptr::copy_nonoverlapping(kept, out, bytes) }
+    }
+}
+
+/// A [`super::Function`] for half precision, computed in single precision: processors convert halves
+/// a vector at a time, but seldom have arithmetic for them.
+pub(super) unsafe fn widened<O: Combine<f16> + Combine<f32>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+) {
+    type Halves = [f16; BATCH];
+    let tail = bytes - bytes % size_of::<Halves>();
+    // SAFETY: the caller vouches for `bytes` on all three sides.
+    unsafe {
+        for start in (0..tail).step_by(size_of::<Halves>()) {
+            let mut singles = [[0f32; BATCH]; 2];
+            for (input, singles) in [left, right].into_iter().zip(&mut singles) {
+                input.add(start).cast::<Halves>().read_unaligned().convert_to_f32_slice(singles);
+            }
+            let results: [f32; BATCH] =
+                array::from_fn(|index| O::combine(singles[0][index], singles[1][index]));
+            let mut halves = [f16::ZERO; BATCH];
+            halves.convert_from_f32_slice(&results);
+            out.add(start).cast::<Halves>().write_unaligned(halves);
+        }
+        apply::<O, f16>(left.add(tail), right.add(tail), out.add(tail), bytes - tail);
     }
 }

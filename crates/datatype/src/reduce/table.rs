@@ -6,7 +6,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
 use half::{bf16, f16};
 
 use super::arithmetic::*;
-use super::elementwise::{apply, keep};
+use super::elementwise::{apply, keep, widened};
 use super::{Function, Op};
 use crate::Predefined;
 use crate::predefined::{Class, Scalar};
@@ -65,7 +65,7 @@ const fn number(op: Op, scalar: Scalar) -> Option<Function> {
         Scalar::U16 => integer::<u16, u16>(op),
         Scalar::U32 => integer::<u32, u32>(op),
         Scalar::U64 => integer::<u64, u64>(op),
-        Scalar::F16 => real::<f16>(op),
+        Scalar::F16 => half(op),
         Scalar::Bf16 => real::<bf16>(op),
         Scalar::F32 => real::<f32>(op),
         Scalar::F64 => real::<f64>(op),
@@ -123,6 +123,16 @@ const fn pair<V: Copy + PartialOrd, L: Copy + PartialOrd>(op: Op) -> Option<Func
     match op {
         Op::Minloc => Some(apply::<Locate<false>, Located<V, L>>),
         Op::Maxloc => Some(apply::<Locate<true>, Located<V, L>>),
+        _ => None,
+    }
+}
+
+const fn half(op: Op) -> Option<Function> {
+    match op {
+        Op::Max => Some(widened::<Max>),
+        Op::Min => Some(widened::<Min>),
+        Op::Sum => Some(widened::<Sum>),
+        Op::Prod => Some(widened::<Prod>),
         _ => None,
     }
 }
