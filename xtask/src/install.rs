@@ -13,11 +13,16 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::root;
 
-/// Each package, the file that Cargo makes of it, and where that goes.
-const PRODUCTS: [(&str, &str, &str); 3] = [
-    ("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"),
-    ("candor-swap", "libcandor_swap.so", "lib/libcandor_swap.so"),
-    ("candor-cli", "candor", "bin/candor"),
+/// A package, the file that Cargo makes of it, and where that goes.
+type Product = (&'static str, &'static str, &'static str);
+
+/// What each Cargo profile builds.
+const BUILDS: [(&str, &[Product]); 2] = [
+    (
+        "release",
+        &[("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"), ("candor-cli", "candor", "bin/candor")],
+    ),
+    ("swap", &[("candor-swap", "libcandor_swap.so", "lib/libcandor_swap.so")]),
 ];
 
 /// The other names of installed files, in the same folder.
@@ -64,9 +69,11 @@ fn install(prefix: &Path) -> Result<()> {
     // Cargo's own lock ends with the build, and another build could replace its products while they are read.
     let lock = File::create(target.join("install.lock"))?;
     lock.lock()?;
-    build(&target)?;
-    for (_, built, installed) in PRODUCTS {
-        copy(&target.join("release").join(built), &prefix.join(installed), 0o755)?;
+    for (profile, products) in BUILDS {
+        build(&target, profile, products)?;
+        for (_, built, installed) in products {
+            copy(&target.join(profile).join(built), &prefix.join(installed), 0o755)?;
+        }
     }
     copy_headers(&root().join(HEADERS), &prefix.join("include"))?;
     for (original, aliases) in ALIASES {
@@ -75,12 +82,12 @@ fn install(prefix: &Path) -> Result<()> {
     Ok(())
 }
 
-fn build(target: &Path) -> Result<()> {
+fn build(target: &Path, profile: &str, products: &[Product]) -> Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(root()).args(["build", "--release", "--target-dir"]).arg(target);
-    cargo.args(PRODUCTS.iter().flat_map(|(package, ..)| ["--package", package]));
+    cargo.current_dir(root()).args(["build", "--profile", profile, "--target-dir"]).arg(target);
+    cargo.args(products.iter().flat_map(|(package, ..)| ["--package", package]));
     // Only a first build takes long enough to be worth watching.
-    if PRODUCTS.iter().all(|(_, built, _)| target.join("release").join(built).exists()) {
+    if products.iter().all(|(_, built, _)| target.join(profile).join(built).exists()) {
         cargo.arg("--quiet");
     }
     ensure!(cargo.status().context("cannot run cargo")?.success(), "the build failed");

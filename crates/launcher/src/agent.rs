@@ -153,15 +153,16 @@ impl Agent<'_> {
         let cause = self.supervisor.cause();
         let mut deadline = self.supervisor.was_told_to_end().then(|| Instant::now() + LAST_OUTPUT);
         stdout.iter().chain([&stderr]).try_for_each(Pump::finish)?;
-        let mut failure = None;
-        if self.wait_for(&stderr, &mut deadline)? {
-            let ending = stderr.join();
-            if let Some(message) = cause.and_then(Cause::message) {
-                ending.iter().for_each(|ending| ending.start_line());
-                report(message);
-            }
-            failure = ending.err();
+        if !self.wait_for(&stderr, &mut deadline)? {
+            // Output is lost, and there is nowhere to say so.
+            return Ok(cause.map_or(1, Cause::status));
         }
+        let ending = stderr.join();
+        if let Some(message) = cause.and_then(Cause::message) {
+            ending.iter().for_each(|ending| ending.start_line());
+            report(message);
+        }
+        let mut failure = ending.err();
         if let Some(stdout) = stdout {
             failure = match self.wait_for(&stdout, &mut deadline)? {
                 true => failure.or(stdout.join().err()),

@@ -3,15 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::{Access, access};
 
-use crate::Error;
-
-const SWAP_LIBRARY: &str = "libcandor_swap.so";
-/// glibc skips an entry of `LD_AUDIT` that is longer, without a word.
-const LONGEST_AUDIT_PATH: usize = 254;
+use crate::{Error, swap};
 
 /// The programs that form one `MPI_COMM_WORLD`.
 #[derive(Debug, Default, PartialEq)]
@@ -55,12 +51,13 @@ impl Job {
 
     /// Finds every program, so that a mistake shows before any rank starts.
     pub(crate) fn locate(&self) -> Result<Vec<Located<'_>>, Error> {
-        let swap = self.swap_from.as_deref().map(swap_library).transpose()?;
+        let library = self.swap_from.as_deref().map(swap::library).transpose()?;
         let located = self.programs.iter().map(|program| {
             let mut environment: Environment = std::env::vars_os().collect();
             environment.extend(self.environment.iter().chain(&program.environment).cloned());
-            set_audit_list(&mut environment, swap.as_deref());
-            Ok(Located { program, path: program.find(&environment)?, environment })
+            let path = program.find(&environment)?;
+            swap::arrange(&mut environment, library.as_deref(), &path);
+            Ok(Located { program, path, environment })
         });
         located.collect()
     }
@@ -95,27 +92,5 @@ impl Program {
             error = Error::NotExecutable(self.name.clone().into(), flaw.into());
         }
         Err(error)
-    }
-}
-
-/// The audit library in `folder`. The loader would run a program on its old MPI if it could not load this.
-fn swap_library(folder: &Path) -> Result<PathBuf, Error> {
-    let path = folder.join(SWAP_LIBRARY);
-    let flaw = match path.as_os_str().as_bytes() {
-        bytes if bytes.contains(&b':') => "the loader takes no path with a colon",
-        bytes if bytes.len() > LONGEST_AUDIT_PATH => "the path is too long for the loader",
-        _ if !path.is_file() => "the file is missing",
-        _ => return Ok(path),
-    };
-    Err(Error::Swap(path, flaw))
-}
-
-/// Puts `swap` before the user's own audit libraries, in place of one that an outer `mpiexec` left.
-fn set_audit_list(environment: &mut Environment, swap: Option<&Path>) {
-    let inherited = environment.remove(OsStr::new("LD_AUDIT")).unwrap_or_default();
-    let others = std::env::split_paths(&inherited).filter(|path| path != "" && !path.ends_with(SWAP_LIBRARY));
-    let list: Vec<OsString> = swap.map(PathBuf::from).into_iter().chain(others).map(Into::into).collect();
-    if !list.is_empty() {
-        environment.insert("LD_AUDIT".into(), list.join(OsStr::new(":")));
     }
 }

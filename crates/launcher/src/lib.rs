@@ -18,6 +18,7 @@ mod output;
 mod signals;
 mod spawn;
 mod supervisor;
+mod swap;
 mod terminal;
 mod wait;
 

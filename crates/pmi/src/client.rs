@@ -107,7 +107,8 @@ impl Client {
         })
     }
 
-    /// Asks the launcher to end the job with `code`. No answer comes: the caller exits next.
+    /// Asks the launcher to end the job with `code`. No answer comes: the caller exits next, and
+    /// may be killed sooner, so it flushes its output first.
     pub fn abort(&self, code: i32) {
         // A launcher that cannot be told has gone, and the job with it.
         let _ = self.channel.send(Request::Abort { code });

@@ -5,20 +5,34 @@
 //! file by its inode, so any number of names lead to one copy.
 //!
 //! An audit library gets its own copy of everything that it needs, in every rank. So this one needs nothing:
-//! it cannot panic and calls no C function, not even through `strlen`, `memcmp` or `memcpy`, which is why
-//! strings are walked a byte at a time. A test holds the release build to that.
+//! it calls no C function, not even through `strlen`, `memcmp` or `memcpy`, which is why
+//! strings are walked a byte at a time. A test holds it to that, as built in the `swap` profile; the other
+//! profiles unwind, and so must link std.
+#![cfg_attr(panic = "abort", no_std)]
 #![allow(unsafe_code, reason = "the loader calls in with C strings")]
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::mem::MaybeUninit;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
+use core::ffi::{CStr, c_char, c_int, c_uint};
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
 
 const THIS_LIBRARY: &[u8] = b"libcandor_swap.so";
 const CANDOR: &[u8] = b"libmpi.so.12";
 
 /// Candor's path, as a C string. It is a copy, since a program may write over its environment.
 static CANDOR_PATH: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
+
+#[cfg(panic = "abort")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    }
+}
+
+// In case a compiler does emit a call of `memcpy`. The linker drops libc as long as nothing uses it.
+#[link(name = "c")]
+unsafe extern "C" {}
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -65,7 +79,7 @@ pub unsafe extern "C" fn la_objsearch(
     let path = if is(file_name(path), b"libmpi.so") {
         // SAFETY: `path` is followed by its terminator, and holds no other.
         let link = unsafe {
-            CStr::from_bytes_with_nul_unchecked(std::slice::from_raw_parts(name.cast(), path.len() + 1))
+            CStr::from_bytes_with_nul_unchecked(core::slice::from_raw_parts(name.cast(), path.len() + 1))
         };
         rustix::fs::readlinkat_raw(rustix::fs::CWD, link, &mut target).map_or(path, |(target, _)| target)
     } else {
@@ -87,7 +101,7 @@ unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: the walk stops at the terminator. Volatile reads keep it from becoming a call of `strlen`.
     unsafe {
         let length = (0..).take_while(|&index| text.add(index).read_volatile() != 0).count();
-        std::slice::from_raw_parts(text.cast(), length)
+        core::slice::from_raw_parts(text.cast(), length)
     }
 }
 

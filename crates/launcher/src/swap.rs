@@ -1,0 +1,63 @@
+//! Has the dynamic loader load the audit library that puts a program on Candor.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+use crate::job::Environment;
+
+const LIBRARY: &str = "libcandor_swap.so";
+/// glibc skips an entry of `LD_AUDIT` that is longer, without a word.
+const LONGEST_PATH: usize = 254;
+
+/// With an audit library, glibc sizes static thread-local storage before it knows the program's libraries,
+/// and one that needs more than is spare fails to load. This is enough for jemalloc. It comes out of every
+/// thread's stack, so the sanitizers' large share is given only to their programs.
+const SPARE_TLS: usize = 4 << 10;
+const SANITIZER_TLS: usize = 2 << 20;
+/// How far into a program to look for the names of the libraries that it needs.
+const HEAD_BYTES: u64 = 64 << 10;
+
+/// The audit library in `folder`. The loader would run a program on its old MPI if it could not load this.
+pub fn library(folder: &Path) -> Result<PathBuf, Error> {
+    let path = folder.join(LIBRARY);
+    let flaw = match path.as_os_str().as_bytes() {
+        bytes if bytes.contains(&b':') => "the loader takes no path with a colon",
+        bytes if bytes.len() > LONGEST_PATH => "the path is too long for the loader",
+        _ if !path.is_file() => "the file is missing",
+        _ => return Ok(path),
+    };
+    Err(Error::Swap(path, flaw))
+}
+
+/// Puts `library` before the user's own audit libraries, in place of one that an outer `mpiexec` left.
+pub fn arrange(environment: &mut Environment, library: Option<&Path>, program: &Path) {
+    if let Some(inherited) = environment.remove(OsStr::new("LD_AUDIT")) {
+        let list: Vec<PathBuf> = std::env::split_paths(&inherited).collect();
+        for other in list.into_iter().rev().filter(|path| path != "" && !path.ends_with(LIBRARY)) {
+            prepend(environment, "LD_AUDIT", other.into());
+        }
+    }
+    if let Some(library) = library {
+        prepend(environment, "LD_AUDIT", library.into());
+        // The last setting of a tunable counts, so the user's own wins.
+        let spare = if needs_sanitizer(program) { SANITIZER_TLS } else { SPARE_TLS };
+        prepend(environment, "GLIBC_TUNABLES", format!("glibc.rtld.optional_static_tls={spare}").into());
+    }
+}
+
+fn prepend(environment: &mut Environment, list: &str, mut entry: OsString) {
+    if let Some(rest) = environment.get(OsStr::new(list)) {
+        entry.extend([OsStr::new(":"), rest]);
+    }
+    environment.insert(list.into(), entry);
+}
+
+fn needs_sanitizer(program: &Path) -> bool {
+    let mut head = Vec::with_capacity(HEAD_BYTES as usize);
+    File::open(program).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_ok()
+        && head.windows(10).any(|name| name == b"libtsan.so" || name == b"liblsan.so")
+}
