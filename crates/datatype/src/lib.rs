@@ -6,6 +6,7 @@
 
 mod array;
 mod bounds;
+mod buffer;
 mod construct;
 mod datatype;
 mod error;
@@ -18,6 +19,7 @@ mod simd;
 mod wide_float;
 
 pub use array::{DistributedDimension, Distribution, Order, SubarrayDimension};
+pub use buffer::{Buffer, Operand};
 pub use datatype::Datatype;
 pub use error::{Argument, Error};
 pub use predefined::Predefined;

@@ -1,5 +1,33 @@
 //! Communicators, matching, protocols and collectives.
+//!
+//! An [`Engine`] is a value that never blocks and never runs user code. Its owner starts operations, calls
+//! [`Engine::progress`] until they complete, and runs the [`Callback`]s that it hands out. Arguments are
+//! checked before they get here: a stale key or a rank out of range is a bug in the caller.
 
+mod collective;
+mod comm;
+mod counters;
+mod engine;
+mod group;
+mod matching;
+mod p2p;
+mod process;
+mod request;
 mod slab;
 
+pub use collective::{Blocks, Callback, Collective, Creation, Reduction, UserOperation, Waiting};
+pub use comm::{Comm, Context, SELF, WORLD};
+pub use counters::{Counter, Counters};
+pub use engine::{Awaited, Engine, Error};
+pub use group::Group;
+pub use matching::{ANY, Pattern};
+pub use p2p::{Claimed, Mode, Persistent};
+pub use process::{Process, Processes};
+pub use request::{Outcome, Reaped, RequestState, Started, Status};
 pub use slab::{Key, Slab};
+
+/// A process's place in a group.
+pub type Rank = u32;
+
+/// The rank that stands for `MPI_PROC_NULL`: messages to and from it are empty, and complete at once.
+pub const NOBODY: Rank = u32::MAX - 1;

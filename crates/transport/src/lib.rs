@@ -71,6 +71,9 @@ pub trait Transport {
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), Blocked>;
 
+    /// Notes that no blocked packet is waiting to be tried again.
+    fn caught_up(&mut self) {}
+
     /// Lends a bounded number of arrived packets to `receive`, and says whether there was any.
     fn poll(&mut self, receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool;
 

@@ -166,29 +166,30 @@ impl<R: Ringer> Board<R> {
     #[inline(always)]
     pub fn post(&mut self, cut: Cut, fill: impl FnOnce(&mut [u8])) -> Result<(), usize> {
         let size = cut.piece * cut.streams;
-        let mut inline = [0; INLINE_BYTES];
         if self.operation - self.slowest.0 >= NOTICES as u64 {
             let slowest = self.find_slowest();
             if self.operation - self.slowest.0 >= NOTICES as u64 {
                 return Err(slowest);
             }
         }
-        let (start, stride) = if size <= INLINE_BYTES && cut.len <= cut.piece {
-            fill(&mut inline[..size]);
-            (0, 0)
-        } else {
-            let (start, stride) = self.reserve_bulk(size)?;
-            // SAFETY: every member has read past what these bytes last held.
-            unsafe { self.own.bulk.write(start, size, fill) };
-            (start as u32, stride as u32)
-        };
+        let is_inline = size <= INLINE_BYTES && cut.len <= cut.piece;
+        let (start, stride) = if is_inline { (0, 0) } else { self.reserve_bulk(size)? };
         let notice = &self.own.head.notices[self.operation as usize % NOTICES];
+        // SAFETY: every member has left the operation that last used this notice, and has read past what
+        // these bytes last held. Nobody reads a notice's body before its first chunk is posted.
+        fill(unsafe {
+            match is_inline {
+                true => notice.body.with_mut(|body| &mut (&mut (*body).inline)[..size]),
+                false => self.own.bulk.write(start, size),
+            }
+        });
         self.chunks_posted += 1;
         notice.chunks_posted.store(self.chunks_posted as u32, Release);
         if self.chunks_posted == 1 {
-            let new = Body { piece: cut.piece as u32, start, stride, len: cut.len as u64, inline };
-            // SAFETY: every member has left the operation that last used this notice.
-            notice.body.with_mut(|body| unsafe { *body = new });
+            // SAFETY: as above.
+            let body = notice.body.with_mut(|body| unsafe { &mut *body });
+            (body.len, body.piece) = (cut.len as u64, cut.piece as u32);
+            (body.start, body.stride) = (start as u32, stride as u32);
             notice.operation.store(self.operation, Release);
         }
         self.waker.wake_watchers();
@@ -199,7 +200,7 @@ impl<R: Ringer> Board<R> {
     fn reserve_bulk(&mut self, size: usize) -> Result<(usize, usize), usize> {
         let capacity = self.own.bulk.len();
         let stride = size.max(LINE).next_power_of_two();
-        let start = self.bulk_end.next_multiple_of(stride);
+        let start = (self.bulk_end + stride - 1) & !(stride - 1);
         match self.extents.back() {
             Some(last) if last.operation == self.operation => assert_eq!(last.stride, stride),
             _ => self.extents.push_back(Extent { operation: self.operation, start, stride }),
@@ -279,6 +280,12 @@ impl<R: Ringer> Board<R> {
     pub fn stop_reading(&mut self) {
         self.chunks_read = u32::MAX as usize;
         self.publish();
+    }
+
+    /// Whether [`Board::stop_reading`] was called in this operation.
+    #[inline(always)]
+    pub fn has_stopped_reading(&self) -> bool {
+        self.chunks_read == u32::MAX as usize
     }
 
     /// Moves on to the next operation.

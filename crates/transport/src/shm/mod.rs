@@ -132,6 +132,15 @@ impl SharedMemory {
         }
     }
 
+    /// The ranks that may be holding packets for this one, because they found its ring full.
+    pub fn blocked_senders(&self) -> impl Iterator<Item = Peer> {
+        let bit = 1 << (self.waker.me % 64);
+        (0..)
+            .zip(&*self.waker.ranks)
+            .filter(move |(_, rank)| rank.blocked_on.0.load(Relaxed) & bit != 0)
+            .map(|(peer, _)| peer)
+    }
+
     /// Publishes whether this rank has been waiting for a while with nothing happening.
     pub fn set_idle(&self, idle: bool) {
         self.waker.own().idle.store(idle, Relaxed);
@@ -166,10 +175,16 @@ impl SharedMemory {
             )
         {
             // SAFETY: `claim_ring` gave this ring to nobody else.
-            **path = Path {
-                writer: unsafe { Writer::only(self.segment.ring(peer, number)) },
-                step: PathStep::Settled,
-            };
+            path.writer = unsafe { Writer::only(self.segment.ring(peer, number)) };
+            path.step = PathStep::Settled;
+        }
+    }
+
+    #[cold]
+    fn note_blocked_on(&self, peer: Peer) {
+        let (blocked_on, bit) = (&self.waker.own().blocked_on.0, 1 << (peer % 64));
+        if blocked_on.load(Relaxed) & bit == 0 {
+            blocked_on.fetch_or(bit, Relaxed);
         }
     }
 
@@ -199,6 +214,7 @@ impl Transport for SharedMemory {
         }
         let path = self.paths[peer as usize].as_mut().expect("the path was opened");
         if !path.writer.push(self.waker.me, header, len, fill) {
+            self.note_blocked_on(peer);
             return Err(Blocked::Full);
         }
         self.waker.wake(peer);
@@ -237,6 +253,13 @@ impl Transport for SharedMemory {
             self.read_private_ring(number);
         }
         any
+    }
+
+    fn caught_up(&mut self) {
+        let blocked_on = &self.waker.own().blocked_on.0;
+        if blocked_on.load(Relaxed) != 0 {
+            blocked_on.store(0, Relaxed);
+        }
     }
 
     fn take_failure(&mut self) -> Option<Failure> {

@@ -100,6 +100,14 @@ impl Ring {
         )
     }
 
+    /// # Safety
+    /// The packet of `len` bytes at `at` is reserved for the caller.
+    #[inline(always)]
+    unsafe fn payload<'a>(&self, at: Position, len: usize) -> &'a mut [u8] {
+        // SAFETY: promised by the caller.
+        if len <= INLINE_BYTES { &mut [] } else { unsafe { self.bulk.write(self.place(at, len).0, len) } }
+    }
+
     #[inline(always)]
     fn holds(&self, from: Position, to: Position) -> bool {
         let (cells, bytes) = to.since(from);
@@ -147,16 +155,16 @@ impl Writer {
         let at = if self.contested { self.reserve_among_many(len) } else { self.reserve_alone(len) };
         let Some(at) = at else { return false };
         let cell = self.ring.cell(at);
-        // The reader polls the cell, so it is written last and in one burst.
-        let mut inline = [0; INLINE_BYTES];
-        if len <= INLINE_BYTES {
-            fill(&mut inline[..len]);
-        } else {
-            // SAFETY: the reader has released these bytes, and only this writer has reserved them.
-            unsafe { self.ring.bulk.write(self.ring.place(at, len).0, len, fill) };
-        }
-        // SAFETY: likewise for the cell.
-        cell.body.with_mut(|body| unsafe { *body = Body { words: header.words, inline } });
+        cell.body.with_mut(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the reader has released the cell and the bytes, and only this writer has reserved them.
+                let (body, payload) = unsafe { (&mut *body, self.ring.payload(at, len)) };
+                fill(body.inline.get_mut(..len).unwrap_or(payload));
+                // The reader polls the cell, so it is not touched while a long payload is copied.
+                body.words = header.words;
+            },
+        );
         let stamp = u64::from(self.ring.stamp(at));
         cell.flag.store(
             stamp | u64::from(header.kind) << 8 | (len as u64) << 16 | u64::from(sender) << 40,

@@ -55,12 +55,12 @@ impl Bulk {
     }
 
     /// # Safety
-    /// Nobody else may use these bytes while `fill` runs.
+    /// Nobody else may use these bytes, and the segment must stay, while the slice lives.
     #[inline(always)]
-    pub(super) unsafe fn write(&self, start: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+    pub(super) unsafe fn write<'a>(&self, start: usize, len: usize) -> &'a mut [u8] {
         let first = std::cell::UnsafeCell::raw_get(self[start..][..len].as_ptr());
         // SAFETY: the range is checked here, and the caller excludes everyone else.
-        fill(unsafe { std::slice::from_raw_parts_mut(first, len) });
+        unsafe { std::slice::from_raw_parts_mut(first, len) }
     }
 }
 

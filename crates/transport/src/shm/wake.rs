@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use candor_os::sync::{AtomicBool, AtomicU64, fence, light_fence};
 
-use super::shared::Shared;
+use super::shared::{Apart, Shared};
 use crate::Peer;
 
-/// A rank's state, as others see it. It is written only around sleeps, so it stays in their caches.
+/// A rank's state, as others see it. It is seldom written, so it stays in their caches.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Presence {
@@ -20,6 +20,8 @@ pub(super) struct Presence {
     pub idle: AtomicBool,
     /// Bit `rank % 64` is set by each rank that sleeps until this one makes room or posts to a slot.
     watchers: AtomicU64,
+    /// Bit `rank % 64` is set for each rank that this one has blocked packets for.
+    pub blocked_on: Apart<AtomicU64>,
     pub doorbell: AtomicU64,
     pub service_bell: AtomicU64,
 }

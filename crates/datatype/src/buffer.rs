@@ -1,0 +1,313 @@
+//! Memory that an operation reads or writes, seen as its stream of packed bytes.
+#![allow(unsafe_code, reason = "a program's buffer is a raw address that it lends for a time")]
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use crate::{Datatype, Kernel};
+
+/// How much is staged on the stack between two buffers that are both scattered.
+const STAGE: usize = 4096;
+
+/// Aligned for any C type, since user operations see scratch memory.
+#[repr(align(32))]
+struct Block(#[expect(dead_code, reason = "reached by address")] UnsafeCell<[u8; 32]>);
+
+enum Backing {
+    Scratch(Box<[MaybeUninit<Block>]>),
+    /// The stream starts `skip` bytes into the elements at the buffer's address.
+    Scattered {
+        datatype: Arc<Datatype>,
+        skip: usize,
+    },
+}
+
+/// A view of a program's memory or of scratch memory. Clones and slices share the bytes.
+#[derive(Clone)]
+pub struct Buffer {
+    start: *mut u8,
+    len: usize,
+    backing: Option<Arc<Backing>>,
+}
+
+// SAFETY: the bytes belong to one operation, whose steps run one at a time, on whichever thread.
+unsafe impl Send for Backing {}
+// SAFETY: as above.
+unsafe impl Sync for Backing {}
+// SAFETY: as above.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    /// No bytes.
+    pub const EMPTY: Self = Self { start: NonNull::dangling().as_ptr(), len: 0, backing: None };
+
+    /// The `len` bytes at `start`.
+    ///
+    /// # Safety
+    /// They are valid for what the operation does with them, and left to it, until it completes.
+    #[inline(always)]
+    pub unsafe fn bytes(start: *mut u8, len: usize) -> Self {
+        Self { start, len, backing: None }
+    }
+
+    /// The `count` elements at `base`, whose packed size must fit in a `usize`.
+    ///
+    /// # Safety
+    /// As for [`Buffer::bytes`], for every byte of their type map.
+    #[inline]
+    pub unsafe fn typed(base: *mut u8, count: usize, datatype: &Arc<Datatype>) -> Self {
+        let len = count * datatype.size();
+        match datatype.dense_offset(count) {
+            Some(offset) => Self { start: base.wrapping_offset(offset), len, backing: None },
+            None => Self::scattered(base, len, datatype, 0),
+        }
+    }
+
+    fn scattered(start: *mut u8, len: usize, datatype: &Arc<Datatype>, skip: usize) -> Self {
+        Self { start, len, backing: Some(Arc::new(Backing::Scattered { datatype: datatype.clone(), skip })) }
+    }
+
+    /// New memory, to be written before it is read.
+    pub fn scratch(len: usize) -> Self {
+        let backing = Arc::new(Backing::Scratch(Box::new_uninit_slice(len.div_ceil(size_of::<Block>()))));
+        let Backing::Scratch(blocks) = &*backing else { unreachable!() };
+        Self { start: blocks.as_ptr().cast_mut().cast(), len, backing: Some(backing) }
+    }
+
+    /// New memory that holds `bytes`.
+    pub fn holding(bytes: &[u8]) -> Self {
+        let buffer = Self::scratch(bytes.len());
+        buffer.write(0, bytes);
+        buffer
+    }
+
+    /// New memory that holds what this buffer does now.
+    pub fn snapshot(&self) -> Self {
+        let copy = Self::scratch(self.len);
+        copy.copy_from(self);
+        copy
+    }
+
+    /// The packed bytes.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.len];
+        self.read(0, &mut bytes);
+        bytes
+    }
+
+    /// The packed length.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no bytes.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
+    fn layout(&self) -> Option<(&Arc<Datatype>, usize)> {
+        match self.backing.as_deref() {
+            Some(Backing::Scattered { datatype, skip }) => Some((datatype, *skip)),
+            _ => None,
+        }
+    }
+
+    /// Where the bytes are, if they are in one run.
+    #[inline(always)]
+    pub fn address(&self) -> Option<*mut u8> {
+        self.layout().is_none().then_some(self.start)
+    }
+
+    /// Whether both start with the same byte and go on alike, as with `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub fn is_alias_of(&self, other: &Self) -> bool {
+        let identity = |buffer: &Self| {
+            (buffer.start, buffer.layout().map(|(datatype, skip)| (Arc::as_ptr(datatype), skip)))
+        };
+        identity(self) == identity(other)
+    }
+
+    /// Whether both are runs of bytes with none in common.
+    #[inline(always)]
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        let before = |a: &Self, b: &Self| a.start.wrapping_add(a.len) <= b.start;
+        self.address().and(other.address()).is_some() && (before(self, other) || before(other, self))
+    }
+
+    #[inline(always)]
+    fn check(&self, offset: usize, len: usize) {
+        assert!(offset <= self.len && len <= self.len - offset, "the range is inside the buffer");
+    }
+
+    /// A part of the stream.
+    #[inline]
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        self.check(offset, len);
+        match self.layout() {
+            None => Self { start: self.start.wrapping_add(offset), len, backing: self.backing.clone() },
+            Some((datatype, skip)) => Self::scattered(self.start, len, datatype, skip + offset),
+        }
+    }
+
+    /// Packs the stream from `offset` on into `out`.
+    #[inline(always)]
+    pub fn read(&self, offset: usize, out: &mut [u8]) {
+        self.check(offset, out.len());
+        // SAFETY: the range is inside the buffer, which its maker vouched for.
+        unsafe {
+            match self.layout() {
+                None => copy(self.start.wrapping_add(offset), out.as_mut_ptr(), out.len()),
+                Some((datatype, skip)) => datatype.pack(self.start, skip + offset, out),
+            }
+        }
+    }
+
+    /// Unpacks `data` into the stream from `offset` on.
+    #[inline(always)]
+    pub fn write(&self, offset: usize, data: &[u8]) {
+        self.check(offset, data.len());
+        // SAFETY: the range is inside the buffer, which its maker vouched for.
+        unsafe {
+            match self.layout() {
+                None => copy(data.as_ptr(), self.start.wrapping_add(offset), data.len()),
+                Some((datatype, skip)) => datatype.unpack(self.start, skip + offset, data),
+            }
+        }
+    }
+
+    /// Copies all of `source` to the start of this buffer.
+    pub fn copy_from(&self, source: &Self) {
+        self.copy_range(0, source, 0, source.len);
+    }
+
+    /// Copies `len` bytes from `from` on in `source` to `to` on in this buffer.
+    #[inline]
+    pub fn copy_range(&self, to: usize, source: &Self, from: usize, len: usize) {
+        self.check(to, len);
+        source.check(from, len);
+        match (self.address(), source.address()) {
+            (Some(target), Some(origin)) => {
+                let (target, origin) = (target.wrapping_add(to), origin.wrapping_add(from));
+                if target != origin {
+                    // SAFETY: both ranges are inside their buffers.
+                    unsafe { copy(origin, target, len) };
+                }
+            }
+            _ => self.copy_scattered(to, source, from, len),
+        }
+    }
+
+    fn copy_scattered(&self, to: usize, source: &Self, from: usize, len: usize) {
+        let place = |buffer: &Self, offset| {
+            buffer.layout().map(|(datatype, skip)| (buffer.start, Arc::as_ptr(datatype), skip + offset))
+        };
+        if place(self, to) == place(source, from) {
+            return;
+        }
+        let mut stage = [0; STAGE];
+        for done in (0..len).step_by(STAGE) {
+            let stage = &mut stage[..STAGE.min(len - done)];
+            source.read(from + done, stage);
+            self.write(to + done, stage);
+        }
+    }
+
+    /// Sets each element to `left op self`. Both are runs of bytes, of one length.
+    pub fn combine(&self, kernel: Kernel, left: &Self) {
+        self.fold(0, self.len, kernel, [Operand::Buffer(left, 0), Operand::Buffer(self, 0)].into_iter());
+    }
+
+    /// Sets `len` bytes from `offset` on to the reduction of `operands`, in their order.
+    ///
+    /// An operand may be those same bytes only if it is one of the first two.
+    #[inline(always)]
+    pub fn fold<'a>(
+        &self,
+        offset: usize,
+        len: usize,
+        kernel: Kernel,
+        operands: impl Iterator<Item = Operand<'a>>,
+    ) {
+        self.check(offset, len);
+        let mut staged = None;
+        let out = match self.address() {
+            Some(start) => start.wrapping_add(offset),
+            None => staged.insert(Self::scratch(len)).start,
+        };
+        let mut left = None;
+        let mut combined = false;
+        for operand in operands {
+            let right = operand.address(len);
+            left = Some(left.map_or(right, |left| {
+                // SAFETY: each range is inside its buffer or slice, and `out` is an operand or apart from it.
+                unsafe { kernel.apply(left, right, out, len) };
+                combined = true;
+                out.cast_const()
+            }));
+        }
+        if let Some(only) = left.filter(|_| !combined) {
+            // SAFETY: as above.
+            unsafe { copy(only, out, len) };
+        }
+        if let Some(staged) = staged {
+            self.copy_range(offset, &staged, 0, len);
+        }
+    }
+}
+
+/// Packed elements that go into a reduction.
+pub enum Operand<'a> {
+    /// The start of these bytes.
+    Packed(&'a [u8]),
+    /// A buffer that is one run of bytes, from an offset on.
+    Buffer(&'a Buffer, usize),
+}
+
+impl Operand<'_> {
+    #[inline(always)]
+    fn address(&self, len: usize) -> *const u8 {
+        match *self {
+            Self::Packed(bytes) => bytes[..len].as_ptr(),
+            Self::Buffer(buffer, offset) => {
+                buffer.check(offset, len);
+                buffer.address().expect("an operand is a run of bytes").wrapping_add(offset)
+            }
+        }
+    }
+}
+
+/// `memmove`, with no call for the lengths at which the call would be most of the cost.
+///
+/// # Safety
+/// As for [`ptr::copy`].
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    /// Moves the first and the last `T`, which between them cover the range.
+    #[inline(always)]
+    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: `len` is at least one `T`.
+        unsafe {
+            let [head, tail] = [0, last].map(|at| from.add(at).cast::<MaybeUninit<T>>().read_unaligned());
+            to.cast::<MaybeUninit<T>>().write_unaligned(head);
+            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
+        }
+    }
+    // SAFETY: promised by the caller.
+    unsafe {
+        match len {
+            8..=16 => ends::<u64>(from, to, len),
+            4..=7 => ends::<u32>(from, to, len),
+            17..=32 => ends::<u128>(from, to, len),
+            2..=3 => ends::<u16>(from, to, len),
+            1 => ends::<u8>(from, to, len),
+            0 => {}
+            _ => ptr::copy(from, to, len),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The collectives that only move data.
+
+use std::collections::VecDeque;
+
+use candor_datatype::Buffer;
+
+use super::{Schedule, long_from};
+use crate::collective::operation::Step;
+use crate::collective::{Blocks, Place};
+use crate::{Counter, Rank};
+
+/// How many peers an all-to-all deals with at once, which bounds its requests and unexpected messages.
+const WINDOW: u32 = 64;
+
+/// Passes `data` down the binomial tree from rank 0 of `place`, whose ranks `actual` turns into real ones.
+pub(in crate::collective) fn tree_steps(
+    steps: &mut VecDeque<Step>,
+    place: Place,
+    actual: impl Fn(Rank) -> Rank,
+    data: &Buffer,
+) {
+    if let Some(parent) = place.parent() {
+        steps.extend([Step::Receive(actual(parent), data.clone()), Step::Wait]);
+    }
+    steps.extend(place.children().rev().map(|child| Step::Send(actual(child), data.clone())));
+}
+
+impl Schedule<'_> {
+    pub(super) fn barrier(&mut self) {
+        self.counters.count(Counter::DisseminationBarrier);
+        for distance in self.place.doublings() {
+            self.swap(self.place.after(distance), Buffer::EMPTY, self.place.before(distance), Buffer::EMPTY);
+        }
+    }
+
+    pub(super) fn broadcast(&mut self, data: &Buffer, root: Rank) {
+        if self.is_long(data.len(), long_from::BROADCAST) {
+            self.counters.count(Counter::ScatteredBroadcast);
+            let blocks = Blocks::share_out(data, self.place.size, 1);
+            let is_root = self.place.rank == root;
+            self.scatter(is_root.then_some(&blocks), blocks.block(self.place.rank), root);
+            self.wait();
+            // The root's buffer may be read-only, so what comes round to it is dropped.
+            let spare = is_root.then(|| Buffer::scratch(blocks.longest()));
+            self.ring(&blocks, |block| spare.clone().unwrap_or_else(|| blocks.block(block)));
+        } else {
+            self.counters.count(Counter::TreeBroadcast);
+            let (place, actual) = self.place.rooted_at(root);
+            tree_steps(self.steps, place, actual, data);
+        }
+    }
+
+    pub(super) fn gather(&mut self, send: Buffer, receive: Option<&Blocks>, root: Rank) {
+        self.counters.count(Counter::RootedTransfer);
+        let Some(blocks) = receive else { return self.send(root, send) };
+        for source in self.place.others() {
+            self.receive(source, blocks.block(source));
+        }
+        self.copy(send, blocks.block(root));
+    }
+
+    pub(super) fn scatter(&mut self, send: Option<&Blocks>, receive: Buffer, root: Rank) {
+        self.counters.count(Counter::RootedTransfer);
+        let Some(blocks) = send else { return self.receive(root, receive) };
+        for dest in self.place.others() {
+            self.send(dest, blocks.block(dest));
+        }
+        self.copy(blocks.block(root), receive);
+    }
+
+    pub(super) fn allgather(&mut self, send: Buffer, blocks: &Blocks) {
+        let Place { rank, size } = self.place;
+        self.copy(send, blocks.block(rank));
+        let total = (0..size).map(|block| blocks.locate(block).2).sum();
+        if size <= 2 || self.is_long(total, long_from::ALLGATHER) {
+            self.ring(blocks, |block| blocks.block(block));
+        } else {
+            self.doubling_allgather(blocks, total);
+        }
+    }
+
+    /// Passes every rank's block round the ring. `room` says where an arriving one goes.
+    fn ring(&mut self, blocks: &Blocks, room: impl Fn(Rank) -> Buffer) {
+        self.counters.count(Counter::RingAllgather);
+        let place = self.place;
+        for round in 1..place.size {
+            self.swap(
+                place.after(1),
+                blocks.block(place.before(round - 1)),
+                place.before(1),
+                room(place.before(round)),
+            );
+        }
+    }
+
+    /// Bruck's algorithm: each rank holds a run of blocks that starts with its own, and doubles it each round.
+    fn doubling_allgather(&mut self, blocks: &Blocks, total: usize) {
+        self.counters.count(Counter::DoublingAllgather);
+        let place = self.place;
+        let run_len =
+            |count: u32| (0..count).map(|distance| blocks.locate(place.after(distance)).2).sum::<usize>();
+        let run = Buffer::scratch(total);
+        self.copy(blocks.block(place.rank), run.slice(0, run_len(1)));
+        for held in place.doublings() {
+            let count = held.min(place.size - held);
+            let room = run.slice(run_len(held), run_len(held + count) - run_len(held));
+            self.swap(place.before(held), run.slice(0, run_len(count)), place.after(held), room);
+        }
+        if let Blocks::Even { buffer, .. } = blocks {
+            let wrap = run_len(place.size - place.rank);
+            self.copy(run.slice(0, wrap), buffer.slice(total - wrap, wrap));
+            return self.copy(run.slice(wrap, total - wrap), buffer.slice(0, total - wrap));
+        }
+        let mut start = run_len(1);
+        for block in place.others().map(|other| blocks.block(other)) {
+            let len = block.len();
+            self.copy(run.slice(start, len), block);
+            start += len;
+        }
+    }
+
+    pub(super) fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks) {
+        self.counters.count(Counter::PairwiseAlltoall);
+        let Place { rank, size } = self.place;
+        let Some(send) = send else {
+            let saved = (0..size)
+                .map(|dest| if dest == rank { Buffer::EMPTY } else { self.copy_of(receive.block(dest)) });
+            let saved = Blocks::Uneven(saved.collect());
+            return self.pairwise(&saved, receive);
+        };
+        self.pairwise(send, receive);
+        self.copy(send.block(rank), receive.block(rank));
+    }
+
+    /// Trades blocks with every other rank. Both ends know an empty one, so it is not sent.
+    pub(super) fn pairwise(&mut self, send: &Blocks, receive: &Blocks) {
+        let place = self.place;
+        for first in (1..place.size).step_by(WINDOW as usize) {
+            if first != 1 {
+                self.wait();
+            }
+            let distances = first..place.size.min(first + WINDOW);
+            for source in distances
+                .clone()
+                .map(|distance| place.before(distance))
+                .filter(|&source| receive.locate(source).2 != 0)
+            {
+                self.receive(source, receive.block(source));
+            }
+            for dest in
+                distances.map(|distance| place.after(distance)).filter(|&dest| send.locate(dest).2 != 0)
+            {
+                self.send(dest, send.block(dest));
+            }
+        }
+    }
+
+    pub(super) fn neighbors(&mut self, sends: Vec<(Rank, Buffer)>, receives: Vec<(Rank, Buffer)>) {
+        self.counters.count(Counter::NeighborExchange);
+        receives.into_iter().for_each(|(source, room)| self.receive(source, room));
+        sends.into_iter().for_each(|(dest, data)| self.send(dest, data));
+    }
+}

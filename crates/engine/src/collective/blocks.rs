@@ -1,0 +1,62 @@
+//! A buffer for each rank.
+
+use candor_datatype::Buffer;
+
+use crate::Rank;
+
+/// One block of data for each rank of a communicator.
+#[derive(Clone)]
+pub enum Blocks {
+    /// Blocks of one length, end to end.
+    Even {
+        /// All of them.
+        buffer: Buffer,
+        /// The length of each.
+        len: usize,
+    },
+    /// Blocks anywhere.
+    Uneven(Vec<Buffer>),
+}
+
+impl Blocks {
+    /// Cuts `buffer` into `size` blocks of whole units, as evenly as it can.
+    pub(super) fn share_out(buffer: &Buffer, size: u32, unit: usize) -> Self {
+        let (units, size) = (buffer.len() / unit, size as usize);
+        if units % size == 0 {
+            return Self::Even { buffer: buffer.clone(), len: buffer.len() / size };
+        }
+        let start = |block: usize| (units / size * block + block.min(units % size)) * unit;
+        Self::Uneven(
+            (0..size).map(|block| buffer.slice(start(block), start(block + 1) - start(block))).collect(),
+        )
+    }
+
+    /// The buffer that holds a rank's block, where the block starts in it, and its length.
+    #[inline(always)]
+    pub(super) fn locate(&self, rank: Rank) -> (&Buffer, usize, usize) {
+        match self {
+            Self::Even { buffer, len } => (buffer, rank as usize * len, *len),
+            Self::Uneven(blocks) => (&blocks[rank as usize], 0, blocks[rank as usize].len()),
+        }
+    }
+
+    /// A rank's block.
+    #[inline]
+    pub fn block(&self, rank: Rank) -> Buffer {
+        let (buffer, start, len) = self.locate(rank);
+        buffer.slice(start, len)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_even(&self) -> bool {
+        matches!(self, Self::Even { .. })
+    }
+
+    #[inline(always)]
+    pub(super) fn longest(&self) -> usize {
+        match self {
+            Self::Even { len, .. } => *len,
+            Self::Uneven(blocks) => blocks.iter().map(Buffer::len).max().unwrap_or(0),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The collectives that make communicators. The process that will be rank 0 supplies the context.
+
+use candor_datatype::Buffer;
+use candor_transport::Transport;
+
+use super::algorithms::tree_steps;
+use super::operation::Sequel;
+use super::{Blocks, Collective, Place};
+use crate::engine::Core;
+use crate::request::Owner;
+use crate::{Context, Engine, Error, Group, Key, Rank, Started};
+
+/// A communicator that is being made.
+#[must_use]
+pub struct Creation {
+    /// It can be used once `started` is complete. There is none for a process that is left out.
+    pub comm: Option<Key>,
+    /// The collective that makes it.
+    pub started: Started,
+}
+
+/// How a reserved communicator gets its context and group from what a collective brought.
+pub(super) struct Naming {
+    comm: Key,
+    received: Buffer,
+    members: Members,
+}
+
+enum Members {
+    /// What came is the context.
+    Known(Group),
+    /// What came is every rank's [`Entry`].
+    OfColor(u32),
+}
+
+/// What each rank tells the others in a split.
+struct Entry {
+    color: Option<u32>,
+    key: i32,
+    context: Context,
+}
+
+impl Entry {
+    const BYTES: usize = 8 + Context::BYTES;
+
+    fn encode(&self) -> Vec<u8> {
+        [&self.color.unwrap_or(u32::MAX).to_le_bytes()[..], &self.key.to_le_bytes(), &self.context.encode()]
+            .concat()
+    }
+
+    fn decode(bytes: &[u8; Self::BYTES]) -> Self {
+        let [a, b, c, d, e, f, g, h, context @ ..] = *bytes;
+        let color = Some(u32::from_le_bytes([a, b, c, d])).filter(|&color| color != u32::MAX);
+        Self { color, key: i32::from_le_bytes([e, f, g, h]), context: Context::decode(context) }
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Starts making a communicator with the same group as `parent`.
+    pub fn duplicate(&mut self, parent: Key, in_background: bool) -> Result<Creation, Error> {
+        let group = self.core.comms.all[parent].local().clone();
+        let data = Buffer::holding(&self.new_context().encode());
+        let (comm, sequel) = self.core.reserve_comm(&data, Members::Known(group))?;
+        let started =
+            self.start_with_sequel(parent, Collective::Broadcast { data, root: 0 }, in_background, sequel)?;
+        Ok(Creation { comm: Some(comm), started })
+    }
+
+    /// Starts making a communicator for each colour, whose ranks are ordered by key, then as in `parent`.
+    pub fn split(&mut self, parent: Key, color: Option<u32>, key: i32) -> Result<Creation, Error> {
+        let send = Buffer::holding(&Entry { color, key, context: self.new_context() }.encode());
+        let buffer = Buffer::scratch(self.core.comms.all[parent].size() as usize * Entry::BYTES);
+        let (comm, sequel) =
+            color.map(|color| self.core.reserve_comm(&buffer, Members::OfColor(color))).transpose()?.unzip();
+        let collective = Collective::Allgather { send, receive: Blocks::Even { buffer, len: Entry::BYTES } };
+        Ok(Creation {
+            comm,
+            started: self.start_with_sequel(parent, collective, false, sequel.unwrap_or(Sequel::None))?,
+        })
+    }
+
+    /// Starts making a communicator of `group`, which lies within `parent`'s.
+    ///
+    /// With a `tag`, only the group's members call this. With none, every rank of `parent` does.
+    pub fn create(&mut self, parent: Key, group: Group, tag: Option<u32>) -> Result<Creation, Error> {
+        let within = &mut self.core.comms.all[parent];
+        let tag = tag.unwrap_or_else(|| within.collectives.next_tag());
+        let within = within.local().clone();
+        let Some(rank) = group.rank_of(self.core.process.rank) else {
+            return Ok(Creation { comm: None, started: Started::Done });
+        };
+        let data = Buffer::holding(&self.new_context().encode());
+        let (comm, sequel) = self.core.reserve_comm(&data, Members::Known(group.clone()))?;
+        let (request, operation) = self.core.new_operation(parent, Owner::Program, false, sequel)?;
+        let in_parent =
+            |rank: Rank| within.rank_of(group.peer(rank)).expect("the group is within the parent's");
+        tree_steps(
+            self.core.operations.steps(operation),
+            Place { rank, size: group.size() },
+            in_parent,
+            &data,
+        );
+        self.core.operations.begin(operation, tag);
+        self.advance_operations();
+        Ok(Creation { comm: Some(comm), started: Started::Request(request) })
+    }
+}
+
+impl Core {
+    fn reserve_comm(&mut self, received: &Buffer, members: Members) -> Result<(Key, Sequel), Error> {
+        let comm = self.comms.reserve()?;
+        Ok((comm, Sequel::Name(Box::new(Naming { comm, received: received.clone(), members }))))
+    }
+
+    pub(super) fn name_comm(&mut self, parent: Key, Naming { comm, received, members }: Naming) {
+        let received = received.to_vec();
+        let (context, group) = match members {
+            Members::Known(group) => (Context::decode(received.as_chunks().0[0]), group),
+            Members::OfColor(color) => {
+                let entries = received
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(Entry::decode)
+                    .zip(self.comms.all[parent].local().peers());
+                let mut members: Vec<_> = entries.filter(|(entry, _)| entry.color == Some(color)).collect();
+                members.sort_by_key(|(entry, _)| entry.key);
+                (members[0].0.context, members.iter().map(|&(_, peer)| peer).collect())
+            }
+        };
+        self.comms.name(comm, context, group.clone(), group);
+    }
+}

@@ -1,0 +1,276 @@
+//! One pass of data through a communicator's slots: some ranks post, and some read what those posted.
+//!
+//! Every collective that uses slots is one or two of these. Data moves chunk by chunk, so readers copy out
+//! while writers copy in. A rank reads a chunk only after posting its own, which makes in-place forms safe.
+
+use std::ops::Range;
+
+use candor_datatype::{Buffer, Kernel, Operand};
+use candor_transport::shm::{Board, Cut};
+
+use super::Blocks;
+use crate::{ANY, Outcome, Rank, Status};
+
+/// How many chunks a rank posts ahead of the one that it reads, unless it has nothing to read.
+const LEAD: usize = 2;
+
+/// What this rank contributes.
+pub(super) enum Source {
+    /// The same for every reader.
+    Whole(Buffer),
+    /// A block for each reader.
+    Split(Blocks),
+}
+
+/// What this rank does with the writers' data.
+pub(super) enum Sink {
+    /// Reads nothing.
+    Nothing,
+    /// Only waits for the writers.
+    Arrival,
+    /// Takes the one writer's.
+    One(Buffer),
+    /// Gives each writer a block.
+    Each(Blocks),
+    /// Reduces them in rank order, so that every reader gets the same bits.
+    Fold(Buffer, Kernel),
+}
+
+pub(super) struct Exchange {
+    me: Rank,
+    source: Source,
+    cut: Cut,
+    /// How many chunks this rank posts.
+    chunks: usize,
+    sink: Sink,
+    writers: Range<Rank>,
+    /// Whether this rank's own part is read back from its slot, because the result may overwrite the source.
+    reads_own_post: bool,
+    /// How many writers have been dealt with in the current chunk.
+    writers_done: u32,
+    /// Whether one of those has a further chunk.
+    more: bool,
+    reading: bool,
+    pub status: Status,
+}
+
+impl Source {
+    /// The buffer that holds what `reader` gets, where that starts, and its length.
+    #[inline(always)]
+    fn locate(&self, reader: Rank) -> (&Buffer, usize, usize) {
+        match self {
+            Self::Whole(buffer) => (buffer, 0, buffer.len()),
+            Self::Split(blocks) => blocks.locate(reader),
+        }
+    }
+}
+
+/// How much of a stream of `len` bytes is in the piece at `offset`.
+#[inline(always)]
+fn part(len: usize, offset: usize, piece: usize) -> usize {
+    len.saturating_sub(offset).min(piece)
+}
+
+impl Exchange {
+    /// `cut` describes the writers' streams, and `others_read` says whether anyone else wants this rank's.
+    #[inline(always)]
+    pub fn new(
+        me: Rank,
+        source: Source,
+        cut: Cut,
+        others_read: bool,
+        writers: Range<Rank>,
+        sink: Sink,
+    ) -> Self {
+        let reads_own_post = match &sink {
+            Sink::Fold(out, _) if writers.contains(&me) => {
+                let (buffer, start, len) = source.locate(me);
+                let own = if start == 0 && len == buffer.len() { buffer } else { &buffer.slice(start, len) };
+                let is_early_alias = me < 2 && own.address().is_some() && own.is_alias_of(out);
+                !(own.is_apart_from(out) || is_early_alias)
+            }
+            _ => false,
+        };
+        let chunks = match others_read || reads_own_post {
+            false => 0,
+            true if cut.len <= cut.piece => 1,
+            true => cut.len.div_ceil(cut.piece),
+        };
+        let reading = !matches!(sink, Sink::Nothing);
+        Self {
+            me,
+            source,
+            cut,
+            chunks,
+            sink,
+            writers,
+            reads_own_post,
+            writers_done: 0,
+            more: false,
+            reading,
+            status: Status::EMPTY,
+        }
+    }
+
+    /// Changes whenever [`Exchange::advance`] gets anywhere.
+    #[inline(always)]
+    pub fn position(&self, board: &Board) -> (usize, usize, u32) {
+        (board.chunks_posted(), board.chunks_read(), self.writers_done)
+    }
+
+    /// Goes as far as it can. Unless that is the end, it names the member that it waits for.
+    #[inline(always)]
+    pub fn advance(&mut self, board: &mut Board) -> Result<(), usize> {
+        loop {
+            let due = if self.reading { self.chunks.min(board.chunks_read() + LEAD) } else { self.chunks };
+            let mut wanted = board.chunks_posted() < due;
+            let mut blocked = None;
+            if !wanted && self.reading {
+                match self.read(board) {
+                    Ok(()) => {
+                        self.writers_done = 0;
+                        self.reading = std::mem::take(&mut self.more);
+                        if self.reading {
+                            board.next_chunk();
+                        }
+                        continue;
+                    }
+                    Err(member) => (wanted, blocked) = (board.chunks_posted() < self.chunks, Some(member)),
+                }
+            }
+            if !wanted {
+                blocked.map_or(Ok(()), Err)?;
+                board.finish();
+                return Ok(());
+            }
+            if !self.reading && self.chunks > 1 && !board.has_stopped_reading() {
+                board.stop_reading();
+            }
+            self.post(board).map_err(|slowest| blocked.unwrap_or(slowest))?;
+        }
+    }
+
+    #[inline(always)]
+    fn post(&self, board: &mut Board) -> Result<(), usize> {
+        let piece = self.cut.piece;
+        let offset = board.chunks_posted() * piece;
+        board.post(
+            self.cut,
+            #[inline(always)]
+            |chunk| match &self.source {
+                Source::Whole(buffer) => buffer.read(offset, &mut chunk[..part(buffer.len(), offset, piece)]),
+                Source::Split(blocks) => {
+                    let readers = (0..).zip(chunk.chunks_mut(piece.max(1)));
+                    for (reader, room) in
+                        readers.filter(|(reader, _)| *reader != self.me || self.reads_own_post)
+                    {
+                        let (buffer, start, len) = blocks.locate(reader);
+                        buffer.read(start + offset.min(len), &mut room[..part(len, offset, piece)]);
+                    }
+                }
+            },
+        )
+    }
+
+    /// Deals with the current chunk of every writer.
+    #[inline(always)]
+    fn read(&mut self, board: &Board) -> Result<(), usize> {
+        let count = self.writers.end - self.writers.start;
+        // Starting with itself, a rank copies its own block while the others' are on their way.
+        let first = if self.writers.contains(&self.me) { self.me - self.writers.start } else { 0 };
+        while self.writers_done < count {
+            let turn = first + self.writers_done;
+            let writer = self.writers.start + if turn < count { turn } else { turn - count };
+            if writer == self.me {
+                self.place_own(board.chunks_read())
+            } else {
+                self.take(board, writer)?
+            }
+            self.writers_done += 1;
+        }
+        if let Sink::Fold(out, kernel) = &self.sink {
+            self.more = self.status.outcome == Outcome::Done && self.fold(board, out, *kernel);
+        }
+        Ok(())
+    }
+
+    /// Where a writer's data goes, if it is only copied.
+    #[inline(always)]
+    fn room(&self, writer: Rank) -> Option<(&Buffer, usize, usize)> {
+        match &self.sink {
+            Sink::One(buffer) => Some((buffer, 0, buffer.len())),
+            Sink::Each(blocks) => Some(blocks.locate(writer)),
+            Sink::Nothing | Sink::Arrival | Sink::Fold(..) => None,
+        }
+    }
+
+    /// Where this rank's stream starts in a chunk.
+    #[inline(always)]
+    fn stream_start(&self, piece: usize) -> usize {
+        if matches!(self.source, Source::Split(_)) { self.me as usize * piece } else { 0 }
+    }
+
+    #[inline(always)]
+    fn place_own(&mut self, chunk: usize) {
+        let Some((out, to, room)) = self.room(self.me) else { return };
+        let (source, from, len) = self.source.locate(self.me);
+        let (offset, fits) = (chunk * self.cut.piece, len.min(room));
+        if offset < fits {
+            out.copy_range(to + offset, source, from + offset, part(fits, offset, self.cut.piece));
+        }
+        self.more |= offset + self.cut.piece < fits;
+        if len > room {
+            self.wrong_length(self.me, len, room);
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, board: &Board, writer: Rank) -> Result<(), usize> {
+        let chunk = board.peek(writer as usize).ok_or(writer as usize)?;
+        if let Some((out, to, room)) = self.room(writer) {
+            let (offset, fits) = (board.chunks_read() * chunk.piece, chunk.len.min(room));
+            if offset < fits {
+                let start = self.stream_start(chunk.piece);
+                match chunk.bytes.get(start..start + part(fits, offset, chunk.piece)) {
+                    Some(bytes) => out.write(to + offset, bytes),
+                    // The writer is in some other collective.
+                    None => self.wrong_length(writer, chunk.len, room),
+                }
+            }
+            self.more |= offset + chunk.piece < fits;
+            if chunk.len > room {
+                self.wrong_length(writer, chunk.len, room);
+            }
+        } else if matches!(self.sink, Sink::Fold(..))
+            && (chunk.len, chunk.piece) != (self.cut.len, self.cut.piece)
+        {
+            self.wrong_length(writer, chunk.len, self.cut.len);
+        }
+        Ok(())
+    }
+
+    /// Reduces the current chunk, which every writer has posted, and says whether another follows.
+    #[inline(always)]
+    fn fold(&self, board: &Board, out: &Buffer, kernel: Kernel) -> bool {
+        let piece = self.cut.piece;
+        let offset = board.chunks_read() * piece;
+        let operands = self.writers.clone().map(
+            #[inline(always)]
+            |writer| {
+                if writer == self.me && !self.reads_own_post {
+                    let (source, start, _) = self.source.locate(writer);
+                    return Operand::Buffer(source, start + offset);
+                }
+                let chunk = board.peek(writer as usize).expect("the chunk was seen");
+                Operand::Packed(&chunk.bytes[self.stream_start(piece)..])
+            },
+        );
+        out.fold(offset, part(out.len(), offset, piece), kernel, operands);
+        offset + piece < out.len()
+    }
+
+    #[inline(always)]
+    fn wrong_length(&mut self, source: Rank, sent: usize, len: usize) {
+        self.status = Status { source, tag: ANY, len, outcome: Outcome::WrongLength(sent) };
+    }
+}

@@ -1,0 +1,59 @@
+//! The operations that reductions apply.
+
+use std::sync::Arc;
+
+use candor_datatype::{Buffer, Kernel};
+
+/// A program's own operation, bound to the datatype of one call.
+pub trait UserOperation: Send + Sync {
+    /// Sets each element of `into` to `left op into`. Both hold packed elements, in one run of bytes.
+    fn apply(&self, left: &Buffer, into: &Buffer);
+
+    /// Whether the order of the operands is free.
+    fn commutes(&self) -> bool;
+
+    /// The packed size of an element.
+    fn element_size(&self) -> usize;
+}
+
+/// What a reduction applies.
+#[derive(Clone)]
+pub enum Reduction {
+    /// One of MPI's own operations.
+    BuiltIn(Kernel),
+    /// A program's, which the engine leaves to its owner as [`Callback`]s.
+    User(Arc<dyn UserOperation>),
+}
+
+impl Reduction {
+    pub(super) fn commutes(&self) -> bool {
+        match self {
+            Self::BuiltIn(_) => true,
+            Self::User(operation) => operation.commutes(),
+        }
+    }
+
+    pub(super) fn element_size(&self) -> usize {
+        match self {
+            Self::BuiltIn(kernel) => kernel.element_size(),
+            Self::User(operation) => operation.element_size(),
+        }
+    }
+}
+
+/// User code that a collective is waiting for. Run it with the engine not borrowed, then hand it to
+/// [`Engine::finish_callback`](crate::Engine::finish_callback).
+#[must_use]
+pub struct Callback {
+    pub(super) operation: usize,
+    pub(super) user: Arc<dyn UserOperation>,
+    pub(super) left: Buffer,
+    pub(super) into: Buffer,
+}
+
+impl Callback {
+    /// Runs the user code.
+    pub fn run(&self) {
+        self.user.apply(&self.left, &self.into);
+    }
+}

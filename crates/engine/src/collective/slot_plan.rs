@@ -1,0 +1,184 @@
+//! Which exchanges make up each collective that runs through slots.
+
+use candor_datatype::{Buffer, Kernel};
+use candor_settings::{Algorithms, Settings};
+use candor_transport::shm::Cut;
+
+use super::exchange::{Exchange, Sink, Source};
+use super::{Blocks, Collective, Place, Reduction};
+use crate::Rank;
+use crate::p2p::fragment_len;
+
+/// Every rank's piece of a split chunk is a multiple of this, which holds the largest element.
+const LINE: usize = 64;
+
+/// A reduction in which one rank would read more than this is shared out among the ranks.
+const FOLD_ALONE: usize = 64 << 10;
+
+/// A collective, as exchanges.
+pub(super) enum Plan {
+    One(Exchange),
+    /// Each rank reduces a share, then the shares are gathered.
+    Two(Box<[Exchange; 2]>),
+}
+
+/// Decides from values that all ranks share.
+#[derive(Clone, Copy)]
+pub(super) struct Planner<'a> {
+    pub place: Place,
+    pub settings: &'a Settings,
+}
+
+impl Planner<'_> {
+    /// Whether slots can run `collective`, and do it well.
+    #[inline(always)]
+    pub fn suits(self, collective: &Collective) -> bool {
+        let built_in = |reduction: &Reduction| matches!(reduction, Reduction::BuiltIn(_));
+        match collective {
+            Collective::Barrier
+            | Collective::Broadcast { .. }
+            | Collective::Gather { .. }
+            | Collective::Allgather { .. } => true,
+            Collective::Neighbors { .. } => false,
+            Collective::Scatter { even, .. } => *even && self.can_split(),
+            Collective::Alltoall { receive, .. } => receive.is_even() && self.can_split(),
+            Collective::Reduce { reduction, .. } | Collective::Allreduce { reduction, .. } => {
+                built_in(reduction)
+            }
+            Collective::ReduceScatter { reduction, .. } => built_in(reduction) && self.can_split(),
+            Collective::Scan { send, reduction, .. } => built_in(reduction) && !self.is_long(send.len()),
+        }
+    }
+
+    #[inline(always)]
+    fn longest_chunk(self) -> usize {
+        self.settings.slot_size / 4
+    }
+
+    #[inline(always)]
+    fn can_split(self) -> bool {
+        self.place.size as usize * LINE <= self.longest_chunk()
+    }
+
+    #[inline(always)]
+    fn is_long(self, len: usize) -> bool {
+        match self.settings.algorithms {
+            Algorithms::Auto => {
+                self.place.size > 2 && len.saturating_mul(self.place.size as usize) > FOLD_ALONE
+            }
+            forced => forced == Algorithms::Long,
+        }
+    }
+
+    /// Cuts `streams` streams of `len` bytes into pieces that hold whole units.
+    #[inline(always)]
+    fn cut(self, len: usize, streams: u32, unit: usize) -> Cut {
+        let streams = streams as usize;
+        if len <= LINE {
+            return Cut { len, piece: len, streams };
+        }
+        let longest = self.settings.fragment_size.min(self.longest_chunk() / streams / LINE * LINE);
+        let piece = fragment_len(len, longest);
+        Cut { len, piece: if len <= piece { len } else { piece - piece % unit }, streams }
+    }
+
+    #[inline(always)]
+    fn whole(
+        self,
+        data: Buffer,
+        unit: usize,
+        others_read: bool,
+        writers: std::ops::Range<Rank>,
+        sink: Sink,
+    ) -> Exchange {
+        let cut = self.cut(data.len(), 1, unit);
+        Exchange::new(self.place.rank, Source::Whole(data), cut, others_read, writers, sink)
+    }
+
+    #[inline(always)]
+    fn split(
+        self,
+        blocks: Blocks,
+        unit: usize,
+        others_read: bool,
+        writers: std::ops::Range<Rank>,
+        sink: Sink,
+    ) -> Exchange {
+        let cut = self.cut(blocks.longest(), self.place.size, unit);
+        Exchange::new(self.place.rank, Source::Split(blocks), cut, others_read, writers, sink)
+    }
+
+    /// Plans a collective that slots [suit](Self::suits).
+    #[inline(always)]
+    pub fn plan(self, collective: Collective) -> Plan {
+        let Place { rank, size } = self.place;
+        let all = 0..size;
+        Plan::One(match collective {
+            Collective::Barrier => self.whole(Buffer::EMPTY, 1, true, all, Sink::Arrival),
+            Collective::Broadcast { data, root } if root == rank => {
+                self.whole(data, 1, true, 0..0, Sink::Nothing)
+            }
+            Collective::Broadcast { data, root } => {
+                self.whole(Buffer::EMPTY, 1, false, root..root + 1, Sink::One(data))
+            }
+            Collective::Gather { send, receive, .. } => self.gather(send, receive),
+            Collective::Scatter { send, receive, root, .. } => {
+                let blocks = send.unwrap_or(Blocks::Even { buffer: Buffer::EMPTY, len: 0 });
+                self.split(blocks, 1, root == rank, root..root + 1, Sink::One(receive))
+            }
+            Collective::Allgather { send, receive } => self.whole(send, 1, true, all, Sink::Each(receive)),
+            Collective::Alltoall { send, receive } => {
+                self.split(send.unwrap_or_else(|| receive.clone()), 1, true, all, Sink::Each(receive))
+            }
+            Collective::Reduce { send, receive, reduction: Reduction::BuiltIn(kernel), .. } => {
+                if self.is_long(send.len()) && self.can_split() {
+                    return self.shared_reduction(&send, receive.as_ref(), kernel, false);
+                }
+                let others_read = receive.is_none();
+                let sink = receive.map_or(Sink::Nothing, |out| Sink::Fold(out, kernel));
+                self.whole(send, kernel.element_size(), others_read, all, sink)
+            }
+            Collective::Allreduce { send, receive, reduction: Reduction::BuiltIn(kernel) } => {
+                if self.is_long(send.len()) && self.can_split() {
+                    return self.shared_reduction(&send, Some(&receive), kernel, true);
+                }
+                self.whole(send, kernel.element_size(), true, all, Sink::Fold(receive, kernel))
+            }
+            Collective::ReduceScatter { send, receive, reduction: Reduction::BuiltIn(kernel) } => {
+                self.reduce_scatter(send, receive, kernel)
+            }
+            Collective::Scan { send, receive, inclusive, reduction: Reduction::BuiltIn(kernel) } => {
+                let writers = 0..rank + u32::from(inclusive);
+                let sink = if writers.is_empty() { Sink::Nothing } else { Sink::Fold(receive, kernel) };
+                self.whole(send, kernel.element_size(), rank + 1 < size, writers, sink)
+            }
+            _ => unreachable!("slots do not suit this collective"),
+        })
+    }
+
+    #[inline(always)]
+    fn gather(self, send: Buffer, receive: Option<Blocks>) -> Exchange {
+        self.whole(send, 1, receive.is_none(), 0..self.place.size, receive.map_or(Sink::Nothing, Sink::Each))
+    }
+
+    #[inline(always)]
+    fn reduce_scatter(self, send: Blocks, receive: Buffer, kernel: Kernel) -> Exchange {
+        self.split(send, kernel.element_size(), true, 0..self.place.size, Sink::Fold(receive, kernel))
+    }
+
+    #[inline(never)]
+    fn shared_reduction(self, send: &Buffer, receive: Option<&Buffer>, kernel: Kernel, to_all: bool) -> Plan {
+        let Place { rank, size } = self.place;
+        let share_out = |buffer| Blocks::share_out(buffer, size, kernel.element_size());
+        let (send, receive) = (share_out(send), receive.map(share_out));
+        let share = receive
+            .as_ref()
+            .map_or_else(|| Buffer::scratch(send.locate(rank).2), |blocks| blocks.block(rank));
+        let reduce = self.reduce_scatter(send, share.clone(), kernel);
+        let gather = match receive {
+            Some(blocks) if to_all => self.whole(share, 1, true, 0..size, Sink::Each(blocks)),
+            receive => self.gather(share, receive),
+        };
+        Plan::Two(Box::new([reduce, gather]))
+    }
+}

@@ -1,0 +1,216 @@
+//! Communicators, and the contexts that keep their messages apart.
+
+use candor_transport::{Peer, Transport};
+use rustc_hash::FxHashMap;
+
+use crate::collective::Collectives;
+use crate::engine::Core;
+use crate::matching::Queues;
+use crate::{Engine, Error, Group, Key, Process, Rank, Slab};
+
+/// The communicator of this process's job.
+pub const WORLD: Key = Key::from_bits(0);
+/// The communicator of this process alone.
+pub const SELF: Key = Key::from_bits(1);
+
+/// Names a communicator everywhere: who made the name, and a number that they never use again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub(crate) creator: u64,
+    pub(crate) number: u64,
+}
+
+impl Context {
+    pub(crate) const BYTES: usize = 16;
+    /// Held by a communicator whose members have not yet agreed on one.
+    pub(crate) const PENDING: Self = Self { creator: u64::MAX, number: 0 };
+
+    pub(crate) fn new(creator: Process, number: u64) -> Self {
+        Self { creator: u64::from(creator.job) << 32 | u64::from(creator.rank), number }
+    }
+
+    pub(crate) fn encode(self) -> [u8; Self::BYTES] {
+        (u128::from(self.creator) << 64 | u128::from(self.number)).to_le_bytes()
+    }
+
+    pub(crate) fn decode(bytes: [u8; Self::BYTES]) -> Self {
+        let bits = u128::from_le_bytes(bytes);
+        Self { creator: (bits >> 64) as u64, number: bits as u64 }
+    }
+}
+
+/// The two kinds of traffic on a communicator, which never match each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Channel {
+    Program,
+    Collective,
+}
+
+pub(crate) type Channels = [Queues; 2];
+
+/// A communicator.
+pub struct Comm {
+    pub(crate) context: Context,
+    rank: Rank,
+    local: Group,
+    /// Who ranks name in a send or receive: the local group, unless this is an intercommunicator.
+    remote: Group,
+    /// The program's handle, and each request and claimed message.
+    users: u32,
+    freed: bool,
+    pub(crate) channels: Channels,
+    pub(crate) collectives: Collectives,
+}
+
+impl Comm {
+    /// This process's rank in the local group.
+    #[inline(always)]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The size of the local group.
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        self.local.size()
+    }
+
+    /// The group that this process is in.
+    #[inline(always)]
+    pub fn local(&self) -> &Group {
+        &self.local
+    }
+
+    /// The group that ranks refer to in a send or a receive.
+    #[inline(always)]
+    pub fn remote(&self) -> &Group {
+        &self.remote
+    }
+}
+
+/// Every communicator of this process.
+pub(crate) struct Comms {
+    pub all: Slab<Comm>,
+    me: Peer,
+    by_context: FxHashMap<Context, Key>,
+    /// The last one found, since messages come in runs.
+    recent: (Context, Key),
+    /// Messages whose communicator does not exist here yet.
+    early: FxHashMap<Context, Channels>,
+}
+
+impl Comms {
+    pub fn new(me: Peer) -> Self {
+        let recent = (Context::PENDING, WORLD);
+        Self { all: Slab::new(), me, by_context: FxHashMap::default(), recent, early: FxHashMap::default() }
+    }
+
+    /// Makes a communicator that cannot be used until it is [named](Self::name).
+    pub fn reserve(&mut self) -> Result<Key, Error> {
+        let comm = Comm {
+            context: Context::PENDING,
+            rank: 0,
+            local: Group::range(self.me, 1),
+            remote: Group::range(self.me, 1),
+            users: 1,
+            freed: false,
+            channels: Channels::default(),
+            collectives: Collectives::default(),
+        };
+        self.all.insert(comm).ok_or(Error::TooMany("communicators"))
+    }
+
+    pub fn name(&mut self, key: Key, context: Context, local: Group, remote: Group) {
+        let comm = &mut self.all[key];
+        comm.rank = local.rank_of(self.me).expect("a process is in its own communicators");
+        (comm.context, comm.local, comm.remote) = (context, local, remote);
+        if let Some(early) = self.early.remove(&context) {
+            comm.channels = early;
+        }
+        self.by_context.insert(context, key);
+    }
+
+    /// The queues for an arriving message, and whether their communicator exists.
+    #[inline(always)]
+    pub fn queues(&mut self, context: Context, channel: Channel) -> (&mut Queues, bool) {
+        if self.recent.0 != context && !self.find(context) {
+            return (self.early_queues(context, channel), false);
+        }
+        (&mut self.all[self.recent.1].channels[channel as usize], true)
+    }
+
+    #[inline(never)]
+    fn find(&mut self, context: Context) -> bool {
+        self.by_context.get(&context).map(|&key| self.recent = (context, key)).is_some()
+    }
+
+    #[cold]
+    fn early_queues(&mut self, context: Context, channel: Channel) -> &mut Queues {
+        &mut self.early.entry(context).or_default()[channel as usize]
+    }
+
+    #[inline(always)]
+    pub fn retain(&mut self, key: Key) -> &mut Comm {
+        let comm = &mut self.all[key];
+        comm.users += 1;
+        comm
+    }
+}
+
+impl Core {
+    #[inline(always)]
+    pub(crate) fn release_comm(&mut self, key: Key) {
+        let comm = &mut self.comms.all[key];
+        comm.users -= 1;
+        if comm.users == 0 {
+            self.destroy_comm(key);
+        }
+    }
+
+    #[cold]
+    fn destroy_comm(&mut self, key: Key) {
+        let Comm { context, channels, collectives, .. } = self.comms.all.remove(key).expect("it had a user");
+        self.comms.by_context.remove(&context);
+        self.comms.recent.0 = Context::PENDING;
+        if !channels.iter().all(|queues| queues.unexpected.is_empty()) {
+            // Nothing can receive them now, but their senders can still cancel them.
+            self.comms.early.insert(context, channels);
+        }
+        self.retire(collectives);
+    }
+
+    pub(crate) fn new_context(&mut self) -> Context {
+        self.contexts_made += 1;
+        Context::new(self.process, self.contexts_made)
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// The communicator, unless it has been freed or is still being made.
+    #[inline(always)]
+    pub fn comm(&self, key: Key) -> Option<&Comm> {
+        self.core
+            .comms
+            .all
+            .get(key)
+            .filter(|comm| !comm.freed && comm.context.creator != Context::PENDING.creator)
+    }
+
+    /// A context that no communicator has had.
+    pub fn new_context(&mut self) -> Context {
+        self.core.new_context()
+    }
+
+    /// Makes a communicator on a context that its members have agreed on.
+    pub fn add_comm(&mut self, context: Context, local: Group, remote: Group) -> Result<Key, Error> {
+        let key = self.core.comms.reserve()?;
+        self.core.comms.name(key, context, local, remote);
+        Ok(key)
+    }
+
+    /// Gives up the program's hold on a communicator. Operations on it go on, and it goes with the last.
+    pub fn free_comm(&mut self, key: Key) {
+        self.core.comms.all[key].freed = true;
+        self.core.release_comm(key);
+    }
+}

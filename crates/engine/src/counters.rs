@@ -1,0 +1,90 @@
+//! How often each protocol, algorithm and fallback has run.
+
+use std::ops::Index;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])+ $name:ident,)+) => {
+        /// Something that the engine counts.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter {
+            $($(#[$doc])+ $name,)+
+        }
+
+        impl Counter {
+            /// Every counter.
+            pub const ALL: &[Self] = &[$(Self::$name,)+];
+        }
+    };
+}
+
+counters! {
+    /// A message went in one packet.
+    WholeSend,
+    /// A message went in fragments, ahead of its receive.
+    EagerSend,
+    /// Only a message's envelope went ahead of its receive.
+    RendezvousSend,
+    /// A send had to wait for the transport.
+    QueuedSend,
+    /// A standard send completed by leaving a copy with the sender.
+    HeldSend,
+    /// A send was withdrawn from its receiver.
+    RevokedSend,
+    /// A message arrived before its receive.
+    UnexpectedMessage,
+    /// A message arrived before its communicator.
+    EarlyMessage,
+    /// A sender was told to keep its payloads.
+    SenderPaused,
+    /// A communicator got slots.
+    SlotsAttached,
+    /// A communicator stayed on messages, since a member had no slot.
+    SlotsRefused,
+    /// A collective ran as one exchange through slots.
+    SlotExchange,
+    /// A reduction through slots was shared out among the ranks.
+    SlotSharedReduction,
+    /// A barrier ran by dissemination.
+    DisseminationBarrier,
+    /// A broadcast ran down a binomial tree.
+    TreeBroadcast,
+    /// A broadcast ran as a scatter and an allgather.
+    ScatteredBroadcast,
+    /// A gather or scatter ran straight between the root and each rank.
+    RootedTransfer,
+    /// An allgather ran by Bruck's doubling.
+    DoublingAllgather,
+    /// An allgather ran round a ring.
+    RingAllgather,
+    /// An all-to-all ran pair by pair.
+    PairwiseAlltoall,
+    /// A neighbourhood collective ran.
+    NeighborExchange,
+    /// A reduction ran up a binomial tree.
+    TreeReduce,
+    /// An allreduce ran by recursive doubling.
+    DoublingAllreduce,
+    /// A reduction was shared out pair by pair.
+    PairwiseReduceScatter,
+    /// A scan ran by recursive doubling.
+    DoublingScan,
+}
+
+/// The value of every [`Counter`].
+#[derive(Clone, Debug, Default)]
+pub struct Counters([u64; Counter::ALL.len()]);
+
+impl Counters {
+    #[inline(always)]
+    pub(crate) fn count(&mut self, counter: Counter) {
+        self.0[counter as usize] += 1;
+    }
+}
+
+impl Index<Counter> for Counters {
+    type Output = u64;
+
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.0[counter as usize]
+    }
+}

@@ -1,0 +1,78 @@
+//! Receives that wait for a message.
+
+use std::collections::VecDeque;
+
+use super::lists::Lists;
+use super::{Pattern, SCAN};
+use crate::Key;
+
+#[derive(Default)]
+pub(crate) struct Posted {
+    queue: VecDeque<(Pattern, Key)>,
+    indexed: usize,
+    index: Option<Box<Index>>,
+}
+
+#[derive(Default)]
+struct Index {
+    /// Each receive with its age, which decides between the lists that accept one message.
+    lists: Lists<(u64, Key), 1>,
+    ages: u64,
+}
+
+impl Posted {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.indexed == 0
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Pattern, receive: Key) {
+        self.queue.push_back((pattern, receive));
+    }
+
+    /// Takes the oldest receive that accepts `message`.
+    #[inline(always)]
+    pub fn take(&mut self, message: Pattern) -> Option<Key> {
+        if self.indexed == 0
+            && let Some((_, receive)) = self.queue.pop_front_if(|(pattern, _)| pattern.accepts(message))
+        {
+            return Some(receive);
+        }
+        self.search(message)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Pattern) -> Option<Key> {
+        if self.indexed == 0 {
+            let found = self.queue.iter().take(SCAN).position(|(pattern, _)| pattern.accepts(message));
+            if found.is_some() || self.queue.len() <= SCAN {
+                return self.queue.remove(found?).map(|(_, receive)| receive);
+            }
+        }
+        let lists = self.index_all();
+        let candidates = message.acceptors().into_iter().filter_map(|pattern| lists.oldest(pattern));
+        let (node, _) = candidates.min_by_key(|&(_, (age, _))| age)?;
+        let (_, receive) = lists.remove(node);
+        self.indexed -= 1;
+        Some(receive)
+    }
+
+    /// Removes a receive that was pushed with `pattern`.
+    pub fn remove(&mut self, pattern: Pattern, receive: Key) {
+        let lists = self.index_all();
+        let node = lists.find(pattern, |(_, key)| key == receive).expect("the receive is posted");
+        lists.remove(node);
+        self.indexed -= 1;
+    }
+
+    fn index_all(&mut self) -> &mut Lists<(u64, Key), 1> {
+        let index = self.index.get_or_insert_default();
+        self.indexed += self.queue.len();
+        for (pattern, receive) in self.queue.drain(..) {
+            index.ages += 1;
+            index.lists.push([pattern], (index.ages, receive));
+        }
+        &mut index.lists
+    }
+}

@@ -1,0 +1,87 @@
+//! Messages that wait for a receive.
+
+use std::collections::VecDeque;
+
+use super::lists::Lists;
+use super::{Pattern, SCAN};
+use crate::p2p::MessageId;
+
+#[derive(Default)]
+pub(crate) struct Unexpected {
+    queue: VecDeque<(Pattern, MessageId)>,
+    indexed: usize,
+    /// Each message is listed under all four patterns that accept it.
+    index: Option<Box<Lists<MessageId, 4>>>,
+}
+
+enum Place {
+    Queue(usize),
+    Index(u32),
+}
+
+impl Unexpected {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.indexed == 0
+    }
+
+    pub fn push(&mut self, message: Pattern, id: MessageId) {
+        self.queue.push_back((message, id));
+    }
+
+    /// The oldest message that `pattern` accepts.
+    pub fn peek(&mut self, pattern: Pattern) -> Option<MessageId> {
+        self.find(pattern).map(|(_, id)| id)
+    }
+
+    /// Takes the oldest message that `pattern` accepts.
+    #[inline(always)]
+    pub fn take(&mut self, pattern: Pattern) -> Option<MessageId> {
+        if self.is_empty() { None } else { self.search(pattern) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, pattern: Pattern) -> Option<MessageId> {
+        let (place, id) = self.find(pattern)?;
+        match place {
+            Place::Queue(at) => drop(self.queue.remove(at)),
+            Place::Index(node) => self.remove_node(node),
+        }
+        Some(id)
+    }
+
+    /// Removes the message with this source and tag that `wanted` picks.
+    pub fn remove(&mut self, message: Pattern, wanted: impl Fn(MessageId) -> bool) -> Option<MessageId> {
+        let lists = self.index_all();
+        let id = lists.remove(lists.find(message, wanted)?);
+        self.indexed -= 1;
+        Some(id)
+    }
+
+    fn remove_node(&mut self, node: u32) {
+        self.index.as_mut().expect("the node is indexed").remove(node);
+        self.indexed -= 1;
+    }
+
+    fn find(&mut self, pattern: Pattern) -> Option<(Place, MessageId)> {
+        let in_index =
+            |lists: &Lists<MessageId, 4>| lists.oldest(pattern).map(|(node, id)| (Place::Index(node), id));
+        if self.indexed != 0
+            && let Some(found) = self.index.as_deref().and_then(in_index)
+        {
+            return Some(found);
+        }
+        let found = self.queue.iter().take(SCAN).position(|&(message, _)| pattern.accepts(message));
+        if found.is_some() || self.queue.len() <= SCAN {
+            return found.map(|at| (Place::Queue(at), self.queue[at].1));
+        }
+        in_index(self.index_all())
+    }
+
+    fn index_all(&mut self) -> &mut Lists<MessageId, 4> {
+        let lists = self.index.get_or_insert_default();
+        self.indexed += self.queue.len();
+        self.queue.drain(..).for_each(|(message, id)| lists.push(message.acceptors(), id));
+        lists
+    }
+}

@@ -1,0 +1,242 @@
+//! Packets as they arrive, and the messages that no receive has taken yet.
+
+use candor_transport::{Appetite, Header, INLINE_BYTES, Peer};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::SendId;
+use super::packet::{Announcement, Envelope, Packet};
+use crate::engine::Core;
+use crate::request::Phase;
+use crate::{Counter, Key, Pattern, Status};
+
+pub(crate) type MessageId = usize;
+
+pub(super) struct Message {
+    pub pattern: Pattern,
+    pub len: usize,
+    peer: Peer,
+    reply_to: Option<SendId>,
+    body: Body,
+}
+
+enum Body {
+    Inline([u8; INLINE_BYTES]),
+    /// As much as has arrived.
+    Kept(Vec<u8>),
+    WithSender,
+}
+
+/// Where a peer's eager fragments go.
+#[derive(Clone, Copy)]
+enum Destination {
+    Receive { receive: Key, len: usize },
+    Message(MessageId),
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    pub(super) messages: slab::Slab<Message>,
+    eager: FxHashMap<Peer, Destination>,
+    /// How many accepted messages each peer has yet to finish.
+    accepted: FxHashMap<Peer, usize>,
+    /// The payload of the unexpected messages.
+    pub(super) kept: usize,
+    paused: FxHashSet<Peer>,
+}
+
+impl Inbox {
+    pub fn awaited(&self) -> impl Iterator<Item = Peer> {
+        self.eager.keys().chain(self.accepted.keys()).copied()
+    }
+}
+
+impl Core {
+    #[inline(always)]
+    pub(crate) fn receive_packet(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite {
+        match Packet::whole(header) {
+            Some(envelope) => self.receive_whole(peer, envelope, payload),
+            None => self.receive_rare_packet(peer, header, payload),
+        }
+    }
+
+    #[inline(always)]
+    fn receive_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) -> Appetite {
+        let posted = &mut self.comms.queues(envelope.context, envelope.channel).0.posted;
+        let Some(receive) = posted.take(envelope.pattern) else {
+            self.keep_whole(peer, envelope, payload);
+            return Appetite::More;
+        };
+        let appetite = if posted.is_empty() { Appetite::Enough } else { Appetite::More };
+        let request = &mut self.requests[receive];
+        let Pattern { source, tag } = envelope.pattern;
+        request.status = Status::of_message(source, tag, payload.len(), request.data.len());
+        request.data.write(0, &payload[..request.status.len]);
+        self.complete(receive);
+        appetite
+    }
+
+    /// Handles any packet, out of line.
+    #[inline(never)]
+    pub(super) fn receive_rare_packet(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite {
+        let events = self.events;
+        match Packet::decode(header, payload) {
+            Packet::Whole(envelope) => return self.receive_whole(peer, envelope, payload),
+            Packet::Announce(envelope, announcement) => {
+                self.receive_announcement(peer, envelope, announcement);
+                return Appetite::More;
+            }
+            Packet::Eager { offset } => self.receive_eager(peer, offset, payload),
+            Packet::Data { receive, offset } => self.receive_data(peer, receive, offset, payload),
+            Packet::Accept { send, receive, wanted } => self.send_accepted(send, receive, wanted),
+            Packet::Revoke(envelope, send) => self.revoke(peer, envelope, send),
+            Packet::Revoked(send) => self.send_revoked(send),
+            Packet::Pause => self.outbox.set_paused(peer, true),
+            Packet::Resume => self.outbox.set_paused(peer, false),
+        }
+        // A program whose request is complete may post the next receive, and this rank's own data must not starve.
+        if self.events != events || self.outbox.has_backlog() { Appetite::Enough } else { Appetite::More }
+    }
+
+    #[inline(never)]
+    fn keep_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
+        let mut inline = [0; INLINE_BYTES];
+        let body = match inline.get_mut(..payload.len()) {
+            Some(room) => {
+                room.copy_from_slice(payload);
+                Body::Inline(inline)
+            }
+            None => Body::Kept(payload.to_vec()),
+        };
+        self.keep(
+            envelope,
+            Message { pattern: envelope.pattern, len: payload.len(), peer, reply_to: None, body },
+        );
+    }
+
+    fn keep(&mut self, envelope: Envelope, message: Message) -> MessageId {
+        if let Body::Kept(_) = message.body {
+            self.inbox.kept += message.len;
+            if self.inbox.kept > self.settings.unexpected_limit && self.inbox.paused.insert(message.peer) {
+                self.counters.count(Counter::SenderPaused);
+                self.outbox.push_control(message.peer, Packet::Pause);
+            }
+        }
+        let id = self.inbox.messages.insert(message);
+        let (queues, comm_exists) = self.comms.queues(envelope.context, envelope.channel);
+        queues.unexpected.push(envelope.pattern, id);
+        self.counters.count(if comm_exists { Counter::UnexpectedMessage } else { Counter::EarlyMessage });
+        self.events += 1;
+        id
+    }
+
+    fn discard(&mut self, id: MessageId) -> Message {
+        let message = self.inbox.messages.remove(id);
+        if let Body::Kept(_) = message.body {
+            self.inbox.kept -= message.len;
+            if !self.inbox.paused.is_empty() && self.inbox.kept <= self.settings.unexpected_limit / 2 {
+                self.inbox.paused.drain().for_each(|peer| self.outbox.push_control(peer, Packet::Resume));
+            }
+        }
+        message
+    }
+
+    fn receive_announcement(
+        &mut self,
+        peer: Peer,
+        envelope: Envelope,
+        Announcement { len, eager, reply_to }: Announcement,
+    ) {
+        let receive = self.comms.queues(envelope.context, envelope.channel).0.posted.take(envelope.pattern);
+        let body = if eager {
+            Body::Kept(Vec::with_capacity(if receive.is_some() { 0 } else { len }))
+        } else {
+            Body::WithSender
+        };
+        let message = Message { pattern: envelope.pattern, len, peer, reply_to, body };
+        match receive {
+            Some(receive) => self.pair(message, receive),
+            None => {
+                let id = self.keep(envelope, message);
+                if eager && len != 0 {
+                    self.inbox.eager.insert(peer, Destination::Message(id));
+                }
+            }
+        }
+    }
+
+    /// Gives an unexpected message to a receive.
+    #[inline(never)]
+    pub(super) fn deliver(&mut self, id: MessageId, receive: Key) {
+        let message = self.discard(id);
+        self.pair(message, receive);
+    }
+
+    /// Copies what has arrived of `message` to the receive that matched it, and arranges for the rest.
+    fn pair(&mut self, Message { pattern, len, peer, reply_to, body }: Message, receive: Key) {
+        let request = &mut self.requests[receive];
+        request.status = Status::of_message(pattern.source, pattern.tag, len, request.data.len());
+        request.phase = Phase::Receiving;
+        let room = request.status.len;
+        let (arrived, wanted) = match &body {
+            Body::Inline(bytes) => (&bytes[..len], 0),
+            Body::Kept(bytes) => (&bytes[..], 0),
+            Body::WithSender => (&[][..], room),
+        };
+        request.data.write(0, &arrived[..room.min(arrived.len())]);
+        if let Some(send) = reply_to {
+            self.outbox.push_control(peer, Packet::Accept { send, receive, wanted });
+        }
+        match body {
+            Body::Kept(_) if arrived.len() < len => {
+                drop(self.inbox.eager.insert(peer, Destination::Receive { receive, len }))
+            }
+            Body::WithSender if wanted != 0 => *self.inbox.accepted.entry(peer).or_default() += 1,
+            _ => self.complete(receive),
+        }
+    }
+
+    fn receive_eager(&mut self, peer: Peer, offset: usize, payload: &[u8]) {
+        let end = offset + payload.len();
+        match self.inbox.eager[&peer] {
+            Destination::Receive { receive, len } => {
+                let data = &self.requests[receive].data;
+                if offset < data.len() {
+                    data.write(offset, &payload[..end.min(data.len()) - offset]);
+                }
+                if end < len {
+                    return;
+                }
+                self.complete(receive);
+            }
+            Destination::Message(id) => {
+                let Message { len, body: Body::Kept(bytes), .. } = &mut self.inbox.messages[id] else {
+                    unreachable!("an eager message is kept")
+                };
+                bytes.extend_from_slice(payload);
+                if end < *len {
+                    return;
+                }
+            }
+        }
+        self.inbox.eager.remove(&peer);
+    }
+
+    fn receive_data(&mut self, peer: Peer, receive: Key, offset: usize, payload: &[u8]) {
+        let request = &self.requests[receive];
+        request.data.write(offset, payload);
+        if offset + payload.len() == request.status.len {
+            super::count_down(&mut self.inbox.accepted, peer);
+            self.complete(receive);
+        }
+    }
+
+    /// If the message is matched, its sender has an acceptance coming and needs no answer.
+    fn revoke(&mut self, peer: Peer, envelope: Envelope, send: SendId) {
+        let (queues, _) = self.comms.queues(envelope.context, envelope.channel);
+        let is_it = |id| matches!(self.inbox.messages[id], Message { peer: from, reply_to, .. } if from == peer && reply_to == Some(send));
+        if let Some(id) = queues.unexpected.remove(envelope.pattern, is_it) {
+            self.discard(id);
+            self.outbox.push_control(peer, Packet::Revoked(send));
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Point-to-point messages.
+//!
+//! A short message is one packet. A longer one is announced, and its fragments follow at once (eager) or
+//! when a receive has accepted it (rendezvous). A receiver that holds too much unexpected payload pauses
+//! its senders, who then announce everything and keep the data.
+
+mod inbox;
+mod outbox;
+mod packet;
+mod persistent;
+mod receive;
+mod send;
+
+pub(crate) use inbox::{Inbox, MessageId};
+pub(crate) use outbox::{Outbox, SendId, fragment_len};
+pub use persistent::Persistent;
+pub use receive::Claimed;
+pub(crate) use send::Address;
+pub use send::Mode;
+
+use candor_transport::Peer;
+use rustc_hash::FxHashMap;
+
+/// Takes one from a peer's count, and forgets the peer at zero.
+fn count_down(counts: &mut FxHashMap<Peer, usize>, peer: Peer) {
+    let count = counts.get_mut(&peer).expect("the peer was counted");
+    *count -= 1;
+    if *count == 0 {
+        counts.remove(&peer);
+    }
+}

@@ -1,0 +1,423 @@
+//! Sends that are under way, and packets that wait for the transport.
+
+use std::collections::VecDeque;
+
+use candor_datatype::Buffer;
+use candor_settings::Settings;
+use candor_transport::{Blocked, INLINE_BYTES, Peer, Transport};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::packet::{Announcement, Envelope, Packet};
+use crate::comm::Channel;
+use crate::engine::Core;
+use crate::{Counter, Counters, Engine, Key, Outcome, Status};
+
+/// Programs count on standard sends of up to this length completing without their receive.
+const RELIED_ON: usize = 64 << 10;
+
+/// Below this length, copying in and out at the same time gains less than another packet costs.
+const SHORTEST_FRAGMENT: usize = 4 << 10;
+
+/// How much of a transfer of `len` bytes goes at once, so that the receiver copies while the sender does.
+#[inline(always)]
+pub(crate) fn fragment_len(len: usize, longest: usize) -> usize {
+    (len / 8).next_power_of_two().max(SHORTEST_FRAGMENT).min(longest)
+}
+
+pub(crate) type SendId = usize;
+
+/// Who answers for a send's data until it has left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Payer {
+    /// The call that is starting it.
+    Caller,
+    Request(Key),
+    /// A copy, counted against the program's attached buffer.
+    Buffered,
+    /// A copy that lets a standard send complete.
+    Held,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Announce,
+    Eager,
+    AwaitAccept,
+    Data { receive: Key, wanted: usize },
+    Done,
+}
+
+pub(super) struct Outgoing {
+    pub payer: Payer,
+    peer: Peer,
+    envelope: Envelope,
+    data: Buffer,
+    sent: usize,
+    step: Step,
+    synchronous: bool,
+    cancelled: bool,
+}
+
+/// What waits for one peer. Replies go first, and no message waits behind another's bulk data.
+#[derive(Default)]
+struct Backlog {
+    control: VecDeque<Packet>,
+    /// In the order of sending, which is the order of matching.
+    messages: VecDeque<SendId>,
+    accepted: VecDeque<SendId>,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub sends: usize,
+    pub bytes: usize,
+}
+
+pub(crate) struct Outbox {
+    pub(super) sends: slab::Slab<Outgoing>,
+    /// Only peers that something waits for.
+    backlogs: FxHashMap<Peer, Backlog>,
+    /// Spare room for the list of those peers.
+    flushing: Vec<Peer>,
+    /// How many sends wait for each peer to accept them.
+    unaccepted: FxHashMap<Peer, usize>,
+    paused_by: FxHashSet<Peer>,
+    whole_limit: usize,
+    /// How much more may be sent before listening for a pause.
+    unheard: usize,
+    pub(super) buffered: Tally,
+    held: usize,
+    /// How much may be held past the bound, because the job stood still without it.
+    relief: usize,
+}
+
+impl Outgoing {
+    pub fn new(peer: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> Self {
+        Self {
+            payer: Payer::Caller,
+            peer,
+            envelope,
+            data,
+            sent: 0,
+            step: Step::Announce,
+            synchronous,
+            cancelled: false,
+        }
+    }
+
+    /// Sends packets until the transport is blocked, the send is done or it is the receiver's turn.
+    fn push(&mut self, id: SendId, link: &mut Link<impl Transport>) -> Result<(), Blocked> {
+        let len = self.data.len();
+        if self.step == Step::Announce {
+            // An envelope is as large as the shortest payloads, so keeping those back would save nothing.
+            let eager =
+                len <= link.eager_limit && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
+            if eager && !self.synchronous && len <= fragment_len(len, link.transport.max_payload(self.peer)) {
+                self.send_data(link, len, |_| Packet::Whole(self.envelope))?;
+                link.counters.count(Counter::WholeSend);
+                self.step = Step::Done;
+                return Ok(());
+            }
+            let reply_to = (self.synchronous || !eager).then_some(id);
+            Packet::Announce(self.envelope, Announcement { len, eager, reply_to })
+                .send(link.transport, self.peer)?;
+            link.moved = true;
+            link.counters.count(if eager { Counter::EagerSend } else { Counter::RendezvousSend });
+            self.step = if eager { Step::Eager } else { Step::AwaitAccept };
+        }
+        match self.step {
+            Step::Eager => {
+                self.stream(link, len, |offset| Packet::Eager { offset })?;
+                self.step = if self.synchronous { Step::AwaitAccept } else { Step::Done };
+            }
+            Step::Data { receive, wanted } => {
+                self.stream(link, wanted, |offset| Packet::Data { receive, offset })?;
+                self.step = Step::Done;
+            }
+            Step::Announce | Step::AwaitAccept | Step::Done => {}
+        }
+        Ok(())
+    }
+
+    fn stream(
+        &mut self,
+        link: &mut Link<impl Transport>,
+        end: usize,
+        packet: impl Fn(usize) -> Packet,
+    ) -> Result<(), Blocked> {
+        let fragment = fragment_len(end, link.transport.max_payload(self.peer));
+        while self.sent < end {
+            let len = fragment.min(end - self.sent);
+            self.send_data(link, len, &packet)?;
+            self.sent += len;
+        }
+        Ok(())
+    }
+
+    fn send_data(
+        &self,
+        link: &mut Link<impl Transport>,
+        len: usize,
+        packet: impl Fn(usize) -> Packet,
+    ) -> Result<(), Blocked> {
+        link.transport
+            .send(self.peer, packet(self.sent).header(), len, |payload| self.data.read(self.sent, payload))?;
+        link.moved = true;
+        Ok(())
+    }
+
+    fn may_be_held(&self) -> bool {
+        let standard = !self.synchronous && !self.cancelled && self.envelope.channel == Channel::Program;
+        standard
+            && self.step == Step::AwaitAccept
+            && self.data.len() <= RELIED_ON
+            && matches!(self.payer, Payer::Caller | Payer::Request(_))
+    }
+}
+
+/// What a send needs in order to push packets.
+struct Link<'a, T> {
+    transport: &'a mut T,
+    paused_by: &'a FxHashSet<Peer>,
+    counters: &'a mut Counters,
+    eager_limit: usize,
+    moved: bool,
+}
+
+impl Outbox {
+    pub fn new(settings: &Settings, max_payload: usize) -> Self {
+        Self {
+            sends: slab::Slab::new(),
+            backlogs: FxHashMap::default(),
+            flushing: Vec::new(),
+            unaccepted: FxHashMap::default(),
+            paused_by: FxHashSet::default(),
+            whole_limit: fragment_len(0, max_payload).min(settings.eager_limit),
+            unheard: listening_interval(settings),
+            buffered: Tally::default(),
+            held: 0,
+            relief: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_backlog(&self) -> bool {
+        !self.backlogs.is_empty()
+    }
+
+    pub fn awaited(&self) -> impl Iterator<Item = Peer> {
+        self.backlogs.keys().chain(self.unaccepted.keys()).copied()
+    }
+
+    /// Whether a message of `len` bytes may go whole to any peer, with no look at that peer's state.
+    #[inline(always)]
+    pub(super) fn admits_whole(&mut self, len: usize) -> bool {
+        let admitted = len <= self.whole_limit
+            && len <= self.unheard
+            && self.backlogs.is_empty()
+            && self.paused_by.is_empty();
+        if admitted {
+            self.unheard -= len;
+        }
+        admitted
+    }
+
+    pub(super) fn is_due_to_listen(&mut self, len: usize, settings: &Settings) -> bool {
+        let left = self.unheard.checked_sub(if len <= settings.eager_limit { len } else { 0 });
+        self.unheard = left.unwrap_or(listening_interval(settings));
+        left.is_none()
+    }
+
+    pub(super) fn push_control(&mut self, peer: Peer, packet: Packet) {
+        self.backlogs.entry(peer).or_default().control.push_back(packet);
+    }
+
+    pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) {
+        if paused {
+            self.paused_by.insert(peer)
+        } else {
+            self.paused_by.remove(&peer)
+        };
+    }
+
+    pub(super) fn buffer(&mut self, id: SendId) {
+        let send = &mut self.sends[id];
+        (send.data, send.payer) = (send.data.snapshot(), Payer::Buffered);
+        self.buffered.sends += 1;
+        self.buffered.bytes += send.data.len();
+    }
+}
+
+/// How much a rank sends between looks for a pause, and so how far it can overshoot a receiver's bound.
+fn listening_interval(settings: &Settings) -> usize {
+    settings.unexpected_limit / 16
+}
+
+impl Core {
+    /// Files a send that has pushed all that it can without its receiver.
+    fn settle(&mut self, id: SendId) {
+        let send = &self.outbox.sends[id];
+        if send.step == Step::Done {
+            return self.finish_send(id, Outcome::Done);
+        }
+        *self.outbox.unaccepted.entry(send.peer).or_default() += 1;
+        if send.cancelled {
+            self.outbox.push_control(send.peer, Packet::Revoke(send.envelope, id));
+        } else if matches!(send.payer, Payer::Request(_)) {
+            self.hold_if_allowed(id);
+        }
+    }
+
+    fn finish_send(&mut self, id: SendId, outcome: Outcome) {
+        let Outgoing { payer, data, .. } = self.outbox.sends.remove(id);
+        match payer {
+            Payer::Caller => {}
+            Payer::Request(request) => self.complete_with(request, Status { outcome, ..Status::EMPTY }),
+            Payer::Buffered => {
+                self.outbox.buffered.sends -= 1;
+                self.outbox.buffered.bytes -= data.len();
+                self.events += 1;
+            }
+            Payer::Held => {
+                self.outbox.held -= data.len();
+                if self.outbox.held == 0 {
+                    self.outbox.relief = 0;
+                }
+            }
+        }
+    }
+
+    /// Completes a short standard send that waits for its receive, by keeping a copy, within the bound.
+    pub(super) fn hold_if_allowed(&mut self, id: SendId) -> bool {
+        let outbox = &mut self.outbox;
+        let send = &mut outbox.sends[id];
+        if !send.may_be_held() {
+            return false;
+        }
+        let bound = if outbox.paused_by.contains(&send.peer) { 0 } else { self.settings.unexpected_limit };
+        if outbox.held + send.data.len() > bound + outbox.relief {
+            return false;
+        }
+        outbox.held += send.data.len();
+        send.data = send.data.snapshot();
+        self.counters.count(Counter::HeldSend);
+        if let Payer::Request(request) = std::mem::replace(&mut send.payer, Payer::Held) {
+            self.complete_with(request, Status::EMPTY);
+        }
+        true
+    }
+
+    pub(super) fn send_accepted(&mut self, id: SendId, receive: Key, wanted: usize) {
+        let send = &mut self.outbox.sends[id];
+        if send.step == Step::Eager {
+            // The receive matched before the last fragment left, so there is nothing more to wait for.
+            send.synchronous = false;
+            return;
+        }
+        send.step = Step::Data { receive, wanted };
+        let peer = send.peer;
+        super::count_down(&mut self.outbox.unaccepted, peer);
+        match wanted {
+            0 => self.finish_send(id, Outcome::Done),
+            _ => self.outbox.backlogs.entry(peer).or_default().accepted.push_back(id),
+        }
+    }
+
+    pub(super) fn send_revoked(&mut self, id: SendId) {
+        super::count_down(&mut self.outbox.unaccepted, self.outbox.sends[id].peer);
+        self.counters.count(Counter::RevokedSend);
+        self.finish_send(id, Outcome::Cancelled);
+    }
+
+    pub(crate) fn cancel_send(&mut self, id: SendId) {
+        let send = &mut self.outbox.sends[id];
+        let (peer, envelope) = (send.peer, send.envelope);
+        match (send.step, std::mem::replace(&mut send.cancelled, true)) {
+            (Step::Announce, _) => {
+                let queued = &mut self.outbox.backlogs.get_mut(&peer).expect("the send is queued").messages;
+                // Programs cancel in order or in reverse.
+                if queued.pop_front_if(|first| *first == id).is_none() {
+                    queued.remove(queued.iter().rposition(|&other| other == id).expect("the send is queued"));
+                }
+                self.finish_send(id, Outcome::Cancelled);
+            }
+            (Step::AwaitAccept, false) => self.outbox.push_control(peer, Packet::Revoke(envelope, id)),
+            _ => {}
+        }
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Pushes a send, and says whether any packet went.
+    fn push_send(&mut self, id: SendId, moved: &mut bool) -> Result<(), Blocked> {
+        let Core { outbox, counters, settings, .. } = &mut self.core;
+        let (transport, paused_by) = (&mut self.transport, &outbox.paused_by);
+        let mut link =
+            Link { transport, paused_by, counters, eager_limit: settings.eager_limit, moved: false };
+        let pushed = outbox.sends[id].push(id, &mut link);
+        *moved |= link.moved;
+        pushed
+    }
+
+    /// Starts a send, and returns it unless it is already done.
+    pub(super) fn start_outgoing(&mut self, send: Outgoing) -> Option<SendId> {
+        let peer = send.peer;
+        let id = self.core.outbox.sends.insert(send);
+        let is_behind = self.core.outbox.backlogs.contains_key(&peer);
+        if is_behind || self.push_send(id, &mut false).is_err() {
+            self.core.counters.count(Counter::QueuedSend);
+            self.core.outbox.backlogs.entry(peer).or_default().messages.push_back(id);
+            return Some(id);
+        }
+        self.core.settle(id);
+        self.core.outbox.sends.contains(id).then_some(id)
+    }
+
+    /// Sends what has been waiting for the transport, and says whether anything went.
+    #[inline(never)]
+    pub(crate) fn flush(&mut self) -> bool {
+        let mut moved = false;
+        let mut peers = std::mem::take(&mut self.core.outbox.flushing);
+        peers.extend(self.core.outbox.backlogs.keys());
+        for peer in peers.drain(..) {
+            if self.flush_to(peer, &mut moved).is_ok() {
+                self.core.outbox.backlogs.remove(&peer);
+            }
+        }
+        self.core.outbox.flushing = peers;
+        if !self.core.outbox.has_backlog() {
+            self.transport.caught_up();
+        }
+        moved
+    }
+
+    fn flush_to(&mut self, peer: Peer, moved: &mut bool) -> Result<(), Blocked> {
+        loop {
+            let backlog = self.core.outbox.backlogs.get_mut(&peer).expect("the peer has a backlog");
+            while let Some(packet) = backlog.control.front() {
+                packet.send(&mut self.transport, peer)?;
+                backlog.control.pop_front();
+                *moved = true;
+            }
+            let is_message = !backlog.messages.is_empty();
+            let Some(&id) = backlog.messages.front().or(backlog.accepted.front()) else { return Ok(()) };
+            self.push_send(id, moved)?;
+            let backlog = self.core.outbox.backlogs.get_mut(&peer).expect("the peer has a backlog");
+            if is_message { &mut backlog.messages } else { &mut backlog.accepted }.pop_front();
+            self.core.settle(id);
+        }
+    }
+
+    /// Completes standard sends that wait for their receive only because the bound was reached.
+    ///
+    /// This is for when the whole job stands still. Each call doubles what may be held, and says whether it helped.
+    pub fn hold_past_the_bound(&mut self) -> bool {
+        let outbox = &mut self.core.outbox;
+        let waiting: Vec<_> =
+            outbox.sends.iter().filter(|(_, send)| send.may_be_held()).map(|(id, _)| id).collect();
+        if !waiting.is_empty() {
+            outbox.relief = 2 * outbox.held + 16 * RELIED_ON;
+        }
+        waiting.into_iter().filter(|&id| self.core.hold_if_allowed(id)).count() > 0
+    }
+}

@@ -1,0 +1,149 @@
+//! What the protocols say to each other, and its form in a transport's packets.
+
+use candor_transport::{Blocked, Header, Peer, Transport};
+
+use super::SendId;
+use crate::comm::Channel;
+use crate::{Context, Key, Pattern};
+
+/// What a receive matches on.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope {
+    pub context: Context,
+    pub channel: Channel,
+    pub pattern: Pattern,
+}
+
+impl Envelope {
+    #[inline(always)]
+    fn words(self) -> [u64; 3] {
+        let Pattern { source, tag } = self.pattern;
+        [
+            self.context.creator,
+            self.context.number << 1 | self.channel as u64,
+            u64::from(tag) << 32 | u64::from(source),
+        ]
+    }
+
+    #[inline(always)]
+    fn from_words([creator, number, pattern]: [u64; 3]) -> Self {
+        Self {
+            context: Context { creator, number: number >> 1 },
+            channel: if number & 1 == 0 { Channel::Program } else { Channel::Collective },
+            pattern: Pattern { source: pattern as u32, tag: (pattern >> 32) as u32 },
+        }
+    }
+}
+
+/// The start of a message that is not [`Packet::Whole`].
+#[derive(Clone, Copy)]
+pub(crate) struct Announcement {
+    pub len: usize,
+    /// Whether the data follows without being asked for.
+    pub eager: bool,
+    /// The send, if it waits for a [`Packet::Accept`].
+    pub reply_to: Option<SendId>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Packet {
+    /// A message, with all of its data as the payload.
+    Whole(Envelope),
+    Announce(Envelope, Announcement),
+    /// The next data of the sender's last eager announcement.
+    Eager {
+        offset: usize,
+    },
+    /// A receive has matched the send, and wants this much data sent.
+    Accept {
+        send: SendId,
+        receive: Key,
+        wanted: usize,
+    },
+    /// Data for a receive that asked for it.
+    Data {
+        receive: Key,
+        offset: usize,
+    },
+    /// Asks for an announcement back, unless it is matched.
+    Revoke(Envelope, SendId),
+    Revoked(SendId),
+    /// Send no more payload that was not asked for.
+    Pause,
+    Resume,
+}
+
+const WHOLE: u8 = 0;
+const ANNOUNCE: u8 = 1;
+const EAGER: u8 = 2;
+const ACCEPT: u8 = 3;
+const DATA: u8 = 4;
+const REVOKE: u8 = 5;
+const REVOKED: u8 = 6;
+const PAUSE: u8 = 7;
+const RESUME: u8 = 8;
+
+const NO_REPLY: u64 = u64::MAX;
+
+impl Packet {
+    #[inline(always)]
+    pub fn header(self) -> Header {
+        let (kind, words) = match self {
+            Self::Whole(envelope) => (WHOLE, envelope.words()),
+            Self::Announce(envelope, _) => (ANNOUNCE, envelope.words()),
+            Self::Eager { offset } => (EAGER, [offset as u64, 0, 0]),
+            Self::Accept { send, receive, wanted } => {
+                (ACCEPT, [send as u64, receive.bits().into(), wanted as u64])
+            }
+            Self::Data { receive, offset } => (DATA, [offset as u64, receive.bits().into(), 0]),
+            Self::Revoke(envelope, _) => (REVOKE, envelope.words()),
+            Self::Revoked(send) => (REVOKED, [send as u64, 0, 0]),
+            Self::Pause => (PAUSE, [0; 3]),
+            Self::Resume => (RESUME, [0; 3]),
+        };
+        Header { kind, words }
+    }
+
+    /// Sends a packet that carries no data. Fields that the header has no room for go as its payload.
+    pub fn send(self, transport: &mut impl Transport, peer: Peer) -> Result<(), Blocked> {
+        let extra = match self {
+            Self::Announce(_, Announcement { len, eager, reply_to }) => {
+                [len as u64, eager.into(), reply_to.map_or(NO_REPLY, |send| send as u64)]
+            }
+            Self::Revoke(_, send) => [send as u64, 0, 0],
+            _ => [0; 3],
+        };
+        let extra = extra.map(u64::to_le_bytes);
+        transport.send(peer, self.header(), size_of_val(&extra), |payload| {
+            payload.copy_from_slice(extra.as_flattened())
+        })
+    }
+
+    /// The envelope, if this is the commonest kind of packet.
+    #[inline(always)]
+    pub fn whole(header: Header) -> Option<Envelope> {
+        (header.kind == WHOLE).then(|| Envelope::from_words(header.words))
+    }
+
+    #[inline(always)]
+    pub fn decode(Header { kind, words }: Header, payload: &[u8]) -> Self {
+        let extra = |field: usize| u64::from_le_bytes(payload.as_chunks().0[field]);
+        let (first, receive) = (words[0] as usize, Key::from_bits(words[1] as u32));
+        match kind {
+            WHOLE => Self::Whole(Envelope::from_words(words)),
+            ANNOUNCE => {
+                let reply_to = (extra(2) != NO_REPLY).then(|| extra(2) as SendId);
+                let announcement = Announcement { len: extra(0) as usize, eager: extra(1) != 0, reply_to };
+                Self::Announce(Envelope::from_words(words), announcement)
+            }
+            EAGER => Self::Eager { offset: first },
+            ACCEPT => Self::Accept { send: first, receive, wanted: words[2] as usize },
+            DATA => Self::Data { receive, offset: first },
+            REVOKE => Self::Revoke(Envelope::from_words(words), extra(0) as SendId),
+            REVOKED => Self::Revoked(first),
+            PAUSE => Self::Pause,
+            RESUME => Self::Resume,
+            _ => panic!("a peer sent a packet of unknown kind {kind}"),
+        }
+    }
+}
