@@ -1,11 +1,6 @@
 //! Vector instructions: the set is chosen at run time.
 #![allow(unsafe_code, reason = "calls code that needs a processor feature, and stores through raw pointers")]
 
-#[cfg(target_arch = "aarch64")]
-type Vector = std::arch::aarch64::uint64x2_t;
-#[cfg(target_arch = "x86_64")]
-type Vector = std::arch::x86_64::__m256i;
-
 /// Runs `work`, which must be `#[inline(always)]`, compiled for the widest vectors at hand.
 #[inline(never)]
 pub(crate) fn vectorised(work: impl FnOnce()) {
@@ -27,10 +22,22 @@ pub(crate) fn vectorised(work: impl FnOnce()) {
 /// `to` must be writable, though it need not be aligned, and `T` must have no padding.
 #[inline(always)]
 pub(crate) unsafe fn store_wide<T>(to: *mut T, value: T) {
-    const { assert!(size_of::<T>().is_multiple_of(size_of::<Vector>())) };
-    let from = (&raw const value).cast::<Vector>();
-    for index in 0..size_of::<T>() / size_of::<Vector>() {
-        // SAFETY: the vector lies within `T` on both sides.
-        unsafe { to.cast::<Vector>().add(index).write_unaligned(from.add(index).read_unaligned()) };
+    #[cfg(target_arch = "x86_64")]
+    for index in 0..size_of::<T>() / 16 {
+        use std::arch::{asm, x86_64::__m128d};
+        const { assert!(size_of::<T>().is_multiple_of(16)) };
+        // SAFETY: the vector lies within `T` on both sides, and the assembly is empty.
+        unsafe {
+            let mut vector = (&raw const value).cast::<__m128d>().add(index).read_unaligned();
+            // Hides where the vector came from, so that it is not taken apart again.
+            asm!("/* {} */", inout(xmm_reg) vector, options(pure, nomem, nostack, preserves_flags));
+            to.cast::<__m128d>().add(index).write_unaligned(vector);
+        }
+    }
+    // Elsewhere the compiler pairs stores by itself.
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: the caller's promise.
+    unsafe {
+        to.write_unaligned(value);
     }
 }

@@ -172,8 +172,8 @@ unsafe fn by_size<D: Direction>(
     match size {
         1 => each!(copy::<D>, 1),
         2 => each!(copy::<D>, 2),
-        4 => grouped!(u32),
-        8 => grouped!(u64),
+        4 => grouped!(f32),
+        8 => grouped!(f64),
         16 => each!(copy::<D>, 16),
         32 => each!(copy::<D>, 32),
         3 => each!(copy_ends::<D, 2>, size),
