@@ -1,0 +1,59 @@
+/* Info objects, which also work before MPI_Init. */
+#include "check.h"
+
+static void check_value(MPI_Info info, const char *key, const char *expected) {
+    char value[MPI_MAX_INFO_VAL + 1] = "";
+    int length = sizeof value;
+    CHECK_EQ(GET(int, MPI_Info_get_string, info, key, &length, value), expected != NULL);
+    if (!expected) return;
+    CHECK(strcmp(value, expected) == 0);
+    CHECK_EQ(length, strlen(expected) + 1);
+    CHECK(GET(int, MPI_Info_get_valuelen, info, key, &length));
+    CHECK_EQ(length, strlen(expected));
+}
+
+static void keys_keep_their_order(void) {
+    static const char *const keys[] = {"zebra", "apple", "Apple"};
+    MPI_Info info;
+    MPI_Info_create(&info);
+    EACH(key, keys) MPI_Info_set(info, *key, "first");
+    MPI_Info_set(info, "zebra", "second");
+    MPI_Info copy = GET(MPI_Info, MPI_Info_dup, info);
+    MPI_Info_delete(info, "apple");
+    CHECK_EQ(GET(int, MPI_Info_get_nkeys, info), 2);
+    check_value(info, "apple", NULL);
+    MPI_Info_free(&info);
+    CHECK(info == MPI_INFO_NULL);
+
+    CHECK_EQ(GET(int, MPI_Info_get_nkeys, copy), 3);
+    for (int i = 0; i < 3; i++) {
+        char key[MPI_MAX_INFO_KEY + 1];
+        MPI_Info_get_nthkey(copy, i, key);
+        CHECK(strcmp(key, keys[i]) == 0);
+        check_value(copy, key, i ? "first" : "second");
+    }
+    MPI_Info_free(&copy);
+}
+
+static void values_are_cut_to_the_buffer(void) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "key", "0123456789");
+    char value[11] = "xxxxxxx";
+    int length = 0;
+    CHECK(GET(int, MPI_Info_get_string, info, "key", &length, value) && length == 11 && value[0] == 'x');
+    length = 4;
+    CHECK(GET(int, MPI_Info_get_string, info, "key", &length, value) && length == 11);
+    CHECK(memcmp(value, "012\0xxx", 8) == 0);
+    CHECK(GET(int, MPI_Info_get, info, "key", 10, value));
+    CHECK(strcmp(value, "0123456789") == 0);
+    MPI_Info_free(&info);
+}
+
+int main(void) {
+    keys_keep_their_order();
+    start();
+    RUN(keys_keep_their_order);
+    RUN(values_are_cut_to_the_buffer);
+    return finish();
+}

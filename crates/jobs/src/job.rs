@@ -1,0 +1,150 @@
+//! One run of `mpiexec`, and what came of it.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use tempfile::TempDir;
+
+use crate::Program;
+
+const TIME_LIMIT: &str = "120s";
+/// The exit code of `timeout` when the limit is reached.
+const TIMED_OUT: i32 = 124;
+/// Starts the name of the log that the dynamic loader writes for each process.
+const LOADER_LOG: &str = "loader";
+
+/// A job that is ready to run, under a time limit and in an empty folder of its own.
+#[must_use]
+pub struct Job<'a> {
+    program: &'a Program,
+    ranks: usize,
+    command: Command,
+    folder: TempDir,
+}
+
+impl<'a> Job<'a> {
+    pub(crate) fn new(program: &'a Program, ranks: usize) -> Self {
+        let folder = TempDir::new().expect("cannot create a folder for the job");
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=10s", TIME_LIMIT]).arg(program.candor.join("bin/mpiexec"));
+        command.arg("-n").arg(ranks.to_string()).arg(&program.path).current_dir(&folder);
+        // Cargo points this at its own build folders, where a debug build of the library may lie.
+        command.env_remove("LD_LIBRARY_PATH");
+        command.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", folder.path().join(LOADER_LOG));
+        Self { program, ranks, command, folder }
+    }
+
+    /// Adds the words of `arguments` to the program's command line.
+    pub fn arguments(mut self, arguments: &str) -> Self {
+        self.command.args(arguments.split_whitespace());
+        self
+    }
+
+    /// Sets the environment variables in a list such as `A=1 B=2`.
+    pub fn settings(mut self, settings: &str) -> Self {
+        let pair = |setting| str::split_once(setting, '=').expect("a setting is NAME=VALUE");
+        self.command.envs(settings.split_whitespace().map(pair));
+        self
+    }
+
+    /// Puts a copy of a file in the job's folder.
+    pub fn input(self, original: &Path, name: &str) -> Self {
+        fs::copy(original, self.folder.path().join(name)).expect("cannot copy the input");
+        self
+    }
+
+    /// Runs one of this package's programs, in which every rank must pass its checks.
+    #[track_caller]
+    pub fn passes(self) {
+        let ranks = self.ranks;
+        let outcome = self.succeeds();
+        for rank in 0..ranks {
+            let line = format!("rank {rank} passed");
+            assert!(
+                outcome.stdout.lines().any(|printed| printed == line),
+                "no line says `{line}`: {outcome}"
+            );
+        }
+        assert!(outcome.stderr.is_empty(), "a correct job has nothing to report: {outcome}");
+    }
+
+    /// Runs a job that must succeed, with Candor and no other MPI in each rank.
+    #[track_caller]
+    pub fn succeeds(mut self) -> Outcome {
+        let outcome = self.run();
+        assert!(outcome.status.success(), "the job failed: {outcome}");
+        let on_candor = self.processes_on_candor(&outcome);
+        assert!(on_candor >= self.ranks, "only {on_candor} processes loaded Candor: {outcome}");
+        outcome
+    }
+
+    /// Runs a job that must end by itself, on Candor, with a failure.
+    #[track_caller]
+    pub fn fails(mut self) -> Outcome {
+        let outcome = self.run();
+        assert!(!outcome.status.success(), "the job should have failed: {outcome}");
+        assert!(self.processes_on_candor(&outcome) > 0, "no process loaded Candor: {outcome}");
+        outcome
+    }
+
+    #[track_caller]
+    fn run(&mut self) -> Outcome {
+        // A process left behind would hold a pipe open past the time limit, so the output goes to files.
+        let paths = ["stdout", "stderr"].map(|name| self.folder.path().join(name));
+        let [stdout, stderr] =
+            paths.each_ref().map(|path| File::create(path).expect("cannot keep the output"));
+        let status = self.command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).status();
+        let status = status.expect("cannot run `timeout`");
+        let [stdout, stderr] = paths.each_ref().map(|path| read_text(path));
+        let outcome = Outcome { command: format!("{:?}", self.command), status, stdout, stderr };
+        assert!(status.code().is_some_and(|code| code != TIMED_OUT), "no end in {TIME_LIMIT}: {outcome}");
+        outcome
+    }
+
+    /// Counts by the loader's logs, which need nothing from the program. Fails if any shows another MPI.
+    #[track_caller]
+    fn processes_on_candor(&self, outcome: &Outcome) -> usize {
+        let own = self.program.candor.join("lib").canonicalize().expect("Candor is not installed");
+        let mut processes = 0;
+        for entry in fs::read_dir(&self.folder).expect("cannot list the job's folder").flatten() {
+            if entry.file_name().to_string_lossy().starts_with(LOADER_LOG) {
+                let libraries = mpi_libraries(&read_text(&entry.path()));
+                assert!(libraries.iter().all(|path| path.starts_with(&own)), "{libraries:?} ran: {outcome}");
+                processes += usize::from(!libraries.is_empty());
+            }
+        }
+        processes
+    }
+}
+
+/// The MPI libraries that a process started, by its loader's log.
+fn mpi_libraries(log: &str) -> Vec<PathBuf> {
+    log.lines()
+        .filter_map(|line| Some(Path::new(line.split_once("calling init: ")?.1)))
+        .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libmpi")))
+        .map(|path| path.canonicalize().expect("a loaded library is gone"))
+        .collect()
+}
+
+fn read_text(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).expect("cannot read what the job wrote")).into_owned()
+}
+
+/// How a job ended. It displays in full, for the message of a failed assertion.
+pub struct Outcome {
+    command: String,
+    status: ExitStatus,
+    /// What the job wrote to its standard output.
+    pub stdout: String,
+    /// What the job wrote to its standard error.
+    pub stderr: String,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { command, status, stdout, stderr } = self;
+        write!(formatter, "{command}\n{status}\n--- stdout\n{stdout}--- stderr\n{stderr}")
+    }
+}

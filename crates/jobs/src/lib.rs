@@ -1,0 +1,49 @@
+//! Runs real MPI jobs on an installed Candor, for the tests in this package.
+//!
+//! `cargo xtask test` installs Candor and names its prefix in `CANDOR_PREFIX`. A test that lacks
+//! something says so and passes, unless `CI` is `true`.
+
+mod job;
+mod program;
+
+use std::env;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub use job::{Job, Outcome};
+pub use program::Program;
+
+/// The prefix of the Candor under test.
+pub fn candor() -> Option<PathBuf> {
+    let prefix = env::var_os("CANDOR_PREFIX").map(PathBuf::from);
+    prefix.or_else(|| lacking("CANDOR_PREFIX is not set; run `cargo xtask test`"))
+}
+
+/// The prefix of another MPI, as `scripts/peers` installs it.
+pub fn peer(name: &str) -> Option<PathBuf> {
+    let folder = |variable| env::var_os(variable).map(PathBuf::from);
+    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
+    let prefix = folder("MPI_PEERS").or_else(|| Some(cache?.join("mpi-peers"))).map(|peers| peers.join(name));
+    prefix
+        .filter(|prefix| prefix.join("bin/mpiexec").exists())
+        .or_else(|| lacking(&format!("{name} is not installed; run scripts/peers")))
+}
+
+/// A file of this package.
+pub fn file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Says that the current test does not run, and why.
+pub fn skip(reason: &str) {
+    let thread = std::thread::current();
+    // The test runner would hide what `eprintln!` writes.
+    let _ = writeln!(std::io::stderr(), "skipped {}: {reason}", thread.name().unwrap_or("a test"));
+}
+
+/// Skips the current test for lack of something that CI must have.
+fn lacking<T>(reason: &str) -> Option<T> {
+    assert!(env::var_os("CI").is_none_or(|value| value != "true"), "{reason}");
+    skip(reason);
+    None
+}

@@ -1,0 +1,58 @@
+//! The executables that the tests run: compiled from `programs/`, or built by others.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Job, candor, file, lacking, peer};
+
+/// An executable to run on Candor. Each constructor gives `None` if the test has to be skipped.
+pub struct Program {
+    pub(crate) candor: PathBuf,
+    pub(crate) path: PathBuf,
+    _build_folder: Option<TempDir>,
+}
+
+impl Program {
+    /// A program that others built.
+    pub fn prebuilt(path: PathBuf) -> Option<Self> {
+        Some(Self { candor: candor()?, path, _build_folder: None })
+    }
+
+    /// Compiles a file of `programs/` with Candor's `mpicc` or `mpicxx`.
+    pub fn compile(source: &str) -> Option<Self> {
+        let is_cxx = source.ends_with(".cpp");
+        if is_cxx && Command::new("c++").output().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            return lacking("there is no C++ compiler");
+        }
+        Self::build(Command::new(candor()?.join(if is_cxx { "bin/mpicxx" } else { "bin/mpicc" })), source)
+    }
+
+    /// Compiles a file of `programs/` against another MPI, with a `DT_RPATH` that leads to that one's library.
+    pub fn compile_against(peer_name: &str, source: &str) -> Option<Self> {
+        let prefix = peer(peer_name)?;
+        let mut compiler = Command::new("cc");
+        compiler.arg("-isystem").arg(prefix.join("include")).arg("-L").arg(prefix.join("lib"));
+        compiler.args(["-Wl,--no-as-needed,--disable-new-dtags", "-lmpi", "-Xlinker", "-rpath", "-Xlinker"]);
+        compiler.arg(prefix.join("lib"));
+        Self::build(compiler, source)
+    }
+
+    fn build(mut compiler: Command, source: &str) -> Option<Self> {
+        let candor = candor()?;
+        let folder = TempDir::new().expect("cannot create a folder to build in");
+        let path = folder.path().join(Path::new(source).with_extension(""));
+        compiler.args(["-O2", "-g", "-Wall", "-Werror", "-pthread"]);
+        compiler.arg(file("programs").join(source)).arg("-o").arg(&path);
+        let output = compiler.output().unwrap_or_else(|error| panic!("cannot run {compiler:?}: {error}"));
+        assert!(output.status.success(), "{compiler:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+        Some(Self { candor, path, _build_folder: Some(folder) })
+    }
+
+    /// A job of this program on `ranks` ranks.
+    pub fn on(&self, ranks: usize) -> Job<'_> {
+        Job::new(self, ranks)
+    }
+}
