@@ -4,6 +4,7 @@ mod bench;
 mod generate;
 mod install;
 mod run;
+mod test;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -18,6 +19,7 @@ const TASKS: &[(&str, Task)] = &[
     ("generate", generate::run),
     ("install", install::main),
     ("run", run::main),
+    ("test", test::main),
 ];
 
 /// The top of the checkout.
