@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 pub use crate::error::raise;
+pub use crate::form::Blocking;
 use crate::{Class, Error};
 
 /// Makes a panic end the process, so that none unwinds into the program. The library runs this as it loads.
@@ -51,10 +52,10 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $twin $parameters -> $result $body
     };
-    (@call $function:path, ($($parameter:ident: $type:ty),*)) => {{
+    (@call $function:path $([$form:ident])?, ($($parameter:ident: $type:ty),*)) => {{
         #[allow(unused_unsafe, reason = "some calls take no pointer")]
         // SAFETY: the program keeps to the standard's contract for the call.
-        let result = unsafe { $function($($parameter),*) };
+        let result = unsafe { $function($($parameter,)* $(export::$form)?) };
         result
     }};
     (@outcome $name:ident $result:expr, returned) => {
@@ -74,9 +75,9 @@ macro_rules! export {
         Err::<(), _>(export::unsupported())
     }};
 
-    ($name:ident, $twin:ident $parameters:tt = $function:path, $($errors:tt)+) => {
+    ($name:ident, $twin:ident $parameters:tt = $function:path $([$form:ident])?, $($errors:tt)+) => {
         export!(@twins $name $twin $parameters c_int {
-            export!(@outcome $name export!(@call $function, $parameters), $($errors)+)
+            export!(@outcome $name export!(@call $function $([$form])?, $parameters), $($errors)+)
         });
     };
     ($name:ident, $twin:ident $parameters:tt unsupported, $($errors:tt)+) => {

@@ -17,6 +17,7 @@
 //! - One function serves the `int`, `_c` and `_x` forms, generic over [`Count`], with a second `D: Count` where
 //!   displacements have another type. A function whose name ends in `_c` takes over that form. Deprecated
 //!   synonyms, such as `MPI_Attr_get`, go to their successors.
+//! - A function whose last parameter is an `F: Form<A>` serves the blocking call and the one with `I` before its name.
 //! - A call that returns an error code returns `Result<()>`; `MPI_Wtime` and its like return their value.
 //! - Mark a hot call `#[inline(always)]`, so that the exported function is the call itself.
 //!
@@ -25,6 +26,8 @@
 //! [`Handle::invalid`](abi::Handle::invalid) is the error for a null, stale or foreign one. Constants are `A::ANY_TAG`
 //! and so on. [`arg`] checks pointers, arrays and strings, and [`Count`] checks and narrows numbers. Each takes
 //! the argument's name first, for the message.
+//!
+//! `runtime::enter()?` takes the engine and the tables of `objects`, whose methods turn handles into what they name.
 //!
 //! # Errors
 //! `ensure!(test, Rank, "dest is {dest}, but ...")` and `bail!` return an [`Error`] of a [`Class`]. The message names
@@ -42,7 +45,9 @@ mod attributes;
 mod count;
 mod error;
 pub mod export;
+mod form;
 mod info;
+mod objects;
 mod registry;
 mod runtime;
 
@@ -50,6 +55,7 @@ pub use attributes::{Attributed, Attributes};
 pub use count::Count;
 pub use error::{Class, Error, ErrorHandler, Result, last_used_code};
 pub(crate) use error::{bail, ensure};
+pub use form::Form;
 pub use info::Info;
 
 /// Locks one of the tables that live outside the engine.

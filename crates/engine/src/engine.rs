@@ -94,9 +94,9 @@ impl<T: Transport> Engine<T> {
         moved
     }
 
-    /// Whether every send has left this process, and so needs nothing more from it.
-    pub fn is_flushed(&self) -> bool {
-        !self.core.outbox.has_backlog()
+    /// Whether a send is waiting for its receive.
+    pub fn has_unaccepted_sends(&self) -> bool {
+        self.core.outbox.has_unaccepted()
     }
 
     /// The peers that started operations are waiting for, apart from senders that have sent nothing yet.

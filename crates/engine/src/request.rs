@@ -193,6 +193,12 @@ impl<T: Transport> Engine<T> {
         })
     }
 
+    /// Whether waiting for a request is over: it is complete, inactive or gone.
+    #[inline(always)]
+    pub fn is_settled(&self, key: Key) -> bool {
+        self.request_state(key) != Some(RequestState::Pending)
+    }
+
     /// Whether a request is a collective that is under way, which can be neither freed nor cancelled.
     pub fn is_collective(&self, key: Key) -> bool {
         self.core.requests[key].phase == Phase::Collective

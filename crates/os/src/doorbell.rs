@@ -17,8 +17,9 @@ pub struct BellAddress(pub u64);
 
 impl BellAddress {
     /// Makes a socket with a name of the kernel's choosing, which nobody can have taken first.
-    pub(crate) fn bind(kind: SocketType, flags: SocketFlags) -> io::Result<(OwnedFd, Self)> {
-        let socket = net::socket_with(AddressFamily::UNIX, kind, flags | SocketFlags::CLOEXEC, None)?;
+    fn bind() -> io::Result<(OwnedFd, Self)> {
+        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+        let socket = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
         net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
         let name = SocketAddrUnix::try_from(net::getsockname(&socket)?)?;
         let mut bytes = [0; 8];
@@ -26,7 +27,7 @@ impl BellAddress {
         Ok((socket, Self(u64::from_le_bytes(bytes))))
     }
 
-    pub(crate) fn name(self) -> SocketAddrUnix {
+    fn name(self) -> SocketAddrUnix {
         SocketAddrUnix::new_abstract_name(&self.0.to_le_bytes()[..NAME_LEN]).expect("the name is short")
     }
 }
@@ -43,7 +44,7 @@ pub struct Doorbell {
 impl Doorbell {
     /// A bell that has not been rung.
     pub fn new() -> io::Result<Self> {
-        let (socket, address) = BellAddress::bind(SocketType::DGRAM, SocketFlags::NONBLOCK)?;
+        let (socket, address) = BellAddress::bind()?;
         Ok(Self { socket, address })
     }
 

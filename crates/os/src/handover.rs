@@ -1,39 +1,55 @@
 //! Hands a descriptor to the other ranks of a host.
 //!
-//! The socket is abstract, so no file is left behind. Anyone can connect to it, so the giver serves only
-//! its own user, and the taker trusts only its own user.
+//! Whoever comes to a name first gives, and the others take, so none waits for a particular rank. The socket
+//! is abstract, so no file is left behind. Anyone can connect to it, so the giver serves only its own user,
+//! and a taker trusts only its own user.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use crate::BellAddress;
+/// What a process found at a name.
+pub enum Meeting {
+    /// Nobody, so it must make the file and give it out.
+    First(Giver),
+    /// The giver, who gave this.
+    Given(OwnedFd),
+}
 
-/// The end that has the descriptor.
+/// Becomes the giver at `name`, or takes the descriptor from whoever is.
+pub fn meet(name: &str) -> io::Result<Meeting> {
+    let name = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
+    loop {
+        let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        match net::bind(&socket, &name) {
+            Ok(()) => {
+                net::listen(&socket, i32::MAX)?;
+                return Ok(Meeting::First(Giver { listener: socket }));
+            }
+            Err(Errno::ADDRINUSE) => {}
+            Err(error) => return Err(error.into()),
+        }
+        match retry_on_intr(|| net::connect(&socket, &name)) {
+            Ok(()) => return take(&socket).map(Meeting::Given),
+            // The giver is between `bind` and `listen`.
+            Err(Errno::CONNREFUSED) => std::thread::yield_now(),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// The end that has the descriptor. Takers that come before [`Giver::give`] wait.
 pub struct Giver {
     listener: OwnedFd,
-    address: BellAddress,
 }
 
 impl Giver {
-    /// Starts listening. Takers that come before [`Giver::give`] wait.
-    pub fn new() -> io::Result<Self> {
-        let (listener, address) = BellAddress::bind(SocketType::STREAM, SocketFlags::empty())?;
-        net::listen(&listener, i32::MAX)?;
-        Ok(Self { listener, address })
-    }
-
-    /// What to pass to [`take`].
-    pub fn address(&self) -> u64 {
-        self.address.0
-    }
-
     /// Gives `file` to `takers` processes, and returns when all have it.
     pub fn give(self, file: BorrowedFd, mut takers: usize) -> io::Result<()> {
         // The kernel limits descriptors in flight to the limit on open files, so takers confirm in batches.
@@ -63,18 +79,15 @@ impl Giver {
     }
 }
 
-/// Fetches the descriptor from the [`Giver`] at `address`.
-pub fn take(address: u64) -> io::Result<OwnedFd> {
-    let stream = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    retry_on_intr(|| net::connect(&stream, &BellAddress(address).name()))?;
-    if !is_own_user(&stream)? {
+fn take(stream: &OwnedFd) -> io::Result<OwnedFd> {
+    if !is_own_user(stream)? {
         return Err(io::Error::other("the socket belongs to another user"));
     }
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut byte = [0];
     retry_on_intr(|| {
-        net::recvmsg(&stream, &mut [IoSliceMut::new(&mut byte)], &mut control, RecvFlags::CMSG_CLOEXEC)
+        net::recvmsg(stream, &mut [IoSliceMut::new(&mut byte)], &mut control, RecvFlags::CMSG_CLOEXEC)
     })?;
     let file = control.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
@@ -93,13 +106,20 @@ mod tests {
     use crate::Mapping;
 
     #[test]
-    fn every_taker_gets_the_file() {
-        let giver = Giver::new().unwrap();
-        let address = giver.address();
-        let takers: Vec<_> = (0..40).map(|_| std::thread::spawn(move || take(address).unwrap())).collect();
-        giver.give(Mapping::create_file(8192).unwrap().as_fd(), takers.len()).unwrap();
-        for taker in takers {
-            assert_eq!(Mapping::new(taker.join().unwrap()).unwrap().size(), 8192);
-        }
+    fn one_of_many_gives_and_all_get_its_file() {
+        const PROCESSES: usize = 40;
+        let name = format!("candor-test-{}", std::process::id());
+        let join = || match meet(&name).unwrap() {
+            Meeting::Given(file) => Some(Mapping::new(file).unwrap().size()),
+            Meeting::First(giver) => {
+                giver.give(Mapping::create_file(8192).unwrap().as_fd(), PROCESSES - 1).unwrap();
+                None
+            }
+        };
+        let sizes: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..PROCESSES).map(|_| scope.spawn(join)).collect();
+            threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect()
+        });
+        assert_eq!(sizes, [8192; PROCESSES - 1]);
     }
 }

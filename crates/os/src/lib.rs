@@ -11,3 +11,9 @@ pub mod thread;
 pub use doorbell::{BellAddress, Doorbell};
 pub use lock::{BiasedLock, Guard};
 pub use mapping::Mapping;
+
+/// A monotonic time that all processes of the host can compare.
+pub fn host_clock() -> std::time::Duration {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.try_into().expect("the monotonic clock is not negative")
+}

@@ -37,8 +37,15 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("*_support", "mpix_query_support"),
 ];
 
-/// The public functions of `candor_bindings::api`: each one's name, and the expression that names it.
-pub struct Implemented(BTreeMap<String, String>);
+/// The public functions of `candor_bindings::api`, by name.
+pub struct Implemented(BTreeMap<String, Function>);
+
+struct Function {
+    /// The expression that names it.
+    path: String,
+    /// Whether it ends with a `Form`, and so serves the nonblocking call too.
+    has_forms: bool,
+}
 
 impl Implemented {
     pub fn scan() -> Result<Self> {
@@ -66,36 +73,45 @@ impl Implemented {
             let Some(function) = item.trim_start_matches("unsafe ").strip_prefix("fn ") else { continue };
             let head = function.split('(').next().unwrap_or_default();
             let (name, generics) = head.split_once('<').unwrap_or((head, ""));
+            let has_forms = generics.contains(": Form<");
             // Every type parameter but the ABI follows from the arguments.
             let arguments = (generics.split(',').map(str::trim).filter(|it| !matches!(*it, "" | ">")))
                 .map(|parameter| if parameter.starts_with("A:") { "A" } else { "_" });
             let generics =
                 if generics.is_empty() { String::new() } else { format!("::<{}>", list(arguments)) };
-            let earlier = self.0.insert(name.into(), format!("{module}::{name}{generics}"));
+            let earlier = self
+                .0
+                .insert(name.into(), Function { path: format!("{module}::{name}{generics}"), has_forms });
             ensure!(earlier.is_none(), "two modules of `api` define `{name}`");
         }
         Ok(())
     }
 
-    fn entry(&self, call: &Signature) -> Option<(&String, &String)> {
+    fn entry(&self, call: &Signature) -> Option<(&String, &Function)> {
         let name = call.name.trim_start_matches("MPI_").to_lowercase();
         let small = name.strip_suffix("_c").or(name.strip_suffix("_x"));
         let synonym = SYNONYMS.iter().find(|(pattern, _)| {
             pattern.strip_prefix('*').map_or(*pattern == name, |suffix| name.ends_with(suffix))
         });
         let candidates = [Some(name.as_str()), small, synonym.map(|(_, function)| *function)];
-        candidates.into_iter().flatten().find_map(|name| self.0.get_key_value(name))
+        let nonblocking = || {
+            let name = small.unwrap_or(&name).strip_prefix('i')?;
+            self.0.get_key_value(name).filter(|(_, function)| function.has_forms)
+        };
+        candidates.into_iter().flatten().find_map(|name| self.0.get_key_value(name)).or_else(nonblocking)
     }
 
-    /// The expression that names the function for `call`.
-    pub fn function(&self, call: &Signature) -> Option<&str> {
-        self.entry(call).map(|(_, path)| path.as_str())
+    /// The expression that names the function for `call`, and in brackets any argument that the call lacks.
+    pub fn function(&self, call: &Signature) -> Option<String> {
+        let (_, Function { path, has_forms }) = self.entry(call)?;
+        let is_blocking = *has_forms && call.parameters.last().is_none_or(|last| last.base != "MPI_Request");
+        Some(if is_blocking { format!("{path} [Blocking]") } else { path.clone() })
     }
 
     /// Catches a misspelt name, which would leave its call unsupported.
     pub fn check_all_used(&self, calls: &[Signature]) -> Result<()> {
         let used: BTreeMap<_, _> = calls.iter().filter_map(|call| self.entry(call)).collect();
-        for (name, path) in &self.0 {
+        for (name, Function { path, .. }) in &self.0 {
             ensure!(used.contains_key(name), "`{path}` is no MPI call; a helper must be `pub(crate)`");
         }
         Ok(())

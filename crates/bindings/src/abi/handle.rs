@@ -135,8 +135,8 @@ kinds! {
         NoProc
     }: "message", "MPI_MESSAGE_NULL", Request;
     PredefinedRequest {
-        /// Any send that was complete as soon as it started, and so needs no object.
-        CompletedSend
+        /// Any send or collective that was complete as soon as it started, and so needs no object.
+        Completed
     }: "request", "MPI_REQUEST_NULL", Request;
     PredefinedFile {}: "file", "MPI_FILE_NULL", File;
     PredefinedSession {}: "session", "MPI_SESSION_NULL", Session;

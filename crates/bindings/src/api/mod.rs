@@ -11,18 +11,24 @@
 )]
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
 
+pub mod collective;
 pub mod conversion;
 pub mod environment;
 pub mod errors;
 pub mod info;
+pub mod init;
 pub mod keyval;
 pub mod memory;
+pub mod p2p;
+pub mod request;
 pub mod status;
 
 /// What nearly every module of calls needs.
 mod prelude {
-    pub(super) use std::ffi::{c_char, c_int, c_void};
+    pub(crate) use std::ffi::{c_char, c_int, c_void};
 
-    pub(super) use crate::abi::*;
-    pub(super) use crate::{Class, Count, Error, Result, arg, bail, ensure};
+    pub(crate) use crate::abi::*;
+    pub(crate) use crate::objects::BufferNames;
+    pub(crate) use crate::runtime::{self, Mpi, State};
+    pub(crate) use crate::{Class, Count, Error, Form, Result, arg, bail, ensure};
 }

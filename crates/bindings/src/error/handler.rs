@@ -103,17 +103,9 @@ impl ErrorHandler {
 }
 
 /// Raises the failure of `call` on `comm`, unless the error names a communicator of its own.
-///
-/// Without a communicator it goes to `MPI_COMM_SELF`. As in MPICH, `MPI_COMM_WORLD` stands in until that has a
-/// handler, since programs from before MPI 4.0 set only the world's.
 #[cold]
 #[inline(never)]
-pub fn raise<A: Abi>(error: Error, call: &str, comm: A::Comm) -> c_int {
-    let own = error.0.comm.unwrap_or(comm.decode());
-    let (comm, handler) =
-        [own, Decoded::Predefined(PredefinedComm::Myself), Decoded::Predefined(PredefinedComm::World)]
-            .into_iter()
-            .find_map(|comm| Some((comm, runtime::error_handler(comm)?)))
-            .unwrap_or((Decoded::Null, ErrorHandler::FATAL));
+pub fn raise<A: Abi>(mut error: Error, call: &str, comm: A::Comm) -> c_int {
+    let (comm, handler) = error.0.comm.take().unwrap_or_else(|| runtime::error_handler(comm.decode()));
     handler.call::<A, _>(error, call, A::Comm::encode(comm))
 }

@@ -21,14 +21,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());
 
 /// Why a call failed.
-#[derive(Debug)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug)]
 struct Details {
     cause: Cause,
     message: String,
-    comm: Option<DecodedComm>,
+    /// The communicator of the request that failed, and its handler, since it may be gone by now.
+    comm: Option<(DecodedComm, ErrorHandler)>,
 }
 
 #[derive(Debug)]
@@ -36,6 +35,19 @@ enum Cause {
     Class(Class),
     /// A code that came from the program, which gets it back unchanged.
     Code(c_int),
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.cause, self.0.message)
+    }
+}
+
+impl From<candor_engine::Error> for Error {
+    #[cold]
+    fn from(candor_engine::Error::TooMany(what): candor_engine::Error) -> Self {
+        Self::too_many(what)
+    }
 }
 
 impl Error {
@@ -66,12 +78,21 @@ impl Error {
         )
     }
 
-    /// Sends the error to the handler of `comm`, whatever communicator the call was given.
+    /// Sends the error to `handler`, which is that of `comm`, whatever communicator the call was given.
     #[cold]
     #[must_use]
-    pub fn on(mut self, comm: DecodedComm) -> Self {
-        self.0.comm = Some(comm);
+    pub fn on(mut self, comm: DecodedComm, handler: ErrorHandler) -> Self {
+        self.0.comm = Some((comm, handler));
         self
+    }
+
+    /// `MPI_ERR_IN_STATUS` for this failure of the request at `index`, with the same handler.
+    #[cold]
+    pub(crate) fn in_status(&self, index: usize) -> Self {
+        let mut error =
+            Self::new(Class::InStatus, format_args!("array_of_requests[{index}] failed: {}", self.0.message));
+        error.0.comm.clone_from(&self.0.comm);
+        error
     }
 
     /// The code for this failure of `call`, such as `"MPI_Waitall"`. No handler runs.

@@ -1,21 +1,119 @@
-//! The process's engine.
+//! The process's one engine, and the lock around it.
 
-use std::ffi::c_int;
+#![allow(unsafe_code, reason = "skips a check that the lock's holder has made")]
 
-use crate::ErrorHandler;
+mod job;
+mod service;
+mod session;
+mod sleep;
+mod wait;
+
+use std::ops::{Deref, DerefMut};
+
+use candor_engine::Slab;
+use candor_os::{BiasedLock, Guard};
+use candor_transport::shm::SharedMemory;
+
+pub(crate) use job::{abort, appnum, universe_size, world_rank};
+pub(crate) use session::{acquire, leave_job, meet_job, release};
+
 use crate::abi::DecodedComm;
+use crate::objects::{Comms, DerivedType, UserOp};
+use crate::{Class, Error, ErrorHandler, Result};
 
-/// This process's rank in `MPI_COMM_WORLD`, once it has one.
-pub(crate) fn world_rank() -> Option<u32> {
-    None
+pub(crate) type Engine = candor_engine::Engine<SharedMemory>;
+
+static STATE: BiasedLock<Option<State>> = BiasedLock::new(None);
+
+/// The engine, and the objects that exist only while it runs.
+pub(crate) struct State {
+    pub engine: Engine,
+    pub comms: Comms,
+    pub groups: Slab<candor_engine::Group>,
+    pub datatypes: Slab<DerivedType>,
+    pub ops: Slab<UserOp>,
+    pub messages: Slab<candor_engine::Claimed>,
+    /// The address and size that `MPI_Buffer_attach` was given.
+    pub attached_buffer: Option<(usize, usize)>,
+    waiting: wait::Waiting,
 }
 
-/// The handler of `comm`, unless there is no such communicator, or it is `MPI_COMM_SELF` and was never given one.
-pub(crate) fn error_handler(_comm: DecodedComm) -> Option<ErrorHandler> {
-    None
+impl State {
+    fn new(engine: Engine, waiting: wait::Waiting) -> Self {
+        Self {
+            engine,
+            comms: Comms::new(),
+            groups: Slab::new(),
+            datatypes: Slab::new(),
+            ops: Slab::new(),
+            messages: Slab::new(),
+            attached_buffer: None,
+            waiting,
+        }
+    }
 }
 
-/// Ends the job with `code`.
-pub(crate) fn abort(code: c_int) -> ! {
-    std::process::exit(code)
+/// The [`State`], locked. User code must not run while one exists.
+pub(crate) struct Mpi(Guard<'static, Option<State>>);
+
+/// Locks the state, or fails if MPI is not running.
+#[inline(always)]
+pub(crate) fn enter() -> Result<Mpi> {
+    Mpi::new(STATE.lock()).ok_or_else(not_running)
+}
+
+#[cold]
+fn not_running() -> Error {
+    let when = if world_rank().is_some() { "after MPI_Finalize" } else { "before MPI_Init" };
+    Error::new(Class::Other, format_args!("it was called {when}"))
+}
+
+impl Mpi {
+    #[inline(always)]
+    fn new(guard: Guard<'static, Option<State>>) -> Option<Self> {
+        if guard.is_some() { Some(Self(guard)) } else { None }
+    }
+
+    /// Runs `action` with the lock released. It fails only if another thread finalizes meanwhile.
+    pub fn unlocked(self, action: impl FnOnce()) -> Result<Self> {
+        drop(self);
+        action();
+        enter()
+    }
+}
+
+impl Deref for Mpi {
+    type Target = State;
+
+    #[inline(always)]
+    fn deref(&self) -> &State {
+        // SAFETY: `new` saw the state, and it is removed only under a guard that is no `Mpi`.
+        unsafe { self.0.as_ref().unwrap_unchecked() }
+    }
+}
+
+impl DerefMut for Mpi {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut State {
+        // SAFETY: as in `deref`.
+        unsafe { self.0.as_mut().unwrap_unchecked() }
+    }
+}
+
+impl Drop for Mpi {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // While the lock is biased, no other thread can be asleep in MPI.
+        if !self.0.is_biased() {
+            self.wake_other_threads();
+        }
+    }
+}
+
+/// Who hears of an error in a call that was given `comm`.
+pub(crate) fn error_handler(comm: DecodedComm) -> (DecodedComm, ErrorHandler) {
+    match Mpi::new(STATE.lock()) {
+        Some(mpi) => mpi.error_handler(comm),
+        None => (DecodedComm::Null, ErrorHandler::FATAL),
+    }
 }

@@ -188,7 +188,7 @@ impl Core {
         }
         match body {
             Body::Kept(_) if arrived.len() < len => {
-                drop(self.inbox.eager.insert(peer, Destination::Receive { receive, len }))
+                self.inbox.eager.insert(peer, Destination::Receive { receive, len });
             }
             Body::WithSender if wanted != 0 => *self.inbox.accepted.entry(peer).or_default() += 1,
             _ => self.complete(receive),

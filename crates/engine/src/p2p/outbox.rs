@@ -205,6 +205,10 @@ impl Outbox {
         !self.backlogs.is_empty()
     }
 
+    pub fn has_unaccepted(&self) -> bool {
+        !self.unaccepted.is_empty()
+    }
+
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
         self.backlogs.keys().chain(self.unaccepted.keys()).copied()
     }

@@ -13,6 +13,7 @@ mod wake;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use candor_os::{BellAddress, Doorbell};
 use candor_settings::Settings;
@@ -126,7 +127,6 @@ impl SharedMemory {
         let address = peer.service_bell.load(Acquire);
         if let Some(bell) = &self.waker.ringer.doorbell
             && address != 0
-            && !peer.idle.load(Relaxed)
         {
             bell.ring(BellAddress(address));
         }
@@ -141,14 +141,15 @@ impl SharedMemory {
             .map(|(peer, _)| peer)
     }
 
-    /// Publishes whether this rank has been waiting for a while with nothing happening.
-    pub fn set_idle(&self, idle: bool) {
-        self.waker.own().idle.store(idle, Relaxed);
+    /// Publishes that this rank has waited for a while with nothing happening, which holds for `period`.
+    pub fn declare_idle(&self, period: Duration) {
+        self.waker.own().idle_until.store((candor_os::host_clock() + period).as_millis() as u64, Relaxed);
     }
 
     /// Whether every rank of the host is idle.
     pub fn all_idle(&self) -> bool {
-        self.waker.ranks.iter().all(|rank| rank.idle.load(Relaxed))
+        let now = candor_os::host_clock().as_millis() as u64;
+        self.waker.ranks.iter().all(|rank| rank.idle_until.load(Relaxed) >= now)
     }
 
     /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.

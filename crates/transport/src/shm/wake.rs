@@ -16,8 +16,8 @@ use crate::Peer;
 #[repr(C, align(64))]
 pub(super) struct Presence {
     pub asleep: AtomicBool,
-    /// Whether the rank has waited for a while with nothing happening.
-    pub idle: AtomicBool,
+    /// Until when, in milliseconds of the host's clock, the rank counts as waiting with nothing happening.
+    pub idle_until: AtomicU64,
     /// Bit `rank % 64` is set by each rank that sleeps until this one makes room or posts to a slot.
     watchers: AtomicU64,
     /// Bit `rank % 64` is set for each rank that this one has blocked packets for.
@@ -87,7 +87,7 @@ impl<R: Ringer> Waker<R> {
     #[cold]
     fn rouse(&self, peer: &Presence) {
         if peer.asleep.swap(false, Acquire) {
-            peer.idle.store(false, Relaxed);
+            peer.idle_until.store(0, Relaxed);
             if !self.ringer.ring(peer) {
                 // The next waker tries again, and the sleep has a time limit.
                 peer.asleep.store(true, Release);

@@ -14,7 +14,7 @@ use crate::abi::*;
 
 /// Kind 1 is not free: the ABI puts the pair datatypes there.
 const FIRST_KIND: u32 = 2;
-const COMPLETED_SEND: u32 = 0x6c00_0001;
+const COMPLETED: u32 = 0x6c00_0001;
 /// Intel MPI's value for `MPIX_BFLOAT16`.
 const INTEL_BFLOAT16: u32 = 0x4c00_0247;
 
@@ -136,7 +136,7 @@ numbering! {
     3 PredefinedGroup: raw::GROUP_NULL, Empty = raw::GROUP_EMPTY;
     4 PredefinedInfo: raw::INFO_NULL, Env = raw::INFO_ENV;
     5 PredefinedMessage: raw::MESSAGE_NULL, NoProc = raw::MESSAGE_NO_PROC;
-    6 PredefinedRequest: raw::REQUEST_NULL, CompletedSend = COMPLETED_SEND;
+    6 PredefinedRequest: raw::REQUEST_NULL, Completed = COMPLETED;
     7 PredefinedSession: raw::SESSION_NULL;
     8 PredefinedWin: raw::WIN_NULL;
 }

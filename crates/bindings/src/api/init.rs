@@ -1,0 +1,96 @@
+//! Starting and ending MPI.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use candor_engine::{Collective, WORLD};
+use rustix::thread::{Pid, gettid};
+
+use super::prelude::*;
+use crate::error::report;
+use crate::form::Blocking;
+use crate::{Attributes, Info};
+
+static STARTING: AtomicBool = AtomicBool::new(false);
+/// The main thread, and the level of thread support.
+static STARTED: OnceLock<(Pid, c_int)> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+/// `MPI_Init`.
+pub unsafe fn init<A: Abi>(argc: *mut c_int, argv: *mut *mut *mut c_char) -> Result<()> {
+    init_thread::<A>(argc, argv, A::THREAD_SINGLE, &mut 0)
+}
+
+/// `MPI_Init_thread`. Every level is served by the same lock, which costs nothing until a second thread calls.
+pub unsafe fn init_thread<A: Abi>(
+    _argc: *mut c_int,
+    _argv: *mut *mut *mut c_char,
+    required: c_int,
+    provided: *mut c_int,
+) -> Result<()> {
+    let levels = [
+        (A::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+        (A::THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+        (A::THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+        (A::THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+    ];
+    let Some((_, level)) = levels.into_iter().find(|(level, _)| *level == required) else {
+        bail!(Arg, "required is {required}, which is no level of thread support");
+    };
+    ensure!(!STARTING.swap(true, Relaxed), Other, "MPI can be initialised only once");
+    runtime::acquire()?;
+    runtime::meet_job()?;
+    let size = runtime::enter()?.engine.comm(WORLD).map_or(1, candor_engine::Comm::size);
+    Info::set_in_environment("maxprocs", size.to_string());
+    Info::set_in_environment("thread_level", level);
+    STARTED.get_or_init(|| (gettid(), required));
+    // As in MPICH, a program that does not care may pass null.
+    if let Some(provided) = provided.as_mut() {
+        *provided = required;
+    }
+    Ok(())
+}
+
+/// `MPI_Finalize`.
+pub unsafe fn finalize<A: Abi>() -> Result<()> {
+    drop(runtime::enter()?);
+    for comm in [PredefinedComm::Myself, PredefinedComm::World] {
+        Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;
+    }
+    // Until every rank is here, one may yet receive what this rank sent and forgot, or ask to cancel.
+    Form::<A>::collective(Blocking, runtime::enter()?, WORLD, Collective::Barrier)?;
+    runtime::release();
+    FINALIZED.store(true, Release);
+    runtime::leave_job()
+}
+
+/// `MPI_Initialized`.
+pub unsafe fn initialized(flag: *mut c_int) -> Result<()> {
+    arg::write("flag", flag, STARTED.get().is_some().into())
+}
+
+/// `MPI_Finalized`.
+pub unsafe fn finalized(flag: *mut c_int) -> Result<()> {
+    arg::write("flag", flag, FINALIZED.load(Acquire).into())
+}
+
+fn started() -> Result<(Pid, c_int)> {
+    STARTED.get().copied().ok_or_else(|| Error::new(Class::Other, "it was called before MPI_Init"))
+}
+
+/// `MPI_Query_thread`.
+pub unsafe fn query_thread(provided: *mut c_int) -> Result<()> {
+    arg::write("provided", provided, started()?.1)
+}
+
+/// `MPI_Is_thread_main`.
+pub unsafe fn is_thread_main(flag: *mut c_int) -> Result<()> {
+    arg::write("flag", flag, (started()?.0 == gettid()).into())
+}
+
+/// `MPI_Abort`, which ends the whole job whatever the communicator.
+pub fn abort<A: Abi>(_comm: A::Comm, errorcode: c_int) -> Result<()> {
+    report(format_args!("MPI_Abort was called with errorcode {errorcode}"));
+    runtime::abort(errorcode)
+}

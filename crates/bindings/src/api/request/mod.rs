@@ -1,0 +1,86 @@
+//! Requests: starting, cancelling and freeing them.
+
+pub mod completion;
+
+use candor_engine::{Key, Mode, NOBODY, Persistent, RequestState};
+
+use super::p2p::buffer::make_room;
+use super::prelude::*;
+
+/// The engine's request that the argument `name` is a handle of, unless that was complete from the start.
+fn live<A: Abi>(state: &State, name: &str, request: A::Request) -> Result<Option<(Key, RequestState)>> {
+    match request.decode() {
+        Decoded::Predefined(PredefinedRequest::Completed) => Ok(None),
+        Decoded::Object(key) if let Some(found) = state.engine.request_state(key) => Ok(Some((key, found))),
+        _ => Err(request.invalid(name)),
+    }
+}
+
+#[cold]
+fn refuse<A: Abi>(state: &State, key: Option<Key>, name: &str, request: A::Request, why: &str) -> Error {
+    let error = Error::new(Class::Request, format_args!("{name} is {:#x}, {why}", request.to_int()));
+    match key {
+        Some(key) => state.blame(state.engine.inspect(key).comm, error),
+        None => error,
+    }
+}
+
+fn start_one<A: Abi>(state: &mut State, name: &str, request: A::Request) -> Result<()> {
+    let found = live::<A>(state, name, request)?;
+    let key = found.map(|(key, _)| key);
+    let Some(((key, found), (action, len))) =
+        found.zip(key.and_then(|key| state.engine.persistent_action(key)))
+    else {
+        return Err(refuse::<A>(state, key, name, request, "which is not a persistent request"));
+    };
+    if found != RequestState::Inactive {
+        return Err(refuse::<A>(state, Some(key), name, request, "which is already active"));
+    }
+    if matches!(action, Persistent::Send { mode: Mode::Buffered, dest, .. } if dest != NOBODY) {
+        make_room(state, len).map_err(|error| state.blame(state.engine.inspect(key).comm, error))?;
+    }
+    state.engine.start(key);
+    Ok(())
+}
+
+/// `MPI_Start`.
+pub unsafe fn start<A: Abi>(request: *mut A::Request) -> Result<()> {
+    start_one::<A>(&mut *runtime::enter()?, "request", arg::read("request", request)?)
+}
+
+/// `MPI_Startall`.
+pub unsafe fn startall<A: Abi>(count: c_int, array_of_requests: *mut A::Request) -> Result<()> {
+    let mut mpi = runtime::enter()?;
+    let requests = arg::slice("array_of_requests", array_of_requests, count.count("count")?)?;
+    requests.iter().try_for_each(|&request| start_one::<A>(&mut mpi, "one of array_of_requests", request))
+}
+
+/// Applies `action` to a request that is not a collective under way.
+fn unless_collective<A: Abi>(request: A::Request, action: fn(&mut runtime::Engine, Key)) -> Result<()> {
+    let mut mpi = runtime::enter()?;
+    let Some((key, _)) = live::<A>(&mpi, "request", request)? else { return Ok(()) };
+    if mpi.engine.is_collective(key) {
+        return Err(refuse::<A>(
+            &mpi,
+            Some(key),
+            "request",
+            request,
+            "a collective, which must run to its end",
+        ));
+    }
+    action(&mut mpi.engine, key);
+    Ok(())
+}
+
+/// `MPI_Cancel`.
+pub unsafe fn cancel<A: Abi>(request: *mut A::Request) -> Result<()> {
+    unless_collective::<A>(arg::read("request", request)?, runtime::Engine::cancel)
+}
+
+/// `MPI_Request_free`.
+pub unsafe fn request_free<A: Abi>(request: *mut A::Request) -> Result<()> {
+    let request = arg::out("request", request)?;
+    unless_collective::<A>(request.get(), runtime::Engine::free_request)?;
+    request.set(Handle::NULL);
+    Ok(())
+}

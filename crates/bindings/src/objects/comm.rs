@@ -1,0 +1,77 @@
+//! Communicators: their handles, and what the engine does not keep of them.
+
+use candor_engine::{Comm, Key, SELF, WORLD};
+
+use crate::abi::{Abi, Decoded, DecodedComm, Handle, PredefinedComm};
+use crate::runtime::State;
+use crate::{ErrorHandler, Result};
+
+/// What a communicator has besides its groups and context.
+#[derive(Clone, Default)]
+pub(crate) struct CommData {
+    /// The predefined communicators have none until the program sets one.
+    pub error_handler: Option<ErrorHandler>,
+}
+
+/// Each communicator's data, by the index of its key. An entry outlives the handle, for requests that fail late.
+pub(crate) struct Comms(Vec<CommData>);
+
+impl Comms {
+    pub fn new() -> Self {
+        Self(vec![CommData::default(); 2])
+    }
+}
+
+impl std::ops::Index<Key> for Comms {
+    type Output = CommData;
+
+    fn index(&self, key: Key) -> &CommData {
+        &self.0[key.index()]
+    }
+}
+
+#[inline(always)]
+fn key_of(comm: DecodedComm) -> Option<Key> {
+    match comm {
+        Decoded::Predefined(PredefinedComm::World) => Some(WORLD),
+        Decoded::Predefined(PredefinedComm::Myself) => Some(SELF),
+        Decoded::Object(key) if key.index() > SELF.index() => Some(key),
+        _ => None,
+    }
+}
+
+/// The handle, in its neutral form, of the engine's communicator `key`.
+pub(crate) fn decoded(key: Key) -> DecodedComm {
+    match key {
+        WORLD => Decoded::Predefined(PredefinedComm::World),
+        SELF => Decoded::Predefined(PredefinedComm::Myself),
+        _ => Decoded::Object(key),
+    }
+}
+
+impl State {
+    /// The communicator that the argument `name` is a handle of.
+    #[inline(always)]
+    pub(crate) fn comm<A: Abi>(&self, name: &str, comm: A::Comm) -> Result<(Key, &Comm)> {
+        key_of(comm.decode())
+            .and_then(|key| Some((key, self.engine.comm(key)?)))
+            .ok_or_else(|| comm.invalid(name))
+    }
+
+    /// Who hears of an error in a call that was given `comm`.
+    ///
+    /// Without a communicator it is `MPI_COMM_SELF`. As in MPICH, `MPI_COMM_WORLD` stands in until that has a
+    /// handler, since programs from before MPI 4.0 set only the world's.
+    pub(crate) fn error_handler(&self, comm: DecodedComm) -> (DecodedComm, ErrorHandler) {
+        self.handler_of(key_of(comm).filter(|&key| self.engine.comm(key).is_some()).unwrap_or(SELF))
+    }
+
+    /// Who hears of an error on the communicator `key`, which may have been freed.
+    pub(crate) fn handler_of(&self, key: Key) -> (DecodedComm, ErrorHandler) {
+        match &self.comms[key].error_handler {
+            Some(handler) => (decoded(key), handler.clone()),
+            None if key == SELF => self.handler_of(WORLD),
+            None => (decoded(key), ErrorHandler::FATAL),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Starts and stops the engine. Starting is counted, and waits for no other rank's program.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use candor_engine::Process;
+use candor_os::Doorbell;
+use candor_os::handover::{self, Meeting};
+use candor_pmi::Client;
+use candor_settings::Settings;
+use candor_transport::shm::{Segment, SharedMemory};
+
+use super::job::{self, Job};
+use super::service::Service;
+use super::wait::Waiting;
+use super::{Engine, STATE, State};
+use crate::error::report;
+use crate::{Class, Error, Result, lock};
+
+static SESSION: Mutex<Session> = Mutex::new(Session { users: 0, service: None, giver: None, resting: None });
+
+struct Session {
+    users: usize,
+    service: Option<Service>,
+    /// The thread that hands the host's memory to the other ranks, if this rank made it.
+    giver: Option<JoinHandle<()>>,
+    /// The state while nobody uses it. Peers hold places in its rings, so a later start must find it again.
+    resting: Option<State>,
+}
+
+fn cannot(what: &str) -> impl FnOnce(io::Error) -> Error {
+    move |error| Error::new(Class::Other, format_args!("cannot {what}: {error}"))
+}
+
+/// Starts the engine unless it is running, and counts one more user of it.
+pub(crate) fn acquire() -> Result<()> {
+    let mut session = lock(&SESSION);
+    if session.users == 0 {
+        STATE.favour_this_thread();
+        let state = match session.resting.take() {
+            Some(state) => state,
+            None => session.first_start()?,
+        };
+        session.service = Some(Service::start(state.engine.transport()).map_err(cannot("start a thread"))?);
+        *STATE.lock() = Some(state);
+    }
+    session.users += 1;
+    Ok(())
+}
+
+/// Counts one user fewer, and stops the engine after the last.
+pub(crate) fn release() {
+    let mut session = lock(&SESSION);
+    session.users -= 1;
+    if session.users == 0 {
+        session.service = None;
+        session.resting = STATE.lock().take();
+    }
+}
+
+/// Waits until every rank of the job has started its engine.
+pub(crate) fn meet_job() -> Result<()> {
+    job::ask(Client::barrier)?;
+    if let Some(giver) = lock(&SESSION).giver.take() {
+        giver.join().expect("a panic ends the process");
+    }
+    Ok(())
+}
+
+/// Frees the stopped engine for good, and tells the launcher that this process may exit.
+pub(crate) fn leave_job() -> Result<()> {
+    lock(&SESSION).resting = None;
+    job::leave()
+}
+
+impl Session {
+    fn first_start(&mut self) -> Result<State> {
+        let job = job::join()?;
+        let settings = Settings::read(std::env::var_os).map_err(|error| Error::new(Class::Arg, error))?;
+        let segment =
+            self.share_memory(job, &settings).map_err(cannot("share memory with the other ranks"))?;
+        let doorbell = Arc::new(Doorbell::new().map_err(cannot("open a socket"))?);
+        let transport = SharedMemory::new(segment, job.rank, Some(doorbell.clone()), &settings)
+            .map_err(cannot("join the job"))?;
+        let process = Process { job: job.identity as u32, rank: job.rank };
+        Ok(State::new(Engine::new(transport, process, job.size, settings), Waiting::new(doorbell)))
+    }
+
+    fn share_memory(&mut self, job: Job, settings: &Settings) -> io::Result<Arc<Segment>> {
+        let ranks = job.size as usize;
+        if ranks == 1 {
+            return Ok(Segment::create(ranks, settings)?.0);
+        }
+        match handover::meet(&format!("candor-{:016x}", job.identity))? {
+            Meeting::Given(file) => Segment::open(file, ranks, settings),
+            Meeting::First(giver) => {
+                let (segment, file) = Segment::create(ranks, settings)?;
+                self.giver = Some(candor_os::thread::spawn_without_signals("candor-giver", move || {
+                    if let Err(error) = giver.give(file.as_fd(), ranks - 1) {
+                        report(format_args!("cannot hand shared memory to the other ranks: {error}"));
+                        job::abort(1);
+                    }
+                })?);
+                Ok(segment)
+            }
+        }
+    }
+}

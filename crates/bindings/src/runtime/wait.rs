@@ -1,0 +1,250 @@
+//! Waiting: spin briefly, then yield, then sleep. With more ranks than CPUs there is no spinning.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use candor_os::Doorbell;
+use candor_settings::Cpus;
+
+use super::sleep::Dormitory;
+use super::{Mpi, State, abort};
+use crate::Result;
+use crate::error::report;
+
+/// How many polls make one spin, of some microseconds.
+const SPIN: u32 = 1024;
+/// How long a rank with a CPU of its own waits before it suspects that a peer is computing.
+const KNOCK_AFTER: Duration = Duration::from_micros(150);
+/// A wake-up can cross with going to sleep, so the first sleep is short.
+const FIRST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(256);
+/// How long after its last sign of idleness a rank still counts as idle.
+const IDLE_GRACE: Duration = Duration::from_millis(20);
+/// How many tests in vain make a program that polls knock, and how many make it idle.
+const TESTS_TO_KNOCK: u32 = 256;
+const TESTS_TO_IDLE: u32 = 16 * TESTS_TO_KNOCK;
+
+/// What the waiting threads share.
+pub(super) struct Waiting {
+    dormitory: Arc<Dormitory>,
+    sleepers: usize,
+    /// The engine's count of events when the sleepers last looked.
+    events_seen: u64,
+    tests_in_vain: u32,
+    last_knock: Instant,
+}
+
+impl Waiting {
+    pub fn new(bell: Arc<Doorbell>) -> Self {
+        Self {
+            dormitory: Arc::new(Dormitory::new(bell)),
+            sleepers: 0,
+            events_seen: 0,
+            tests_in_vain: 0,
+            last_knock: Instant::now(),
+        }
+    }
+}
+
+/// A time during which a waiting thread has seen nothing happen.
+struct Lull {
+    since: Instant,
+    knock_after: Duration,
+    nap: Duration,
+}
+
+impl Mpi {
+    /// Makes progress until `done` has a result.
+    #[inline(always)]
+    pub fn wait<R>(mut self, mut done: impl FnMut(&mut State) -> Option<R>) -> Result<(Self, R)> {
+        loop {
+            if let Some(result) = done(&mut self) {
+                return Ok((self, result));
+            }
+            if !self.spin() || self.0.is_wanted() {
+                self = self.wait_for_anything()?;
+            }
+        }
+    }
+
+    /// Makes what progress can be made now, for a call that must not wait. Follow a miss with [`Mpi::missed`].
+    #[inline(always)]
+    pub fn poll(mut self) -> Result<Self> {
+        if self.progress_burst() {
+            self.waiting.tests_in_vain = 0;
+        }
+        if self.engine.has_callback() { self.run_callbacks() } else { Ok(self) }
+    }
+
+    /// Notes that a test found nothing. A program that tests in a loop is waiting, as far as others can tell.
+    #[inline(always)]
+    pub fn missed(mut self) {
+        self.waiting.tests_in_vain = self.waiting.tests_in_vain.wrapping_add(1);
+        let is_due = self.waiting.tests_in_vain.is_multiple_of(TESTS_TO_KNOCK);
+        if is_due {
+            self.tend_polling_program();
+        }
+        if is_due || self.is_crowded() {
+            drop(self);
+            std::thread::yield_now();
+        }
+    }
+
+    #[cold]
+    fn run_callbacks(mut self) -> Result<Self> {
+        while let Some(callback) = self.engine.take_callback() {
+            self = self.unlocked(|| callback.run())?;
+            self.engine.finish_callback(callback);
+            self.progress();
+        }
+        Ok(self)
+    }
+
+    /// Returns once the engine has moved, on this thread or another.
+    #[inline(never)]
+    fn wait_for_anything(mut self) -> Result<Self> {
+        if self.engine.has_callback() {
+            return self.run_callbacks();
+        }
+        if self.0.is_wanted() {
+            return self.unlocked(std::thread::yield_now);
+        }
+        let (events, crowded) = (self.engine.events(), self.is_crowded());
+        let sleep_after = Duration::from_micros(self.engine.settings().sleep_after as u64);
+        let mut lull = None;
+        loop {
+            // Nobody else can get in while the lock is held, so it is let go only for a thread that wants it.
+            if self.0.is_wanted() {
+                self = self.unlocked(std::thread::yield_now)?
+            } else {
+                std::thread::yield_now()
+            }
+            if self.engine.events() != events || self.progress() {
+                return Ok(self);
+            }
+            let lull = lull.get_or_insert_with(|| Lull {
+                since: Instant::now(),
+                knock_after: KNOCK_AFTER,
+                nap: FIRST_NAP,
+            });
+            let waited = lull.since.elapsed();
+            if waited >= sleep_after {
+                let moved;
+                (self, moved) = self.sleep(lull.nap)?;
+                if moved {
+                    return Ok(self);
+                }
+                lull.nap = LONGEST_NAP.min(2 * lull.nap);
+            } else if !crowded && waited >= lull.knock_after {
+                self.knock();
+                lull.knock_after *= 4;
+            }
+        }
+    }
+
+    /// Sleeps for up to `nap`, unless the last look finds something to do, which it then says.
+    fn sleep(mut self, nap: Duration) -> Result<(Self, bool)> {
+        let dormitory = self.waiting.dormitory.clone();
+        let night = dormitory.night();
+        self.engine.transport().announce_sleep(self.engine.awaited().into_iter().map(|awaited| awaited.peer));
+        if self.progress() || self.stand_still(nap) {
+            return Ok((self, true));
+        }
+        self.knock();
+        self.wake_other_threads();
+        self.waiting.events_seen = self.engine.events();
+        self.waiting.sleepers += 1;
+        self = self.unlocked(|| dormitory.sleep(night, nap))?;
+        self.waiting.sleepers -= 1;
+        Ok((self, false))
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub(crate) fn is_crowded(&self) -> bool {
+        match self.engine.settings().cpus {
+            Cpus::Auto => self.engine.transport().is_crowded(),
+            forced => forced == Cpus::Crowded,
+        }
+    }
+
+    /// How many times to look again before doing anything dearer.
+    #[inline(always)]
+    pub(crate) fn patience(&self) -> u32 {
+        if self.is_crowded() { 0 } else { SPIN }
+    }
+
+    #[inline(never)]
+    pub(crate) fn progress(&mut self) -> bool {
+        self.engine.progress()
+    }
+
+    /// Goes on while there is work, so that one test can finish a transfer; but a flood cannot hold it.
+    #[inline(never)]
+    fn progress_burst(&mut self) -> bool {
+        let events = self.engine.events();
+        (0..16).take_while(|_| self.engine.events() == events && self.engine.progress()).count() > 0
+    }
+
+    /// Polls until the engine moves, and says whether it did so soon and left no user code to run.
+    #[inline(never)]
+    fn spin(&mut self) -> bool {
+        if self.engine.has_callback() {
+            return false;
+        }
+        let mut polls = 0;
+        while !self.engine.progress() {
+            polls += 1;
+            if polls > self.patience() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Wakes the service thread of each peer that holds this rank up and may be computing.
+    pub(super) fn knock(&self) {
+        let transport = self.engine.transport();
+        let awaited = self.engine.awaited().into_iter().filter(|awaited| awaited.in_background);
+        awaited
+            .map(|awaited| awaited.peer)
+            .chain(transport.blocked_senders())
+            .for_each(|peer| transport.knock(peer));
+    }
+
+    /// Declares this rank idle for `period`, and says whether it found a way to move a job that is.
+    fn stand_still(&mut self, period: Duration) -> bool {
+        if let Some(failure) = self.engine.take_failure() {
+            report(format_args!("{failure}"));
+            abort(1);
+        }
+        self.engine.transport().declare_idle(period + IDLE_GRACE);
+        self.engine.has_unaccepted_sends()
+            && self.engine.transport().all_idle()
+            && self.engine.hold_past_the_bound()
+    }
+
+    #[cold]
+    fn tend_polling_program(&mut self) {
+        let interval = if self.is_crowded() { 32 * KNOCK_AFTER } else { 4 * KNOCK_AFTER };
+        if self.waiting.last_knock.elapsed() < interval {
+            return;
+        }
+        self.waiting.last_knock = Instant::now();
+        self.knock();
+        if self.waiting.tests_in_vain >= TESTS_TO_IDLE {
+            self.stand_still(Duration::ZERO);
+        }
+    }
+
+    /// Tells sleeping threads of what this one has done, which no peer would wake them for.
+    #[inline(never)]
+    pub(super) fn wake_other_threads(&mut self) {
+        let waiting = &mut self.waiting;
+        if waiting.sleepers > 0 && waiting.events_seen != self.engine.events() {
+            waiting.events_seen = self.engine.events();
+            waiting.dormitory.wake();
+        }
+    }
+}
