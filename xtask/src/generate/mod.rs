@@ -1,9 +1,11 @@
-//! `cargo xtask generate`: `mpi.h`, the exported entry points and the ABI's constants, from two tables.
+//! `cargo xtask generate`: `mpi.h`, the exported entry points and the ABI's constants, from two tables;
+//! and the manual's page of settings.
 
 mod constants;
 mod exports;
 mod header;
 mod implemented;
+mod settings;
 mod signature;
 mod standard;
 
@@ -32,6 +34,7 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         ("crates/bindings/src/abi/generated.rs", constants::rust(&constants)),
         ("crates/libmpi/include/mpi.h", header::text(&interface, &constants)),
         ("crates/libmpi/src/generated.rs", exports::rust(&interface.calls, &implemented)),
+        ("docs/generated/settings.md", settings::page()),
         ("docs/generated/unsupported.md", exports::unsupported(&interface.calls, &implemented)),
     ] {
         let path = root().join(name);

@@ -1,6 +1,6 @@
 //! This process's place in its job, as the launcher tells it.
 
-#![allow(unsafe_code, reason = "flushes C's streams and exits")]
+#![allow(unsafe_code, reason = "uses C's stdout, and exits")]
 
 use std::ffi::c_int;
 use std::fmt::Display;
@@ -10,6 +10,10 @@ use std::sync::{Mutex, OnceLock};
 use candor_pmi::Client;
 
 use crate::{Class, Error, Result, bail, lock};
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
 
 /// There is none for a program that was started by itself, or once the process has left its job.
 static LAUNCHER: Mutex<Option<Client>> = Mutex::new(None);
@@ -44,6 +48,9 @@ pub(super) fn join() -> Result<Job> {
                     client.size()
                 );
             }
+            // The launcher's pipe would make C hold back whole pages of output, which a crash would lose.
+            // SAFETY: it is C's own stream, and keeps its buffer.
+            unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
             client.job_name().hash(&mut hasher);
             (client.rank() as u32, client.size() as u32)
         }
@@ -84,9 +91,6 @@ pub(crate) fn universe_size() -> Result<Option<usize>> {
 
 /// Ends the job with `code`. It waits for no lock, since a signal handler may call `MPI_Abort`.
 pub(crate) fn abort(code: c_int) -> ! {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
     // SAFETY: it is C's own stream. Flushing every stream could wait for a thread that is reading one.
     unsafe { libc::fflush(stdout) };
     if let Ok(launcher) = LAUNCHER.try_lock()
