@@ -54,6 +54,7 @@ fn fetch() -> Result<String> {
             .arg(&folder)
             .arg("--requirement")
             .arg(&requirements)
+            .env("PIP_ROOT_USER_ACTION", "ignore")
             .status()
             .with_context(|| format!("cannot run pip to fetch {PACKAGE}"))?;
         ensure!(status.success(), "pip could not fetch {PACKAGE}");
@@ -94,17 +95,19 @@ fn declaration(parameter: &Value, large: bool) -> String {
     let array = match kind {
         "STRING_ARRAY" | "STRING_2DARRAY" => "[]".into(),
         "STRING" if length != "*" => String::new(),
-        "C_BUFFER4" => String::new(),
+        // gcc takes `MPI_STATUSES_IGNORE` for an array that is too short.
+        "C_BUFFER4" | "STATUS" => String::new(),
         _ if length.is_array() => format!("[][{}]", text(&length[1])),
         _ if length.is_null() || pointer == Some(true) => String::new(),
         _ => "[]".into(),
     };
     let pointers = match kind {
+        "STATUS" => "*",
         _ if pointer == Some(false) => "",
         "ARGUMENT_LIST" => "***",
         "STRING_2DARRAY" => "**",
         "STRING" if !array.is_empty() => "",
-        "STRING" | "STRING_ARRAY" | "STATUS" | "F08_STATUS" | "F90_STATUS" => "*",
+        "STRING" | "STRING_ARRAY" | "F08_STATUS" | "F90_STATUS" => "*",
         _ if base == "void" || base.contains("_function") => "*",
         _ if length.is_null() && (pointer == Some(true) || parameter["param_direction"] != "in") => "*",
         _ => "",
