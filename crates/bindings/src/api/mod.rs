@@ -12,6 +12,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
 
 pub mod collective;
+pub mod comm;
 pub mod conversion;
 pub mod environment;
 pub mod errors;

@@ -11,6 +11,8 @@ use crate::{ErrorHandler, Result};
 pub(crate) struct CommData {
     /// The predefined communicators have none until the program sets one.
     pub error_handler: Option<ErrorHandler>,
+    /// Whether it ever had one, so that most communicators never visit the table of attributes.
+    pub has_attributes: bool,
 }
 
 /// Each communicator's data, by the index of its key. An entry outlives the handle, for requests that fail late.
@@ -20,6 +22,14 @@ impl Comms {
     pub fn new() -> Self {
         Self(vec![CommData::default(); 2])
     }
+
+    /// Gives the new communicator `key` its data.
+    pub fn insert(&mut self, key: Key, data: CommData) {
+        if self.0.len() <= key.index() {
+            self.0.resize_with(key.index() + 1, CommData::default);
+        }
+        self[key] = data;
+    }
 }
 
 impl std::ops::Index<Key> for Comms {
@@ -27,6 +37,12 @@ impl std::ops::Index<Key> for Comms {
 
     fn index(&self, key: Key) -> &CommData {
         &self.0[key.index()]
+    }
+}
+
+impl std::ops::IndexMut<Key> for Comms {
+    fn index_mut(&mut self, key: Key) -> &mut CommData {
+        &mut self.0[key.index()]
     }
 }
 

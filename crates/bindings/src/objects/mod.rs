@@ -5,7 +5,7 @@ mod datatype;
 mod op;
 mod outcome;
 
-pub(crate) use comm::Comms;
+pub(crate) use comm::{CommData, Comms};
 pub(crate) use datatype::{BufferNames, DerivedType};
 pub(crate) use op::UserOp;
 pub(crate) use outcome::fill_status;
