@@ -153,10 +153,11 @@ impl Core {
 
     #[inline(never)]
     fn tell_owner(&mut self, key: Key) {
+        let room = self.requests[key].data.len();
         let (owner, status) = self.remove_request(key);
         match owner {
             Owner::Program | Owner::Nobody => {}
-            Owner::Operation(operation) => self.operations.step_done(operation, status),
+            Owner::Operation(operation) => self.operations.step_done(operation, status, room),
             Owner::Pair(pair) => self.half_done(pair, status),
         }
     }

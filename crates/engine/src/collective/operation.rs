@@ -51,6 +51,8 @@ struct Operation {
     tag: u32,
     /// Whether the program may be computing, here and so at the other ranks.
     in_background: bool,
+    /// Whether it combines what it receives, so that a message must fill its room.
+    reduces: bool,
     steps: VecDeque<Step>,
     /// How many sends, receives and callbacks are under way.
     pending: usize,
@@ -93,6 +95,7 @@ impl Operations {
             request,
             tag: 0,
             in_background,
+            reduces: false,
             steps,
             pending: 0,
             awaited,
@@ -107,7 +110,9 @@ impl Operations {
 
     /// Lets an operation whose steps are messages run.
     pub(super) fn begin(&mut self, id: OperationId, tag: u32) {
-        self.all[id].tag = tag;
+        let operation = &mut self.all[id];
+        operation.tag = tag;
+        operation.reduces = operation.steps.iter().any(|step| matches!(step, Step::Combine { .. }));
         self.ready.push_back(id);
         self.has_work = true;
     }
@@ -123,8 +128,12 @@ impl Operations {
         self.has_work = true;
     }
 
-    pub fn step_done(&mut self, id: OperationId, status: Status) {
+    /// `room` is the length of a receive's buffer, and 0 for any other step.
+    pub fn step_done(&mut self, id: OperationId, mut status: Status, room: usize) {
         let operation = &mut self.all[id];
+        if operation.reduces && status.len < room {
+            status = Status { len: room, outcome: Outcome::WrongLength(status.len), ..status };
+        }
         operation.note(status);
         operation.pending -= 1;
         if operation.pending == 0 {
@@ -252,7 +261,7 @@ impl<T: Transport> Engine<T> {
 
     /// Lets the collective go on whose callback has run.
     pub fn finish_callback(&mut self, callback: Callback) {
-        self.core.operations.step_done(callback.operation, Status::EMPTY);
+        self.core.operations.step_done(callback.operation, Status::EMPTY, 0);
     }
 }
 
