@@ -1,0 +1,228 @@
+//! Every collective against its reference, through messages and through slots.
+
+use std::cell::Cell;
+
+use candor_datatype::{Buffer, Kernel, Op, Predefined};
+use candor_engine::{Blocks, Collective, Counter, Outcome, Reduction, WORLD};
+use candor_settings::Algorithms;
+
+use crate::cases::{Case, KINDS, Kind, Operator};
+use crate::communicators::use_many_duplicates;
+use crate::job::{Ended, Job};
+use crate::matching::run_traffic;
+use crate::member::Member;
+
+/// The same job on each route that a collective can take. A first barrier gets the slots, if there are any.
+fn routes(job: &Job) -> impl Iterator<Item = Job> {
+    [(0, Algorithms::Short), (0, Algorithms::Long), (2, Algorithms::Short), (2, Algorithms::Long)]
+        .into_iter()
+        .map(|(slots, algorithms)| {
+            job.clone().with(|settings| {
+                (settings.slots, settings.slot_after, settings.algorithms) = (slots, 0, algorithms);
+            })
+        })
+}
+
+fn run_every_kind(job: &Job, rounds: usize, most: usize) -> Ended<()> {
+    job.run(async |me| {
+        let mut random = me.shared_random();
+        for kind in KINDS.repeat(rounds) {
+            Case::random(&mut random, kind, me.size, most).run(me, WORLD).await;
+        }
+    })
+}
+
+#[test]
+fn small_communicators_agree_with_the_reference() {
+    for size in [1, 2, 3, 5, 6, 7, 8] {
+        for job in Job::variety(3, size).chain(routes(&Job::cramped(size.into(), size))) {
+            run_every_kind(&job, 4, 700);
+        }
+    }
+}
+
+#[test]
+fn larger_communicators_agree_with_the_reference() {
+    for size in [12, 13, 17, 33] {
+        let job = Job::cramped(size.into(), size).with(|settings| settings.slot_size = 16 << 10);
+        for job in Job::variety(1, size).chain(routes(&job)) {
+            run_every_kind(&job, 2, 500 / size as usize);
+        }
+    }
+}
+
+#[test]
+fn hundreds_of_ranks_agree_with_the_reference() {
+    let short = |job: Job| job.with(|settings| settings.algorithms = Algorithms::Short);
+    let slots = |job: Job| job.with(|settings| settings.slot_after = 0);
+    for job in
+        routes(&Job::standard(0, 65)).chain([slots(Job::standard(1, 130)), short(Job::networked(2, 300))])
+    {
+        run_every_kind(&job, 1, 2);
+    }
+}
+
+#[test]
+fn every_rank_can_be_the_root() {
+    for size in [2, 3, 5, 6, 7, 8, 12, 13] {
+        for job in routes(&Job::standard(size.into(), size)) {
+            job.run(async |me| {
+                let mut random = me.shared_random();
+                me.barrier(WORLD).await;
+                for root in 0..size {
+                    for kind in [Kind::Broadcast, Kind::Gather, Kind::Scatter, Kind::Reduce] {
+                        Case { root, ..Case::random(&mut random, kind, size, 20) }.run(me, WORLD).await;
+                    }
+                }
+            });
+        }
+    }
+}
+
+#[test]
+fn lengths_around_the_default_thresholds_agree_with_the_reference() {
+    // One packet, a long allgather, a shared reduction, a long one, eager, a long broadcast, a slot.
+    let thresholds = [4 << 10, 8 << 10, (64 << 10) / 3, 3 * (8 << 10), 64 << 10, 3 * (64 << 10), 512 << 10];
+    for slots in [0, 1] {
+        Job::standard(0, 3).with(|settings| (settings.slots, settings.slot_after) = (slots, 0)).run(
+            async |me| {
+                let mut random = me.shared_random();
+                for (threshold, kind) in thresholds.into_iter().flat_map(|len| KINDS.map(|kind| (len, kind)))
+                {
+                    let case = Case::random(&mut random, kind, 3, 1);
+                    let at = threshold / case.operator.unit();
+                    let counts = match kind {
+                        _ if threshold <= 24 << 10 => at - 1..at + 2,
+                        Kind::Broadcast => at - 1..at + 2,
+                        Kind::Allreduce | Kind::Alltoall | Kind::Gather => at + 1..at + 2,
+                        _ => 0..0,
+                    };
+                    for count in counts {
+                        Case { count, ..case }.run(me, WORLD).await;
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[test]
+fn no_rank_leaves_a_barrier_before_all_have_come() {
+    for job in [2, 5, 13].into_iter().flat_map(|size| Job::variety(3, size)) {
+        let arrivals = Cell::new(0);
+        job.run(async |me| {
+            for round in 1..=10 {
+                me.poll_for(if round % me.size == me.rank { 100 } else { 0 }).await;
+                arrivals.set(arrivals.get() + 1);
+                me.barrier(WORLD).await;
+                assert!(arrivals.get() >= round * me.size);
+            }
+        });
+    }
+}
+
+/// Starts collectives on three communicators, interleaved differently on each rank, and ends them in any order.
+async fn many_at_once(me: &Member<'_>) {
+    let comms = [WORLD, me.duplicate(WORLD).await, me.split(WORLD, Some(me.rank % 2), 0).await.unwrap()];
+    let (mut shared, mut own) = (me.shared_random(), me.own_random());
+    let mut sequences = comms.map(|_| shared.fork());
+    let mut order = [0, 1, 2].repeat(45);
+    own.shuffle(&mut order);
+    let mut running = Vec::new();
+    for which in order {
+        running.push(Case::any(&mut sequences[which], me.place(comms[which]).1).start(me, comms[which]));
+        me.dawdle().await;
+    }
+    own.shuffle(&mut running);
+    for case in running {
+        case.check(me).await;
+    }
+}
+
+#[test]
+fn many_can_be_outstanding_on_several_communicators() {
+    for job in [2, 3, 6].into_iter().flat_map(|size| Job::variety(4, size)) {
+        job.run(many_at_once);
+    }
+}
+
+#[test]
+fn a_floating_point_sum_has_the_same_bits_on_every_rank_and_in_every_run() {
+    let term =
+        |rank: u32, at: u32| f64::from(rank * 7 + at + 1).recip() * 10_f64.powi((rank + at) as i32 % 9);
+    let sum = async |me: &Member<'_>| {
+        let terms: Vec<_> = (0..100).flat_map(|at| term(me.rank, at).to_ne_bytes()).collect();
+        let (send, receive) = (Buffer::holding(&terms), Buffer::scratch(terms.len()));
+        let reduction = Reduction::BuiltIn(Kernel::find(Op::Sum, Predefined::Double).unwrap());
+        me.collective(WORLD, Collective::Allreduce { send, receive: receive.clone(), reduction }).await;
+        receive.to_vec()
+    };
+    for job in [3, 6, 7, 13].into_iter().flat_map(|size| routes(&Job::standard(0, size)).collect::<Vec<_>>())
+    {
+        let sums = [0, 1].map(|seed| Job { seed, ..job.clone() }.run(sum).results).concat();
+        assert!(sums.iter().all(|sum| *sum == sums[0]), "{job:?}");
+        for (at, &bytes) in (0..).zip(sums[0].as_chunks().0) {
+            let plain: f64 = (0..job.size).map(|rank| term(rank, at)).sum();
+            assert!((f64::from_ne_bytes(bytes) / plain - 1.0).abs() < 1e-12, "{job:?}");
+        }
+    }
+}
+
+/// A call in which every block is `len` bytes long, as far as this rank knows.
+fn call_with_length(me: &Member, kind: Kind, len: usize) -> Collective {
+    let zeros = |len| Buffer::holding(&vec![0; len]);
+    let blocks = || Blocks::Even { buffer: zeros(len * me.size as usize), len };
+    let (send, receive, reduction) = (zeros(len), zeros(len), Operator::Sum.reduction());
+    let (root, is_root, even) = (0, me.rank == 0, true);
+    match kind {
+        Kind::Broadcast => Collective::Broadcast { data: send, root },
+        Kind::Gather => Collective::Gather { send, receive: is_root.then(blocks), root, even },
+        Kind::Scatter => Collective::Scatter { send: is_root.then(blocks), receive, root, even },
+        Kind::Allgather => Collective::Allgather { send, receive: blocks() },
+        Kind::Alltoall => Collective::Alltoall { send: Some(blocks()), receive: blocks() },
+        Kind::Reduce => Collective::Reduce { send, receive: is_root.then_some(receive), root, reduction },
+        Kind::Allreduce => Collective::Allreduce { send, receive, reduction },
+        Kind::ReduceScatter => Collective::ReduceScatter { send: blocks(), receive, reduction },
+        _ => Collective::Scan { send, receive, inclusive: true, reduction },
+    }
+}
+
+#[test]
+fn a_wrong_length_is_reported_and_leaves_the_communicator_usable() {
+    use Kind::*;
+    let too_long =
+        [Gather, Allgather, Alltoall, Reduce, Allreduce, ReduceScatter, Scan].map(|kind| (kind, 2000));
+    let too_short = [Broadcast, Scatter, Allgather, Alltoall, Reduce, Allreduce, ReduceScatter, Scan]
+        .map(|kind| (kind, 40));
+    for job in (0..3).flat_map(|seed| routes(&Job::cramped(seed, 4)).collect::<Vec<_>>()) {
+        for (kind, odd_length) in too_long.into_iter().chain(too_short) {
+            let ended = job.run(async |me| {
+                me.barrier(WORLD).await;
+                let call = call_with_length(me, kind, if me.rank == 1 { odd_length } else { 400 });
+                let outcome = me.collective(WORLD, call).await.outcome;
+                let mut random = me.shared_random();
+                for kind in [kind, Allreduce] {
+                    Case::random(&mut random, kind, me.size, 100).run(me, WORLD).await;
+                }
+                outcome
+            });
+            let is_reported = ended.results.iter().any(|outcome| matches!(outcome, Outcome::WrongLength(_)));
+            assert!(is_reported, "{kind:?} with {odd_length} bytes");
+        }
+    }
+}
+
+#[test]
+fn some_setting_makes_every_counter_count() {
+    let mut counted = Vec::new();
+    for job in routes(&Job::standard(0, 4)) {
+        counted.extend(run_every_kind(&job, 3, 20).counted());
+    }
+    counted.extend(Job::standard(0, 3).with(|settings| settings.slots = 1).run(many_at_once).counted());
+    for job in Job::variety(6, 3) {
+        counted.extend(run_traffic(&job).counted());
+        counted.extend(job.run(use_many_duplicates).counted());
+    }
+    let idle: Vec<_> = Counter::ALL.iter().filter(|counter| !counted.contains(counter)).collect();
+    assert!(idle.is_empty(), "{idle:?} never ran");
+}

@@ -1,0 +1,13 @@
+//! Whole jobs in one thread: the shipped engine over a simulated network and over real shared memory.
+
+mod cases;
+mod collectives;
+mod communicators;
+mod flow_control;
+mod job;
+mod matching;
+mod member;
+mod memory;
+mod requests;
+mod rings;
+mod slots;

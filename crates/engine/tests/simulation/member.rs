@@ -1,0 +1,174 @@
+//! One rank of a job, as its program sees it. Every `await` lets other ranks run.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::future::poll_fn;
+use std::task::Poll;
+
+use candor_datatype::Buffer;
+use candor_engine::{
+    Collective, Creation, Engine, Key, Mode, Pattern, Rank, RequestState, Started, Status, WORLD, Waiting,
+};
+use fastrand::Rng;
+
+use crate::job::Fabric;
+
+pub struct Member<'a> {
+    pub rank: Rank,
+    pub size: u32,
+    seed: u64,
+    engine: RefCell<Engine<Fabric>>,
+    random: RefCell<Rng>,
+    /// How often anything has happened in the whole job.
+    moves: &'a Cell<u64>,
+}
+
+async fn end_turn() {
+    let mut ended = false;
+    poll_fn(|_| if std::mem::replace(&mut ended, true) { Poll::Ready(()) } else { Poll::Pending }).await;
+}
+
+impl<'a> Member<'a> {
+    pub fn new(engine: Engine<Fabric>, seed: u64, moves: &'a Cell<u64>) -> Self {
+        let world = engine.comm(WORLD).unwrap();
+        let (rank, size) = (world.rank(), world.size());
+        let random = Rng::with_seed(seed ^ u64::from(rank + 1) << 48).into();
+        Self { rank, size, seed, engine: engine.into(), random, moves }
+    }
+
+    pub fn engine(&self) -> RefMut<'_, Engine<Fabric>> {
+        self.engine.borrow_mut()
+    }
+
+    /// Numbers that are this rank's own.
+    pub fn own_random(&self) -> Rng {
+        self.random.borrow_mut().fork()
+    }
+
+    /// Numbers that are the same on every rank.
+    pub fn shared_random(&self) -> Rng {
+        Rng::with_seed(self.seed)
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        let engine = self.engine();
+        engine.awaited().is_empty()
+            && (engine.unexpected_bytes(), engine.buffered_sends(), engine.buffered_bytes()) == (0, 0, 0)
+    }
+
+    fn progress(&self) {
+        let mut engine = self.engine();
+        let mut moved = engine.progress();
+        if let Some(callback) = engine.take_callback() {
+            callback.run();
+            engine.finish_callback(callback);
+            moved = true;
+        }
+        assert_eq!(engine.take_failure(), None);
+        self.moves.set(self.moves.get() + u64::from(moved));
+    }
+
+    /// Makes progress until `test` gives something.
+    pub async fn until<R>(&self, mut test: impl FnMut(&mut Engine<Fabric>) -> Option<R>) -> R {
+        loop {
+            if let Some(result) = test(&mut self.engine()) {
+                self.moves.set(self.moves.get() + 1);
+                return result;
+            }
+            self.progress();
+            end_turn().await;
+        }
+    }
+
+    /// Makes progress for so many turns.
+    pub async fn poll_for(&self, turns: u32) {
+        let mut left = 0..turns;
+        self.until(|_| left.next().is_none().then_some(())).await;
+    }
+
+    /// Stays outside MPI for so many turns.
+    pub async fn compute_for(&self, turns: u32) {
+        for _ in 0..turns {
+            end_turn().await;
+        }
+    }
+
+    /// Goes straight on, or computes or polls for a little.
+    pub async fn dawdle(&self) {
+        let mut random = self.own_random();
+        match random.u8(..8) {
+            0 => self.compute_for(random.u32(..10)).await,
+            1 | 2 => self.poll_for(random.u32(..5)).await,
+            _ => {}
+        }
+    }
+
+    pub fn is_complete(&self, request: Key) -> bool {
+        self.engine().request_state(request) == Some(RequestState::Complete)
+    }
+
+    pub async fn wait(&self, request: Key) -> Status {
+        self.until(|engine| {
+            (engine.request_state(request).unwrap() == RequestState::Complete)
+                .then(|| engine.reap(request).status)
+        })
+        .await
+    }
+
+    pub async fn finish(&self, started: Started) -> Status {
+        match started {
+            Started::Done => Status::EMPTY,
+            Started::Request(request) => self.wait(request).await,
+        }
+    }
+
+    pub fn start_send(&self, comm: Key, dest: Rank, tag: u32, bytes: &[u8], mode: Mode) -> Started {
+        self.engine().send(comm, dest, tag, Buffer::holding(bytes), mode).unwrap()
+    }
+
+    pub async fn send(&self, comm: Key, dest: Rank, tag: u32, bytes: &[u8]) {
+        assert_eq!(self.finish(self.start_send(comm, dest, tag, bytes, Mode::Standard)).await, Status::EMPTY);
+    }
+
+    /// Receives a message that must be `bytes`.
+    pub async fn expect(&self, comm: Key, source: Rank, tag: u32, bytes: &[u8]) {
+        let room = Buffer::scratch(bytes.len());
+        let request = self.engine().receive(comm, Pattern { source, tag }, room.clone()).unwrap();
+        assert_eq!(self.wait(request).await, Status { source, tag, len: bytes.len(), ..Status::EMPTY });
+        assert!(room.to_vec() == bytes, "wrong data from rank {source} with tag {tag}");
+    }
+
+    /// Starts a collective as a nonblocking call does, or as a blocking one.
+    pub fn start(&self, comm: Key, collective: Collective) -> Started {
+        let mut random = self.own_random();
+        let waiting = if random.bool() { Waiting::Later } else { Waiting::Now(move || random.bool()) };
+        self.engine().start_collective(comm, collective, waiting).unwrap()
+    }
+
+    pub async fn collective(&self, comm: Key, collective: Collective) -> Status {
+        self.finish(self.start(comm, collective)).await
+    }
+
+    pub async fn barrier(&self, comm: Key) {
+        assert_eq!(self.collective(comm, Collective::Barrier).await, Status::EMPTY);
+    }
+
+    pub async fn created(&self, creation: Creation) -> Option<Key> {
+        assert_eq!(self.finish(creation.started).await, Status::EMPTY);
+        creation.comm
+    }
+
+    pub async fn duplicate(&self, parent: Key) -> Key {
+        let creation = self.engine().duplicate(parent, false).unwrap();
+        self.created(creation).await.unwrap()
+    }
+
+    pub async fn split(&self, parent: Key, color: Option<u32>, key: i32) -> Option<Key> {
+        let creation = self.engine().split(parent, color, key).unwrap();
+        self.created(creation).await
+    }
+
+    /// This rank's place in `comm`, and its size.
+    pub fn place(&self, comm: Key) -> (Rank, u32) {
+        self.engine().comm(comm).map(|comm| (comm.rank(), comm.size())).unwrap()
+    }
+}
