@@ -199,6 +199,11 @@ impl Predefined {
         SIZES[self as usize] as usize
     }
 
+    /// The types of the value and of its location, if this is a pair.
+    pub const fn parts(self) -> Option<[Self; 2]> {
+        if let Pair(value, location) = self.class() { Some([value, location]) } else { None }
+    }
+
     /// Whether an array of this type is free of padding, and so is its own packed form.
     #[inline]
     pub const fn is_dense(self) -> bool {

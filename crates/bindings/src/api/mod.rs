@@ -14,12 +14,14 @@
 pub mod collective;
 pub mod comm;
 pub mod conversion;
+pub mod datatype;
 pub mod environment;
 pub mod errors;
 pub mod info;
 pub mod init;
 pub mod keyval;
 pub mod memory;
+pub mod op;
 pub mod p2p;
 pub mod request;
 pub mod status;

@@ -2,19 +2,98 @@
 
 #![allow(unsafe_code, reason = "a buffer is made of the program's pointer")]
 
-use std::ffi::c_void;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-use candor_datatype::{Buffer, Datatype};
+use candor_datatype::{Buffer, Datatype, Predefined};
+use candor_engine::{Key, Slab};
 
+use super::Recipe;
 use crate::abi::{Abi, Decoded, Handle};
 use crate::runtime::State;
-use crate::{Count, Result, bail, ensure};
+use crate::{Count, Error, Result, bail, ensure};
 
 /// A datatype that the program made.
 pub(crate) struct DerivedType {
     pub datatype: Arc<Datatype>,
+    pub recipe: Arc<Recipe>,
     pub committed: bool,
+    /// Shared with each pending reduction that will pass the handle to a user's function.
+    loan: Arc<()>,
+}
+
+impl DerivedType {
+    pub fn new(datatype: Arc<Datatype>, recipe: Arc<Recipe>, committed: bool) -> Self {
+        Self { datatype, recipe, committed, loan: Arc::default() }
+    }
+}
+
+/// What the handles of datatypes name.
+pub(crate) struct Datatypes {
+    derived: Slab<DerivedType>,
+    /// Handles that the program freed while they were on loan.
+    freed: Vec<Key>,
+    /// The unnamed predefined types, by combiner, precision and range.
+    pub parameterized: BTreeMap<[c_int; 3], Key>,
+    /// The names that the program has set, by the number of the handle.
+    pub names: BTreeMap<c_int, Box<[u8]>>,
+}
+
+impl Datatypes {
+    pub fn new() -> Self {
+        Self {
+            derived: Slab::new(),
+            freed: Vec::new(),
+            parameterized: BTreeMap::new(),
+            names: BTreeMap::new(),
+        }
+    }
+
+    pub fn insert(&mut self, derived: DerivedType) -> Result<Key> {
+        self.derived.insert(derived).ok_or_else(|| Error::too_many("datatypes"))
+    }
+
+    /// The type behind a handle, unless that is named or invalid.
+    pub fn derived(&self, datatype: Decoded<Predefined>) -> Option<&DerivedType> {
+        let Decoded::Object(key) = datatype else { return None };
+        self.derived.get(key)
+    }
+
+    pub fn commit(&mut self, datatype: Decoded<Predefined>) {
+        if let Decoded::Object(key) = datatype
+            && let Some(derived) = self.derived.get_mut(key)
+        {
+            derived.committed = true;
+        }
+    }
+
+    /// Keeps a handle valid, even once it is freed, until the result is dropped.
+    pub fn lend(&self, datatype: Decoded<Predefined>) -> Option<Arc<()>> {
+        self.derived(datatype).map(|derived| derived.loan.clone())
+    }
+
+    /// Whether the standard counts the handle as predefined, although it has no name.
+    pub fn is_parameterized(&self, key: Key) -> bool {
+        self.parameterized.values().any(|&other| other == key)
+    }
+
+    /// Whether the program holds the handle, and may free it.
+    pub fn is_held(&self, key: Key) -> bool {
+        self.derived.get(key).is_some() && !self.freed.contains(&key)
+    }
+
+    /// Retires a handle, now or once its loans have ended.
+    pub fn free(&mut self, key: Key) {
+        self.freed.push(key);
+        self.freed.retain(|&key| {
+            let is_lent = self.derived.get(key).is_some_and(|derived| Arc::strong_count(&derived.loan) > 1);
+            if !is_lent {
+                self.derived.remove(key);
+            }
+            is_lent
+        });
+    }
 }
 
 /// The names of the three arguments that describe a buffer.
@@ -31,12 +110,21 @@ impl BufferNames {
 }
 
 impl State {
+    /// The datatype that the argument `name` is a handle of, committed or not.
+    pub(crate) fn datatype<A: Abi>(&self, name: &str, datatype: A::Datatype) -> Result<&Arc<Datatype>> {
+        match datatype.decode() {
+            Decoded::Predefined(predefined) => Ok(Datatype::predefined(predefined)),
+            other if let Some(derived) = self.datatypes.derived(other) => Ok(&derived.datatype),
+            _ => Err(datatype.invalid(name)),
+        }
+    }
+
     /// The datatype that the argument `name` is a handle of, which must be committed.
     #[inline]
     pub(crate) fn committed<A: Abi>(&self, name: &str, datatype: A::Datatype) -> Result<&Arc<Datatype>> {
         match datatype.decode() {
             Decoded::Predefined(predefined) => Ok(Datatype::predefined(predefined)),
-            Decoded::Object(key) if let Some(derived) = self.datatypes.get(key) => {
+            Decoded::Object(key) if let Some(derived) = self.datatypes.derived.get(key) => {
                 ensure!(
                     derived.committed,
                     Type,

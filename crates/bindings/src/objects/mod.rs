@@ -4,8 +4,10 @@ mod comm;
 mod datatype;
 mod op;
 mod outcome;
+mod recipe;
 
 pub(crate) use comm::{CommData, Comms};
-pub(crate) use datatype::{BufferNames, DerivedType};
+pub(crate) use datatype::{BufferNames, Datatypes, DerivedType};
 pub(crate) use op::UserOp;
 pub(crate) use outcome::fill_status;
+pub(crate) use recipe::{Component, Parameter, Recipe};

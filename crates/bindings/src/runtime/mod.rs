@@ -18,7 +18,7 @@ pub(crate) use job::{abort, appnum, universe_size, world_rank};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
 use crate::abi::DecodedComm;
-use crate::objects::{Comms, DerivedType, UserOp};
+use crate::objects::{Comms, Datatypes, UserOp};
 use crate::{Class, Error, ErrorHandler, Result};
 
 pub(crate) type Engine = candor_engine::Engine<SharedMemory>;
@@ -30,7 +30,7 @@ pub(crate) struct State {
     pub engine: Engine,
     pub comms: Comms,
     pub groups: Slab<candor_engine::Group>,
-    pub datatypes: Slab<DerivedType>,
+    pub datatypes: Datatypes,
     pub ops: Slab<UserOp>,
     pub messages: Slab<candor_engine::Claimed>,
     /// The address and size that `MPI_Buffer_attach` was given.
@@ -44,7 +44,7 @@ impl State {
             engine,
             comms: Comms::new(),
             groups: Slab::new(),
-            datatypes: Slab::new(),
+            datatypes: Datatypes::new(),
             ops: Slab::new(),
             messages: Slab::new(),
             attached_buffer: None,

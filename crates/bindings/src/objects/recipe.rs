@@ -1,0 +1,72 @@
+//! How a datatype was made, for `MPI_Type_get_contents`.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use candor_datatype::{Datatype, Predefined};
+
+use crate::Count;
+use crate::abi::{Aint, Decoded};
+
+/// A constructor and its arguments. The standard's tables list each argument, in order, in the array of its C type.
+#[derive(Default)]
+pub struct Recipe {
+    pub(crate) combiner: c_int,
+    pub(crate) integers: Vec<c_int>,
+    pub(crate) addresses: Vec<Aint>,
+    pub(crate) large_counts: Vec<i64>,
+    pub(crate) components: Vec<Component>,
+}
+
+/// A datatype that went into another.
+pub(crate) enum Component {
+    /// One whose handle is never freed.
+    Predefined(Decoded<Predefined>),
+    /// One whose handle may be gone.
+    Derived(Arc<Datatype>, Arc<Recipe>),
+}
+
+/// A number that a datatype's constructor takes.
+pub trait Parameter: Count {
+    /// The array that holds numbers of this type.
+    fn array(recipe: &mut Recipe) -> &mut Vec<Self>;
+}
+
+macro_rules! parameters {
+    ($($number:ty: $array:ident),*) => {$(
+        impl Parameter for $number {
+            fn array(recipe: &mut Recipe) -> &mut Vec<Self> {
+                &mut recipe.$array
+            }
+        }
+    )*};
+}
+
+parameters!(c_int: integers, Aint: addresses, i64: large_counts);
+
+impl Recipe {
+    pub(crate) fn new(combiner: c_int) -> Self {
+        let mut recipe = Self::default();
+        recipe.combiner = combiner;
+        recipe
+    }
+
+    /// Adds the next arguments.
+    pub(crate) fn with<P: Parameter>(mut self, arguments: &[P]) -> Self {
+        P::array(&mut self).extend_from_slice(arguments);
+        self
+    }
+}
+
+/// Frees without recursion, since types nest to any depth.
+impl Drop for Recipe {
+    fn drop(&mut self) {
+        while let Some(component) = self.components.pop() {
+            if let Component::Derived(_, recipe) = component
+                && let Some(mut recipe) = Arc::into_inner(recipe)
+            {
+                self.components.append(&mut recipe.components);
+            }
+        }
+    }
+}
