@@ -109,6 +109,8 @@ impl<T: Transport> Engine<T> {
 impl Core {
     fn reserve_comm(&mut self, received: &Buffer, members: Members) -> Result<(Key, Sequel), Error> {
         let comm = self.comms.reserve()?;
+        // Held until it is named, since the caller may give it up before that.
+        self.comms.retain(comm);
         Ok((comm, Sequel::Name(Box::new(Naming { comm, received: received.clone(), members }))))
     }
 
@@ -129,5 +131,6 @@ impl Core {
             }
         };
         self.comms.name(comm, context, group.clone(), group);
+        self.release_comm(comm);
     }
 }
