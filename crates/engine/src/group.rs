@@ -62,6 +62,36 @@ impl Group {
             (i64::from(peer) - i64::from(self.first), i64::from(self.stride.cast_signed()));
         Rank::try_from(distance / stride).ok().filter(|&rank| distance % stride == 0 && rank < self.size)
     }
+
+    /// Whether `peer` is a member.
+    pub fn contains(&self, peer: Peer) -> bool {
+        self.rank_of(peer).is_some()
+    }
+
+    /// Whether every member is also in `other`.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.peers().all(|peer| other.contains(peer))
+    }
+
+    /// The members at `ranks`, which are distinct, in that order.
+    pub fn select(&self, ranks: impl IntoIterator<Item = Rank>) -> Self {
+        ranks.into_iter().map(|rank| self.peer(rank)).collect()
+    }
+
+    /// These members, and then the rest of `other`.
+    pub fn union(&self, other: &Self) -> Self {
+        self.peers().chain(other.peers().filter(|&peer| !self.contains(peer))).collect()
+    }
+
+    /// The members that are in `other`, in this order.
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.peers().filter(|&peer| other.contains(peer)).collect()
+    }
+
+    /// The members that are not in `other`, in this order.
+    pub fn difference(&self, other: &Self) -> Self {
+        self.peers().filter(|&peer| !other.contains(peer)).collect()
+    }
 }
 
 impl PartialEq for Group {
@@ -104,5 +134,18 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn set_operations_keep_the_first_group_in_order() {
+        let (left, right) = (Group::from_iter([7, 2, 9, 4]), Group::from_iter([8, 6, 4, 2]));
+        let peers = |group: Group| group.peers().collect::<Vec<_>>();
+        assert_eq!(peers(left.union(&right)), [7, 2, 9, 4, 8, 6]);
+        assert_eq!(peers(left.intersection(&right)), [2, 4]);
+        assert_eq!(peers(right.intersection(&left)), [4, 2]);
+        assert_eq!(peers(left.difference(&right)), [7, 9]);
+        assert_eq!(peers(left.difference(&left)), []);
+        assert_eq!(peers(left.select([3, 0])), [4, 7]);
+        assert!(left.select([3, 1]).is_within(&right) && !left.is_within(&right));
     }
 }

@@ -14,6 +14,7 @@ mod p2p;
 mod process;
 mod request;
 mod slab;
+pub mod topology;
 
 pub use collective::{Blocks, Callback, Collective, Creation, Reduction, UserOperation, Waiting};
 pub use comm::{Comm, Context, SELF, WORLD};
