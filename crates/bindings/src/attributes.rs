@@ -24,11 +24,22 @@ static KEYVALS: Registry<Keyval> = Registry::new();
 static CACHED: Mutex<BTreeMap<(&str, c_int), Vec<Attribute>>> = Mutex::new(BTreeMap::new());
 
 /// The kinds of object that have attributes.
-pub trait Attributed: Kind {}
+pub trait Attributed: Kind {
+    /// The name of the argument that is one of their keys.
+    const KEYVAL: &str;
+}
 
-impl Attributed for PredefinedComm {}
-impl Attributed for Predefined {}
-impl Attributed for PredefinedWin {}
+impl Attributed for PredefinedComm {
+    const KEYVAL: &str = "comm_keyval";
+}
+
+impl Attributed for Predefined {
+    const KEYVAL: &str = "type_keyval";
+}
+
+impl Attributed for PredefinedWin {
+    const KEYVAL: &str = "win_keyval";
+}
 
 #[derive(Clone, Copy)]
 struct Keyval {
@@ -85,7 +96,10 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
 
     pub(crate) fn free_keyval(number: c_int) -> Result<()> {
         KEYVALS.free_handle(Self::keyval(number)?.key).ok_or_else(|| {
-            Error::new(Class::Keyval, format_args!("keyval is {number:#x}, which was freed already"))
+            Error::new(
+                Class::Keyval,
+                format_args!("{} is {number:#x}, which was freed already", H::Predefined::KEYVAL),
+            )
         })
     }
 
@@ -96,7 +110,7 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
             .filter(|keyval| keyval_number(key) == number && keyval.value.noun == noun)
             .ok_or_else(|| {
                 let problem = format_args!("which is no key that the program has made for a {noun}");
-                Error::new(Class::Keyval, format_args!("keyval is {number:#x}, {problem}"))
+                Error::new(Class::Keyval, format_args!("{} is {number:#x}, {problem}", H::Predefined::KEYVAL))
             })
     }
 

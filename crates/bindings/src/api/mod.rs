@@ -17,6 +17,7 @@ pub mod conversion;
 pub mod datatype;
 pub mod environment;
 pub mod errors;
+pub mod group;
 pub mod info;
 pub mod init;
 pub mod keyval;
@@ -25,6 +26,7 @@ pub mod op;
 pub mod p2p;
 pub mod request;
 pub mod status;
+pub mod topology;
 
 /// What nearly every module of calls needs.
 mod prelude {

@@ -1,10 +1,13 @@
 //! Communicators: their handles, and what the engine does not keep of them.
 
+use std::sync::Arc;
+
+use candor_engine::topology::Topology;
 use candor_engine::{Comm, Key, SELF, WORLD};
 
 use crate::abi::{Abi, Decoded, DecodedComm, Handle, PredefinedComm};
 use crate::runtime::State;
-use crate::{ErrorHandler, Result};
+use crate::{Class, Error, ErrorHandler, Info, Result};
 
 /// What a communicator has besides its groups and context.
 #[derive(Clone, Default)]
@@ -13,6 +16,16 @@ pub(crate) struct CommData {
     pub error_handler: Option<ErrorHandler>,
     /// Whether it ever had one, so that most communicators never visit the table of attributes.
     pub has_attributes: bool,
+    /// Shared with its duplicates.
+    pub topology: Option<Arc<Topology>>,
+    pub labels: Option<Box<Labels>>,
+}
+
+/// What the program has said about a communicator. Few have any, and none is inherited.
+#[derive(Clone, Default)]
+pub(crate) struct Labels {
+    pub name: Option<Vec<u8>>,
+    pub hints: Info,
 }
 
 /// Each communicator's data, by the index of its key. An entry outlives the handle, for requests that fail late.
@@ -72,6 +85,11 @@ impl State {
         key_of(comm.decode())
             .and_then(|key| Some((key, self.engine.comm(key)?)))
             .ok_or_else(|| comm.invalid(name))
+    }
+
+    /// The topology of the communicator `key`, which is the argument `comm`.
+    pub(crate) fn topology(&self, key: Key) -> Result<&Topology> {
+        self.comms[key].topology.as_deref().ok_or_else(|| Error::new(Class::Topology, "comm has no topology"))
     }
 
     /// Who hears of an error in a call that was given `comm`.

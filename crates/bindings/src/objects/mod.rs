@@ -2,6 +2,7 @@
 
 mod comm;
 mod datatype;
+mod group;
 mod op;
 mod outcome;
 mod recipe;

@@ -1,6 +1,7 @@
 //! Collectives. Each function serves the blocking and the nonblocking call.
 
 pub mod copying;
+pub mod neighbor;
 pub mod reducing;
 
 use candor_datatype::Buffer;
