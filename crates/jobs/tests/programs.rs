@@ -35,6 +35,7 @@ programs! {
     cancel: "cancel.c" on RANKS;
     requests: "requests.c" on RANKS;
     datatypes: "datatypes.c" on &[1, 2, 3];
+    type_objects: "type_objects.c" on &[1, 2, 3];
     freed_in_use: "freed_in_use.c" on RANKS;
     progress: "progress.c" on &[2, 3];
 
