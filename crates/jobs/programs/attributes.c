@@ -103,10 +103,14 @@ static int refuse_deletion(MPI_Comm comm, int key, void *value, void *state) { r
 static void failing_callback_fails_the_call(void) {
     int key;
     MPI_Comm_create_keyval(refuse_copy, refuse_deletion, &key, NULL);
-    MPI_Comm comm = GET(MPI_Comm, MPI_Comm_dup, MPI_COMM_SELF), copy;
+    MPI_Comm comm = GET(MPI_Comm, MPI_Comm_dup, MPI_COMM_WORLD), copy;
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     MPI_Comm_set_attr(comm, key, NULL);
     CHECK(MPI_Comm_dup(comm, &copy) != MPI_SUCCESS);
+    MPI_Request request;
+    CHECK(MPI_Comm_idup(comm, &copy, &request) != MPI_SUCCESS);
+    CHECK(copy == MPI_COMM_NULL && request == MPI_REQUEST_NULL);
+    MPI_Barrier(comm);
     CHECK(MPI_Comm_delete_attr(comm, key) != MPI_SUCCESS);
 }
 

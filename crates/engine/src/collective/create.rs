@@ -43,13 +43,16 @@ struct Entry {
 impl Entry {
     const BYTES: usize = 8 + Context::BYTES;
 
-    fn encode(&self) -> Vec<u8> {
-        [&self.color.unwrap_or(u32::MAX).to_le_bytes()[..], &self.key.to_le_bytes(), &self.context.encode()]
-            .concat()
+    fn encode(&self) -> [u8; Self::BYTES] {
+        let mut bytes = [0; Self::BYTES];
+        bytes[..4].copy_from_slice(&self.color.unwrap_or(u32::MAX).to_le_bytes());
+        bytes[4..8].copy_from_slice(&self.key.to_le_bytes());
+        bytes[8..].copy_from_slice(&self.context.encode());
+        bytes
     }
 
-    fn decode(bytes: &[u8; Self::BYTES]) -> Self {
-        let [a, b, c, d, e, f, g, h, context @ ..] = *bytes;
+    fn decode(bytes: [u8; Self::BYTES]) -> Self {
+        let [a, b, c, d, e, f, g, h, context @ ..] = bytes;
         let color = Some(u32::from_le_bytes([a, b, c, d])).filter(|&color| color != u32::MAX);
         Self { color, key: i32::from_le_bytes([e, f, g, h]), context: Context::decode(context) }
     }
@@ -115,16 +118,11 @@ impl Core {
     }
 
     pub(super) fn name_comm(&mut self, parent: Key, Naming { comm, received, members }: Naming) {
-        let received = received.to_vec();
         let (context, group) = match members {
-            Members::Known(group) => (Context::decode(received.as_chunks().0[0]), group),
+            Members::Known(group) => (Context::decode(record(&received, 0)), group),
             Members::OfColor(color) => {
-                let entries = received
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(Entry::decode)
-                    .zip(self.comms.all[parent].local().peers());
+                let peers = self.comms.all[parent].local().peers().enumerate();
+                let entries = peers.map(|(rank, peer)| (Entry::decode(record(&received, rank)), peer));
                 let mut members: Vec<_> = entries.filter(|(entry, _)| entry.color == Some(color)).collect();
                 members.sort_by_key(|(entry, _)| entry.key);
                 (members[0].0.context, members.iter().map(|&(_, peer)| peer).collect())
@@ -133,4 +131,11 @@ impl Core {
         self.comms.name(comm, context, group.clone(), group);
         self.release_comm(comm);
     }
+}
+
+/// One of the records of `BYTES` each that `buffer` holds.
+fn record<const BYTES: usize>(buffer: &Buffer, index: usize) -> [u8; BYTES] {
+    let mut bytes = [0; BYTES];
+    buffer.read(index * BYTES, &mut bytes);
+    bytes
 }

@@ -10,6 +10,7 @@ use super::group::{likeness, write_group};
 use super::prelude::*;
 
 /// Takes the engine, and finds the communicator that the argument `name` is a handle of.
+#[inline(always)]
 pub(crate) fn enter<A: Abi>(name: &str, comm: A::Comm) -> Result<(Mpi, Key)> {
     let mpi = runtime::enter()?;
     let (key, _) = mpi.comm::<A>(name, comm)?;
