@@ -46,11 +46,21 @@ macro_rules! export_types {
 /// Exports a call under its two names, with one body.
 #[macro_export]
 macro_rules! export {
-    (@twins $name:ident $twin:ident $parameters:tt $result:ty $body:block) => {
+    (@twins $name:ident $twin:ident ($($parameter:ident: $type:ty),*) $result:ty $body:block) => {
+        const _: () = {
+            // Each name is a jump to this, so the body is compiled once.
+            #[inline(never)]
+            unsafe extern "C-unwind" fn body($($parameter: $type),*) -> $result $body
+            export!(@jump $name ($($parameter: $type),*) $result);
+            export!(@jump $twin ($($parameter: $type),*) $result);
+        };
+    };
+    (@jump $name:ident ($($parameter:ident: $type:ty),*) $result:ty) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $name $parameters -> $result $body
-        #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $twin $parameters -> $result $body
+        unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
+            // SAFETY: the program keeps to the standard's contract for the call.
+            unsafe { body($($parameter),*) }
+        }
     };
     (@call $function:path $([$form:ident])?, ($($parameter:ident: $type:ty),*)) => {{
         #[allow(unused_unsafe, reason = "some calls take no pointer")]
