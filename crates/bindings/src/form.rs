@@ -6,7 +6,7 @@
 use candor_engine::{Collective, Key, Started, Waiting};
 
 use crate::abi::{Abi, Handle, PredefinedRequest};
-use crate::runtime::Mpi;
+use crate::runtime::{self, Mpi};
 use crate::{Result, arg};
 
 /// The last argument of a function that serves both forms: [`Blocking`], or where the request goes.
@@ -21,23 +21,23 @@ pub trait Form<A: Abi>: Copy {
     #[expect(clippy::missing_safety_doc, reason = "it is the trait's")]
     unsafe fn run(self, mpi: Mpi, start: impl FnOnce(&mut Mpi) -> Result<Started>) -> Result<()>;
 
+    /// Lets `attempt` finish the operation at once, unless its request has nowhere to go, and says if it did.
+    #[expect(clippy::missing_safety_doc, reason = "it is the trait's")]
+    unsafe fn quickly(self, attempt: impl FnOnce(&mut Mpi) -> Option<bool>) -> bool;
+
+    /// How many times an operation may look for late ranks before it takes a request.
+    #[inline(always)]
+    fn patience(mpi: &Mpi) -> u32 {
+        if Self::BLOCKS { mpi.patience() } else { 0 }
+    }
+
     /// Runs a collective in this form.
     #[expect(clippy::missing_safety_doc, reason = "it is the trait's")]
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn collective(self, mpi: Mpi, comm: Key, collective: Collective) -> Result<()> {
+        let waiting = if Self::BLOCKS { Waiting::Now(mpi.patience()) } else { Waiting::Later };
         // SAFETY: the trait's contract.
-        unsafe {
-            self.run(
-                mpi,
-                #[inline(always)]
-                |mpi| {
-                    let mut patience = if Self::BLOCKS { mpi.patience() } else { 0 };
-                    let linger = || patience.checked_sub(1).map(|left| patience = left).is_some();
-                    let waiting = if Self::BLOCKS { Waiting::Now(linger) } else { Waiting::Later };
-                    Ok(mpi.engine.start_collective(comm, collective, waiting)?)
-                },
-            )
-        }
+        unsafe { self.run(mpi, |mpi| Ok(mpi.engine.start_collective(comm, collective, waiting)?)) }
     }
 }
 
@@ -47,6 +47,12 @@ pub struct Blocking;
 
 impl<A: Abi> Form<A> for Blocking {
     const BLOCKS: bool = true;
+
+    #[inline(always)]
+    unsafe fn quickly(self, attempt: impl FnOnce(&mut Mpi) -> Option<bool>) -> bool {
+        let Some(mut mpi) = runtime::enter_quickly() else { return false };
+        attempt(&mut mpi) == Some(true)
+    }
 
     #[inline(always)]
     unsafe fn run(self, mut mpi: Mpi, start: impl FnOnce(&mut Mpi) -> Result<Started>) -> Result<()> {
@@ -64,6 +70,18 @@ fn wait<A: Abi>(mpi: Mpi, request: Key) -> Result<()> {
 
 impl<A: Abi> Form<A> for *mut A::Request {
     const BLOCKS: bool = false;
+
+    #[inline(always)]
+    unsafe fn quickly(self, attempt: impl FnOnce(&mut Mpi) -> Option<bool>) -> bool {
+        // SAFETY: the trait's contract.
+        unsafe {
+            let is_done = !self.is_null() && Form::<A>::quickly(Blocking, attempt);
+            if is_done {
+                self.write(Handle::predefined(PredefinedRequest::Completed));
+            }
+            is_done
+        }
+    }
 
     #[inline(always)]
     unsafe fn run(self, mut mpi: Mpi, start: impl FnOnce(&mut Mpi) -> Result<Started>) -> Result<()> {

@@ -2,7 +2,8 @@
 #![allow(unsafe_code, reason = "a program's buffer is a raw address that it lends for a time")]
 
 use std::cell::UnsafeCell;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -219,13 +220,13 @@ impl Buffer {
 
     /// Sets each element to `left op self`. Both are runs of bytes, of one length.
     pub fn combine(&self, kernel: Kernel, left: &Self) {
-        self.fold(0, self.len, kernel, [Operand::Buffer(left, 0), Operand::Buffer(self, 0)].into_iter());
+        self.fold_run(0, self.len, kernel, [Operand::Buffer(left, 0), Operand::Buffer(self, 0)].into_iter());
     }
 
     /// Sets `len` bytes from `offset` on to the reduction of `operands`, in their order.
     ///
     /// An operand may be those same bytes only if it is one of the first two.
-    #[inline(always)]
+    #[inline]
     pub fn fold<'a>(
         &self,
         offset: usize,
@@ -233,30 +234,70 @@ impl Buffer {
         kernel: Kernel,
         operands: impl Iterator<Item = Operand<'a>>,
     ) {
-        self.check(offset, len);
-        let mut staged = None;
-        let out = match self.address() {
-            Some(start) => start.wrapping_add(offset),
-            None => staged.insert(Self::scratch(len)).start,
-        };
-        let mut left = None;
-        let mut combined = false;
+        if self.address().is_some() {
+            return self.fold_run(offset, len, kernel, operands);
+        }
+        let staged = Self::scratch(len);
+        staged.fold_run(0, len, kernel, operands);
+        self.copy_range(offset, &staged, 0, len);
+    }
+
+    /// [`Buffer::fold`], for a buffer that is one run of bytes.
+    #[inline(always)]
+    pub fn fold_run<'a>(
+        &self,
+        offset: usize,
+        len: usize,
+        kernel: Kernel,
+        mut operands: impl Iterator<Item = Operand<'a>>,
+    ) {
+        let out = Operand::Buffer(self, offset).address(len).cast_mut();
+        let Some(first) = operands.next() else { return };
+        let mut left = first.address(len);
         for operand in operands {
-            let right = operand.address(len);
-            left = Some(left.map_or(right, |left| {
-                // SAFETY: each range is inside its buffer or slice, and `out` is an operand or apart from it.
-                unsafe { kernel.apply(left, right, out, len) };
-                combined = true;
-                out.cast_const()
-            }));
+            // SAFETY: each range is inside its buffer or slice, and `out` is an operand or apart from it.
+            unsafe { kernel.apply(left, operand.address(len), out, len) };
+            left = out;
         }
-        if let Some(only) = left.filter(|_| !combined) {
+        if left != out {
             // SAFETY: as above.
-            unsafe { copy(only, out, len) };
+            unsafe { copy(left, out, len) };
         }
-        if let Some(staged) = staged {
-            self.copy_range(offset, &staged, 0, len);
-        }
+    }
+}
+
+/// A [`Buffer`] that is known to be one run of a program's bytes.
+///
+/// It has nothing to drop, so it stays in registers, and code that is inlined around it loses its other cases.
+pub struct Plain(ManuallyDrop<Buffer>);
+
+impl Plain {
+    /// No bytes.
+    pub const EMPTY: Self = Self(ManuallyDrop::new(Buffer::EMPTY));
+
+    /// The `len` bytes at `start`.
+    ///
+    /// # Safety
+    /// As for [`Buffer::bytes`].
+    #[inline(always)]
+    pub unsafe fn new(start: *mut u8, len: usize) -> Self {
+        Self(ManuallyDrop::new(Buffer { start, len, backing: None }))
+    }
+}
+
+impl Deref for Plain {
+    type Target = Buffer;
+
+    #[inline(always)]
+    fn deref(&self) -> &Buffer {
+        &self.0
+    }
+}
+
+impl From<Plain> for Buffer {
+    #[inline(always)]
+    fn from(plain: Plain) -> Self {
+        ManuallyDrop::into_inner(plain.0)
     }
 }
 

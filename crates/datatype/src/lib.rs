@@ -19,7 +19,7 @@ mod simd;
 mod wide_float;
 
 pub use array::{DistributedDimension, Distribution, Order, SubarrayDimension};
-pub use buffer::{Buffer, Operand};
+pub use buffer::{Buffer, Operand, Plain};
 pub use datatype::Datatype;
 pub use error::{Argument, Error};
 pub use predefined::Predefined;

@@ -40,6 +40,8 @@ counters! {
     SlotsAttached,
     /// A communicator stayed on messages, since a member had no slot.
     SlotsRefused,
+    /// A short collective was over through slots before it needed a plan.
+    SlotAtOnce,
     /// A collective ran as one exchange through slots.
     SlotExchange,
     /// A reduction through slots was shared out among the ranks.

@@ -50,6 +50,14 @@ pub(crate) struct Core {
     pub fault: Option<Error>,
 }
 
+impl Core {
+    /// Whether anything but arriving packets needs [`Engine::progress`].
+    #[inline(always)]
+    pub fn has_work(&self) -> bool {
+        self.operations.have_work() || self.outbox.has_backlog()
+    }
+}
+
 impl<T: Transport> Engine<T> {
     /// The engine of `process`, whose job has `size` ranks. Making it involves no other process.
     pub fn new(transport: T, process: Process, size: u32, settings: Settings) -> Self {

@@ -16,7 +16,7 @@ mod request;
 mod slab;
 pub mod topology;
 
-pub use collective::{Blocks, Callback, Collective, Creation, Reduction, UserOperation, Waiting};
+pub use collective::{Blocks, Callback, Collective, Creation, Reduction, Short, UserOperation, Waiting};
 pub use comm::{Comm, Context, SELF, WORLD};
 pub use counters::{Counter, Counters};
 pub use engine::{Awaited, Engine, Error};

@@ -1,6 +1,7 @@
 //! A lock that one chosen thread takes with plain loads and stores.
 #![allow(unsafe_code, reason = "a lock lends its value from behind a shared reference")]
 
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
@@ -24,11 +25,15 @@ pub struct BiasedLock<T> {
     queueing: AtomicUsize,
     /// Holds whether a favourite was ever chosen.
     mutex: Mutex<bool>,
+    /// The mutex's guard while it is held. Keeping it here lets a [`Guard`] live in one register.
+    held: UnsafeCell<ManuallyDrop<Option<Held>>>,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: one guard exists at a time, so the value only moves between threads.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
+// SAFETY: `held` is empty unless a guard borrows the lock.
+unsafe impl<T: Send> Send for BiasedLock<T> {}
 
 macro_rules! constructor {
     ($($constness:tt)?) => {
@@ -39,6 +44,7 @@ macro_rules! constructor {
                 favourite_inside: AtomicBool::new(false),
                 queueing: AtomicUsize::new(0),
                 mutex: Mutex::new(false),
+                held: UnsafeCell::new(ManuallyDrop::new(None)),
                 value: UnsafeCell::new(value),
             }
         }
@@ -64,20 +70,35 @@ impl<T> BiasedLock<T> {
     /// Waits for the lock.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        let me = identity();
-        if self.favourite.load(Relaxed) == me && !self.favourite_inside.load(Relaxed) {
-            self.favourite_inside.store(true, Relaxed);
-            light_fence();
-            if self.favourite.load(Acquire) == me {
-                return Guard { lock: self, slow: ManuallyDrop::new(None) };
+        match self.try_as_favourite() {
+            Some(guard) => guard,
+            None => {
+                self.lock_mutex();
+                self.guard(false)
             }
-            self.favourite_inside.store(false, Release);
         }
-        Guard { lock: self, slow: ManuallyDrop::new(Some(self.lock_mutex())) }
+    }
+
+    /// Takes the lock if this thread is the favourite and nobody is visiting.
+    #[inline(always)]
+    pub fn try_as_favourite(&self) -> Option<Guard<'_, T>> {
+        let me = identity();
+        if self.favourite.load(Relaxed) != me || self.favourite_inside.load(Relaxed) {
+            return None;
+        }
+        self.favourite_inside.store(true, Relaxed);
+        light_fence();
+        let guard = self.guard(true);
+        if self.favourite.load(Acquire) == me { Some(guard) } else { None }
+    }
+
+    #[inline(always)]
+    fn guard(&self, biased: bool) -> Guard<'_, T> {
+        Guard { lock: self, biased, _this_thread: PhantomData }
     }
 
     #[cold]
-    fn lock_mutex(&self) -> Slow<'_> {
+    fn lock_mutex(&self) {
         self.queueing.fetch_add(1, Relaxed);
         let mutex = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         let favourite = self.favourite.load(Relaxed);
@@ -90,7 +111,7 @@ impl<T> BiasedLock<T> {
             }
         }
         self.queueing.fetch_sub(1, Relaxed);
-        Slow { _mutex: mutex, restore: NOBODY }
+        self.hold(mutex, NOBODY);
     }
 
     /// Takes the lock if it is free, and leaves the favourite its favour.
@@ -100,8 +121,8 @@ impl<T> BiasedLock<T> {
         }
         let mutex = self.mutex.try_lock().ok()?;
         let favourite = self.favourite.load(Relaxed);
-        let guard =
-            Guard { lock: self, slow: ManuallyDrop::new(Some(Slow { _mutex: mutex, restore: favourite })) };
+        self.hold(mutex, favourite);
+        let guard = self.guard(false);
         if favourite != NOBODY {
             self.withdraw_favour();
         }
@@ -113,33 +134,42 @@ impl<T> BiasedLock<T> {
         heavy_fence::run();
     }
 
+    fn hold(&self, mutex: MutexGuard<'_, bool>, displaced: usize) {
+        // SAFETY: the mutex guards `held`; and the `Guard` that follows borrows the lock until it empties `held`.
+        self.held.with_mut(|held| unsafe {
+            let mutex = std::mem::transmute::<MutexGuard<'_, bool>, MutexGuard<'static, bool>>(mutex);
+            **held = Some(Held { _mutex: mutex, displaced });
+        });
+    }
+
     #[cold]
-    fn unlock_mutex(&self, slow: Slow) {
-        if slow.restore != NOBODY {
-            self.favourite.store(slow.restore, Release);
+    fn unlock_mutex(&self) {
+        // SAFETY: this thread has the mutex, which guards `held`.
+        let held = self.held.with_mut(|held| unsafe { (*held).take() }).expect("the mutex is held");
+        if held.displaced != NOBODY {
+            self.favourite.store(held.displaced, Release);
         }
     }
 }
 
-/// The real mutex, held.
-struct Slow<'a> {
-    _mutex: MutexGuard<'a, bool>,
-    /// The favourite that a visitor displaced.
-    restore: usize,
+struct Held {
+    _mutex: MutexGuard<'static, bool>,
+    /// The favourite that a visitor must put back.
+    displaced: usize,
 }
 
 /// The right to use a [`BiasedLock`]'s value.
 pub struct Guard<'a, T> {
     lock: &'a BiasedLock<T>,
-    /// Dropped by value, so that the guard's address never escapes and it can live in registers.
-    slow: ManuallyDrop<Option<Slow<'a>>>,
+    biased: bool,
+    _this_thread: PhantomData<*const ()>,
 }
 
 impl<T> Guard<'_, T> {
     /// Whether this is the favourite's cheap hold, in which case no other thread has ever queued and got in.
     #[inline(always)]
     pub fn is_biased(&self) -> bool {
-        self.slow.is_none()
+        self.biased
     }
 
     /// Whether another thread is waiting for the lock.
@@ -170,10 +200,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        match self.slow.take() {
-            None => self.lock.favourite_inside.store(false, Release),
-            Some(slow) => self.lock.unlock_mutex(slow),
-        }
+        if self.biased { self.lock.favourite_inside.store(false, Release) } else { self.lock.unlock_mutex() }
     }
 }
 

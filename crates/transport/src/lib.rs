@@ -77,6 +77,18 @@ pub trait Transport {
     /// Lends a bounded number of arrived packets to `receive`, and says whether there was any.
     fn poll(&mut self, receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool;
 
+    /// Whether a packet has arrived, for a transport that can tell more cheaply than by polling.
+    fn has_arrivals(&self) -> bool {
+        true
+    }
+
+    /// Offers the next packet to `take` if only one sender has any, and consumes it if that gives a result.
+    ///
+    /// This is a short cut that a transport need not have.
+    fn take_lone<R>(&mut self, _take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
+        None
+    }
+
     /// A failure that has not been reported yet.
     fn take_failure(&mut self) -> Option<Failure>;
 

@@ -33,7 +33,7 @@ mod prelude {
     pub(crate) use std::ffi::{c_char, c_int, c_void};
 
     pub(crate) use crate::abi::*;
-    pub(crate) use crate::objects::BufferNames;
+    pub(crate) use crate::objects::{BufferNames, plain};
     pub(crate) use crate::runtime::{self, Mpi, State};
     pub(crate) use crate::{Class, Count, Error, Form, Result, arg, bail, ensure};
 }

@@ -82,9 +82,14 @@ impl State {
     /// The communicator that the argument `name` is a handle of.
     #[inline(always)]
     pub(crate) fn comm<A: Abi>(&self, name: &str, comm: A::Comm) -> Result<(Key, &Comm)> {
-        key_of(comm.decode())
-            .and_then(|key| Some((key, self.engine.comm(key)?)))
-            .ok_or_else(|| comm.invalid(name))
+        self.find_comm::<A>(comm).ok_or_else(|| comm.invalid(name))
+    }
+
+    /// The communicator of a handle, if that is valid.
+    #[inline(always)]
+    pub(crate) fn find_comm<A: Abi>(&self, comm: A::Comm) -> Option<(Key, &Comm)> {
+        let key = key_of(comm.decode())?;
+        Some((key, self.engine.comm(key)?))
     }
 
     /// The topology of the communicator `key`, which is the argument `comm`.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-use candor_datatype::{Buffer, Datatype, Predefined};
+use candor_datatype::{Buffer, Datatype, Plain, Predefined};
 use candor_engine::{Key, Slab};
 
 use super::Recipe;
@@ -109,6 +109,24 @@ impl BufferNames {
     pub const RECEIVE: &Self = &Self { buffer: "recvbuf", count: "recvcount", datatype: "recvtype" };
 }
 
+/// The buffer that three arguments describe, if they are valid and the datatype is predefined and has no gaps.
+///
+/// # Safety
+/// As for [`State::buffer`].
+#[inline(always)]
+pub(crate) unsafe fn plain<A: Abi>(
+    base: *const c_void,
+    count: impl Count,
+    datatype: A::Datatype,
+) -> Option<Plain> {
+    let Decoded::Predefined(predefined) = datatype.decode() else { return None };
+    let len = usize::try_from(count.wide().checked_mul(predefined.size() as isize)?).ok()?;
+    let is_plain =
+        predefined.is_dense() && count.wide() >= 0 && (len == 0 || !base.is_null() && base != A::IN_PLACE);
+    // SAFETY: promised by the caller.
+    if is_plain { Some(unsafe { Plain::new(base.cast_mut().cast(), len) }) } else { None }
+}
+
 impl State {
     /// The datatype that the argument `name` is a handle of, committed or not.
     pub(crate) fn datatype<A: Abi>(&self, name: &str, datatype: A::Datatype) -> Result<&Arc<Datatype>> {
@@ -149,18 +167,13 @@ impl State {
         count: impl Count,
         datatype: A::Datatype,
     ) -> Result<Buffer> {
-        let count = count.count(names.count)?;
-        if let Decoded::Predefined(predefined) = datatype.decode()
-            && predefined.is_dense()
-            && !base.is_null()
-            && base != A::IN_PLACE
-            && let Some(len) = count.checked_mul(predefined.size()).filter(|&len| len <= isize::MAX as usize)
-        {
-            // SAFETY: promised by the caller.
-            return Ok(unsafe { Buffer::bytes(base.cast_mut().cast(), len) });
-        }
         // SAFETY: promised by the caller.
-        unsafe { self.displaced_buffer::<A>(names, base, 0, count, datatype) }
+        unsafe {
+            match plain::<A>(base, count, datatype) {
+                Some(plain) => Ok(plain.into()),
+                None => self.displaced_buffer::<A>(names, base, 0, count.count(names.count)?, datatype),
+            }
+        }
     }
 
     /// The `count` elements that start `displacement` bytes from `base`.

@@ -8,7 +8,8 @@ mod outcome;
 mod recipe;
 
 pub(crate) use comm::{CommData, Comms};
-pub(crate) use datatype::{BufferNames, Datatypes, DerivedType};
+pub(crate) use datatype::{BufferNames, Datatypes, DerivedType, plain};
 pub(crate) use op::UserOp;
+pub(crate) use op::plain_kernel;
 pub(crate) use outcome::fill_status;
 pub(crate) use recipe::{Component, Parameter, Recipe};

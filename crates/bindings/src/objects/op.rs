@@ -140,17 +140,23 @@ fn reduces(op: Op) -> bool {
     !matches!(op, Op::Replace | Op::NoOp)
 }
 
+/// The kernel for a predefined operation on a predefined datatype, if reductions take that pair.
+#[inline(always)]
+pub(crate) fn plain_kernel<A: Abi>(op: A::Op, datatype: A::Datatype) -> Option<Kernel> {
+    match (op.decode(), datatype.decode()) {
+        (Decoded::Predefined(op), Decoded::Predefined(element)) if reduces(op) => Kernel::find(op, element),
+        _ => None,
+    }
+}
+
 impl State {
     /// What the arguments `op` and `datatype` reduce with.
     #[inline(always)]
     pub(crate) fn reduction<A: Abi>(&self, op: A::Op, datatype: A::Datatype) -> Result<Reduction> {
-        if let (Decoded::Predefined(op), Decoded::Predefined(element)) = (op.decode(), datatype.decode())
-            && reduces(op)
-            && let Some(kernel) = Kernel::find(op, element)
-        {
-            return Ok(Reduction::BuiltIn(kernel));
+        match plain_kernel::<A>(op, datatype) {
+            Some(kernel) => Ok(Reduction::BuiltIn(kernel)),
+            None => self.uncommon_reduction::<A>(op, datatype),
         }
-        self.uncommon_reduction::<A>(op, datatype)
     }
 
     #[inline(never)]

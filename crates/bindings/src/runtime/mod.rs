@@ -62,6 +62,15 @@ pub(crate) fn enter() -> Result<Mpi> {
     Mpi::new(STATE.lock()).ok_or_else(not_running)
 }
 
+/// Locks the state if that costs nothing.
+///
+/// The hottest calls first try a quick way, which handles plain arguments and reports nothing. At anything
+/// unusual it gives up with no effect, and the call starts again on the general way, out of line.
+#[inline(always)]
+pub(crate) fn enter_quickly() -> Option<Mpi> {
+    Mpi::new(STATE.try_as_favourite()?)
+}
+
 #[cold]
 fn not_running() -> Error {
     let when = if world_rank().is_some() { "after MPI_Finalize" } else { "before MPI_Init" };

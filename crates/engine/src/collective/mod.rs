@@ -11,6 +11,7 @@ mod exchange;
 mod operation;
 mod reduction;
 mod route;
+mod short;
 mod slot_plan;
 
 use candor_datatype::Buffer;
@@ -21,6 +22,7 @@ pub(crate) use operation::Operations;
 pub use reduction::{Callback, Reduction, UserOperation};
 pub(crate) use route::Collectives;
 pub use route::Waiting;
+pub use short::Short;
 
 use crate::Rank;
 

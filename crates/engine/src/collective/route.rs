@@ -23,27 +23,18 @@ use crate::{Counter, Engine, Error, Key, Outcome, Started};
 const PATIENCE: u64 = 32;
 
 /// How a collective's caller means to wait for it.
-pub enum Waiting<F> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiting {
     /// It goes on with other things.
     Later,
-    /// It waits now. While the function says so, the collective is tried again with nothing else polled.
-    Now(F),
-}
-
-impl<F: FnMut() -> bool> Waiting<F> {
-    #[inline(always)]
-    fn lingers(&mut self) -> bool {
-        match self {
-            Self::Later => false,
-            Self::Now(linger) => linger(),
-        }
-    }
+    /// It waits now, so the collective may look this many times for late ranks before it takes a request.
+    Now(u32),
 }
 
 /// A communicator's collectives.
 #[derive(Default)]
 pub(crate) struct Collectives {
-    started: u64,
+    pub(super) started: u64,
     /// How many of them slots would have suited.
     suited: u64,
     /// How many of those must pass before slots are asked for again.
@@ -93,12 +84,12 @@ impl Collectives {
 
 impl<T: Transport> Engine<T> {
     /// Starts a collective on an intracommunicator.
-    #[inline(always)]
+    #[inline(never)]
     pub fn start_collective(
         &mut self,
         key: Key,
         collective: Collective,
-        mut waiting: Waiting<impl FnMut() -> bool>,
+        waiting: Waiting,
     ) -> Result<Started, Error> {
         if collective.is_empty() {
             return Ok(Started::Done);
@@ -107,7 +98,10 @@ impl<T: Transport> Engine<T> {
         let comm = &mut comms.all[key];
         let planner = Planner { place: Place { rank: comm.rank(), size: comm.size() }, settings };
         let number = comm.collectives.next_number();
-        let in_background = matches!(waiting, Waiting::Later);
+        let (in_background, mut patience) = match waiting {
+            Waiting::Later => (true, 0),
+            Waiting::Now(patience) => (false, patience),
+        };
         let attached = match &mut comm.collectives.slots {
             Slots::Attached(attached) if attached.queue.is_empty() && planner.suits(&collective) => attached,
             _ => return self.start_routed(key, number, collective, in_background, Sequel::None),
@@ -118,11 +112,14 @@ impl<T: Transport> Engine<T> {
         };
         // The board is free, so a short collective can be over with no operation and no request.
         while exchange.advance(&mut attached.board).is_err() {
-            if !waiting.lingers() {
+            if patience == 0 {
                 return self.start_planned(key, Plan::One(exchange), in_background);
             }
+            patience -= 1;
         }
         counters.count(Counter::SlotExchange);
+        // A rank that calls nothing but such collectives still owes progress to everything else.
+        self.progress();
         match exchange.status.outcome {
             Outcome::Done => Ok(Started::Done),
             _ => self.completed_request(key, exchange.status).map(Started::Request),

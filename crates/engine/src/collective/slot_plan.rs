@@ -61,7 +61,7 @@ impl Planner<'_> {
     }
 
     #[inline(always)]
-    fn is_long(self, len: usize) -> bool {
+    pub fn is_long(self, len: usize) -> bool {
         match self.settings.algorithms {
             Algorithms::Auto => {
                 self.place.size > 2 && len.saturating_mul(self.place.size as usize) > FOLD_ALONE
@@ -72,7 +72,7 @@ impl Planner<'_> {
 
     /// Cuts `streams` streams of `len` bytes into pieces that hold whole units.
     #[inline(always)]
-    fn cut(self, len: usize, streams: u32, unit: usize) -> Cut {
+    pub fn cut(self, len: usize, streams: u32, unit: usize) -> Cut {
         let streams = streams as usize;
         if len <= LINE {
             return Cut { len, piece: len, streams };

@@ -30,7 +30,7 @@ pub struct Pattern {
 
 impl Pattern {
     #[inline(always)]
-    fn accepts(self, message: Self) -> bool {
+    pub(crate) fn accepts(self, message: Self) -> bool {
         self == message
             || (self.source == message.source || self.source == ANY)
                 && (self.tag == message.tag || self.tag == ANY)

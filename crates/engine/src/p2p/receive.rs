@@ -1,9 +1,10 @@
 //! Starts receives, and probes.
 
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Plain};
 use candor_transport::Transport;
 
 use super::MessageId;
+use super::packet::Packet;
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
@@ -34,6 +35,46 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     pub fn receive(&mut self, comm: Key, pattern: Pattern, room: Buffer) -> Result<Key, Error> {
         self.receive_for(Owner::Program, comm, Channel::Program, pattern, room)
+    }
+
+    /// Polls up to `patience` times for a short message, and receives it with no request.
+    ///
+    /// It gives up at the first other packet, or if the engine has other work or the communicator other
+    /// receives or messages. Then nothing is received, and the caller starts an ordinary receive.
+    #[inline(always)]
+    pub fn receive_at_once(
+        &mut self,
+        comm: Key,
+        pattern: Pattern,
+        room: &Plain,
+        mut patience: u32,
+    ) -> Option<Status> {
+        let core = &self.core;
+        let comm = &core.comms.all[comm];
+        let (context, queues) = (comm.context, &comm.channels[Channel::Program as usize]);
+        if pattern.source == NOBODY
+            || !queues.posted.is_empty()
+            || !queues.unexpected.is_empty()
+            || core.has_work()
+        {
+            return None;
+        }
+        while !self.transport.has_arrivals() {
+            patience = patience.checked_sub(1)?;
+        }
+        self.transport.take_lone(
+            #[inline(always)]
+            |header, payload| {
+                let envelope = Packet::whole(header)?;
+                let matches = (envelope.context, envelope.channel) == (context, Channel::Program)
+                    && pattern.accepts(envelope.pattern);
+                if !matches || payload.len() > room.len() {
+                    return None;
+                }
+                room.write(0, payload);
+                Some(Status { len: payload.len(), ..awaiting(envelope.pattern) })
+            },
+        )
     }
 
     /// An owner other than the program may be told of completion before this returns.

@@ -1,6 +1,6 @@
 //! Starts sends.
 
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Plain};
 use candor_transport::{Peer, Transport};
 
 use super::outbox::{Outgoing, Payer};
@@ -41,6 +41,12 @@ impl<T: Transport> Engine<T> {
         mode: Mode,
     ) -> Result<Started, Error> {
         self.send_for(Owner::Program, Address { comm, channel: Channel::Program, dest, tag }, data, mode)
+    }
+
+    /// Completes a standard send in one packet, if it is short and nothing stands in its way.
+    #[inline(always)]
+    pub fn send_at_once(&mut self, comm: Key, dest: Rank, tag: u32, data: &Plain) -> bool {
+        self.send_whole(Address { comm, channel: Channel::Program, dest, tag }, data, Mode::Standard)
     }
 
     /// Starts a send and a receive as one request, which has the receive's status.
@@ -91,12 +97,21 @@ impl<T: Transport> Engine<T> {
         if address.dest == NOBODY {
             return true;
         }
+        let (peer, envelope) = self.envelope(address);
         if mode == Mode::Synchronous || !self.core.outbox.admits_whole(data.len()) {
             return false;
         }
-        let (peer, envelope) = self.envelope(address);
-        let fill = |payload: &mut [u8]| data.read(0, payload);
-        let sent = self.transport.send(peer, Packet::Whole(envelope).header(), data.len(), fill).is_ok();
+        let header = Packet::Whole(envelope).header();
+        let sent = self
+            .transport
+            .send(
+                peer,
+                header,
+                data.len(),
+                #[inline(always)]
+                |payload| data.read(0, payload),
+            )
+            .is_ok();
         if sent {
             self.core.counters.count(Counter::WholeSend);
         }

@@ -39,7 +39,7 @@ fn pop(reader: &mut Reader) -> (Peer, u8) {
         let packet = reader.pop(|sender, header, payload| {
             let number = header.words[2] as u8;
             assert!(payload.iter().all(|&byte| byte == number));
-            (sender, number)
+            Some((sender, number))
         });
         reader.release();
         match packet {

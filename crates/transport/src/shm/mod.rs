@@ -237,9 +237,9 @@ impl Transport for SharedMemory {
                     |sender, header, payload| {
                         if header.kind == MOVED {
                             moved_to = Some(header.words[0] as usize);
-                            return Appetite::Enough;
+                            return Some(Appetite::Enough);
                         }
-                        receive(sender, header, payload)
+                        Some(receive(sender, header, payload))
                     },
                 );
                 if reader.release() {
@@ -254,6 +254,30 @@ impl Transport for SharedMemory {
             self.read_private_ring(number);
         }
         any
+    }
+
+    #[inline(always)]
+    fn has_arrivals(&self) -> bool {
+        self.readers.iter().any(Reader::is_ready)
+    }
+
+    #[inline(always)]
+    fn take_lone<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
+        let mut lone = None;
+        for reader in &mut self.readers {
+            if reader.is_ready() && lone.replace(reader).is_some() {
+                return None;
+            }
+        }
+        let reader = lone?;
+        let result = reader.pop(
+            #[inline(always)]
+            |_, header, payload| if header.kind == MOVED { None } else { take(header, payload) },
+        )?;
+        if reader.release() {
+            self.waker.wake_watchers();
+        }
+        Some(result)
     }
 
     fn caught_up(&mut self) {

@@ -155,16 +155,11 @@ impl Writer {
         let at = if self.contested { self.reserve_among_many(len) } else { self.reserve_alone(len) };
         let Some(at) = at else { return false };
         let cell = self.ring.cell(at);
-        cell.body.with_mut(
-            #[inline(always)]
-            |body| {
-                // SAFETY: the reader has released the cell and the bytes, and only this writer has reserved them.
-                let (body, payload) = unsafe { (&mut *body, self.ring.payload(at, len)) };
-                fill(body.inline.get_mut(..len).unwrap_or(payload));
-                // The reader polls the cell, so it is not touched while a long payload is copied.
-                body.words = header.words;
-            },
-        );
+        // SAFETY: the reader has released the cell and the bytes, and only this writer has reserved them.
+        let (body, payload) = cell.body.with_mut(|body| unsafe { (&mut *body, self.ring.payload(at, len)) });
+        fill(if len <= INLINE_BYTES { &mut body.inline[..len] } else { payload });
+        // The reader polls the cell, so it is not touched while a long payload is copied.
+        body.words = header.words;
         let stamp = u64::from(self.ring.stamp(at));
         cell.flag.store(
             stamp | u64::from(header.kind) << 8 | (len as u64) << 16 | u64::from(sender) << 40,
@@ -223,9 +218,9 @@ impl Reader {
         self.ring.cell(self.next).flag.load(Relaxed) as u8 == self.ring.stamp(self.next)
     }
 
-    /// Lends the next packet to `receive`, if it has been committed.
+    /// Lends the next packet to `receive`, if it has been committed, and consumes it if that gives a result.
     #[inline(always)]
-    pub(super) fn pop<R>(&mut self, receive: impl FnOnce(Peer, Header, &[u8]) -> R) -> Option<R> {
+    pub(super) fn pop<R>(&mut self, receive: impl FnOnce(Peer, Header, &[u8]) -> Option<R>) -> Option<R> {
         let cell = self.ring.cell(self.next);
         let flag = cell.flag.load(Acquire);
         if flag as u8 != self.ring.stamp(self.next) {
@@ -233,14 +228,16 @@ impl Reader {
         }
         let len = (flag >> 16) as usize & 0xff_ffff;
         let (start, end) = self.ring.place(self.next, len);
-        let result = cell.body.with(|body| {
-            // SAFETY: the writer has committed the cell and its payload, and they are not released yet.
-            let (words, payload) = unsafe {
-                let body = &*body;
-                (body.words, body.inline.get(..len).unwrap_or_else(|| self.ring.bulk.read(start, len)))
-            };
-            receive((flag >> 40) as Peer, Header { kind: (flag >> 8) as u8, words }, payload)
-        });
+        // SAFETY: the writer has committed the cell and its payload, and they are not released yet.
+        let body = cell.body.with(|body| unsafe { &*body });
+        // SAFETY: as above.
+        let payload = if len <= INLINE_BYTES {
+            &body.inline[..len]
+        } else {
+            unsafe { self.ring.bulk.read(start, len) }
+        };
+        let result =
+            receive((flag >> 40) as Peer, Header { kind: (flag >> 8) as u8, words: body.words }, payload)?;
         self.next = end;
         Some(result)
     }

@@ -1,9 +1,9 @@
 //! The collectives that only move data.
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective};
+use candor_engine::{Blocks, Collective, Short};
 
-use super::{BlockNames, Call, run};
+use super::{BlockNames, Call, quickly, run};
 use crate::api::prelude::*;
 
 const SCATTERED: &BlockNames = &BlockNames::new("sendbuf", "sendcounts", "displs", "sendtype");
@@ -32,12 +32,10 @@ impl Call<'_> {
 /// `MPI_Barrier` and `MPI_Ibarrier`.
 #[inline(always)]
 pub unsafe fn barrier<A: Abi, F: Form<A>>(comm: A::Comm, form: F) -> Result<()> {
-    run::<A>(
-        comm,
-        form,
-        #[inline(always)]
-        |_| Ok(Collective::Barrier),
-    )
+    if quickly::<A, F>(comm, form, Short::Barrier) {
+        return Ok(());
+    }
+    run::<A>(comm, form, |_| Ok(Collective::Barrier))
 }
 
 /// `MPI_Bcast` and `MPI_Ibcast`.
@@ -50,18 +48,19 @@ pub unsafe fn bcast<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(
-        comm,
-        form,
-        #[inline(always)]
-        |call| {
-            const NAMES: &BufferNames = &BufferNames { buffer: "buffer", ..*BufferNames::PLAIN };
-            Ok(Collective::Broadcast {
-                root: call.root(root)?,
-                data: call.state.buffer::<A>(NAMES, buffer, count, datatype)?,
-            })
-        },
-    )
+    if let Some(data) = &plain::<A>(buffer, count, datatype)
+        && !data.is_empty()
+        && quickly::<A, F>(comm, form, Short::Broadcast { data, root: root.cast_unsigned() })
+    {
+        return Ok(());
+    }
+    run::<A>(comm, form, move |call| {
+        const NAMES: &BufferNames = &BufferNames { buffer: "buffer", ..*BufferNames::PLAIN };
+        Ok(Collective::Broadcast {
+            root: call.root(root)?,
+            data: call.state.buffer::<A>(NAMES, buffer, count, datatype)?,
+        })
+    })
 }
 
 /// `MPI_Gather` and `MPI_Igather`.

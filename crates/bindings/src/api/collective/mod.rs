@@ -5,7 +5,7 @@ pub mod neighbor;
 pub mod reducing;
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective, Key, Rank};
+use candor_engine::{Blocks, Collective, Key, Rank, Short};
 
 use super::p2p::no_such_rank;
 use super::prelude::*;
@@ -19,7 +19,7 @@ pub(crate) struct Call<'a> {
 }
 
 /// Runs, in `form`, the collective that `describe` makes of the call's arguments.
-#[inline(always)]
+#[inline(never)]
 pub(crate) unsafe fn run<A: Abi>(
     comm: A::Comm,
     form: impl Form<A>,
@@ -30,6 +30,20 @@ pub(crate) unsafe fn run<A: Abi>(
     let collective =
         describe(&Call { state: &mpi, comm: key, rank: comm.rank(), size: comm.size() as usize })?;
     form.collective(mpi, key, collective)
+}
+
+/// Tries to finish a short collective at once, in the form's way, and says whether it did.
+#[inline(always)]
+unsafe fn quickly<A: Abi, F: Form<A>>(comm: A::Comm, form: F, short: Short) -> bool {
+    form.quickly(
+        #[inline(always)]
+        |mpi| {
+            let (key, comm) = mpi.find_comm::<A>(comm)?;
+            let has_root = !matches!(short, Short::Broadcast { root, .. } if root >= comm.size());
+            let patience = F::patience(mpi);
+            Some(has_root && mpi.engine.collective_at_once(key, short, patience))
+        },
+    )
 }
 
 /// The names of the arguments that describe a block for each rank.

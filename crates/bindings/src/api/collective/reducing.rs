@@ -1,10 +1,11 @@
 //! The collectives that reduce.
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective};
+use candor_engine::{Blocks, Collective, Short};
 
-use super::{Call, run};
+use super::{Call, quickly, run};
 use crate::api::prelude::*;
+use crate::objects::plain_kernel;
 
 const SEND: &BufferNames = &BufferNames { buffer: "sendbuf", ..*BufferNames::PLAIN };
 const RECEIVE: &BufferNames = &BufferNames { buffer: "recvbuf", ..*BufferNames::PLAIN };
@@ -38,7 +39,6 @@ fn input<A: Abi>(sendbuf: *const c_void, recvbuf: *mut c_void) -> *const c_void 
 }
 
 /// `MPI_Reduce` and `MPI_Ireduce`.
-#[inline(always)]
 pub unsafe fn reduce<A: Abi, C: Count, F: Form<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
@@ -49,26 +49,16 @@ pub unsafe fn reduce<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(
-        comm,
-        form,
-        #[inline(always)]
-        |call| {
-            let root = call.root(root)?;
-            let (send, receive) = if root == call.rank {
-                let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
-                (send, Some(receive))
-            } else {
-                (call.state.buffer::<A>(SEND, sendbuf, count, datatype)?, None)
-            };
-            Ok(Collective::Reduce {
-                send,
-                receive,
-                root,
-                reduction: call.state.reduction::<A>(op, datatype)?,
-            })
-        },
-    )
+    run::<A>(comm, form, move |call| {
+        let root = call.root(root)?;
+        let (send, receive) = if root == call.rank {
+            let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
+            (send, Some(receive))
+        } else {
+            (call.state.buffer::<A>(SEND, sendbuf, count, datatype)?, None)
+        };
+        Ok(Collective::Reduce { send, receive, root, reduction: call.state.reduction::<A>(op, datatype)? })
+    })
 }
 
 /// `MPI_Allreduce` and `MPI_Iallreduce`.
@@ -82,15 +72,19 @@ pub unsafe fn allreduce<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(
-        comm,
-        form,
-        #[inline(always)]
-        |call| {
-            let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
-            Ok(Collective::Allreduce { send, receive, reduction: call.state.reduction::<A>(op, datatype)? })
-        },
-    )
+    if let Some(kernel) = plain_kernel::<A>(op, datatype)
+        && let Some(send) = &plain::<A>(input::<A>(sendbuf, recvbuf), count, datatype)
+        && let Some(receive) = &plain::<A>(recvbuf, count, datatype)
+        && sendbuf != recvbuf
+        && !send.is_empty()
+        && quickly::<A, F>(comm, form, Short::Allreduce { send, receive, kernel })
+    {
+        return Ok(());
+    }
+    run::<A>(comm, form, move |call| {
+        let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
+        Ok(Collective::Allreduce { send, receive, reduction: call.state.reduction::<A>(op, datatype)? })
+    })
 }
 
 /// `MPI_Scan` and `MPI_Iscan`.

@@ -9,15 +9,20 @@ use candor_engine::{ANY, Comm, NOBODY, Pattern, Rank};
 
 use super::prelude::*;
 
-/// The argument `name` as a rank of the remote group, or `MPI_PROC_NULL`.
+/// `rank` as a rank of the remote group, or `MPI_PROC_NULL`.
+#[inline(always)]
+fn valid_rank<A: Abi>(rank: c_int, comm: &Comm) -> Option<Rank> {
+    if rank.cast_unsigned() < comm.remote().size() {
+        Some(rank as Rank)
+    } else {
+        (rank == A::PROC_NULL).then_some(NOBODY)
+    }
+}
+
+/// The argument `name` as a [valid rank](valid_rank).
 #[inline(always)]
 fn rank<A: Abi>(name: &str, rank: c_int, comm: &Comm) -> Result<Rank> {
-    let size = comm.remote().size();
-    match rank {
-        _ if rank.cast_unsigned() < size => Ok(rank as Rank),
-        _ if rank == A::PROC_NULL => Ok(NOBODY),
-        _ => Err(no_such_rank(Class::Rank, name, rank, size)),
-    }
+    valid_rank::<A>(rank, comm).ok_or_else(|| no_such_rank(Class::Rank, name, rank, comm.remote().size()))
 }
 
 #[cold]
@@ -31,11 +36,20 @@ pub(crate) fn tag(name: &str, tag: c_int) -> Result<u32> {
     tag.non_negative(name, Class::Tag).map(|tag| tag as u32)
 }
 
-/// What a receive or a probe asks for.
+/// What a receive or a probe asks for, if that is valid.
+#[inline(always)]
+fn valid_pattern<A: Abi>(source: c_int, tag: c_int, comm: &Comm) -> Option<Pattern> {
+    Some(Pattern {
+        source: if source == A::ANY_SOURCE { ANY } else { valid_rank::<A>(source, comm)? },
+        tag: if tag == A::ANY_TAG { ANY } else { tag.try_into().ok()? },
+    })
+}
+
+/// The arguments `source` and `tag_name` as a [valid pattern](valid_pattern).
 #[inline(always)]
 fn pattern<A: Abi>(source: c_int, (tag_name, wanted): (&str, c_int), comm: &Comm) -> Result<Pattern> {
-    Ok(Pattern {
-        source: if source == A::ANY_SOURCE { ANY } else { rank::<A>("source", source, comm)? },
-        tag: if wanted == A::ANY_TAG { ANY } else { tag(tag_name, wanted)? },
+    valid_pattern::<A>(source, wanted, comm).ok_or_else(|| match tag(tag_name, wanted) {
+        Err(error) if wanted != A::ANY_TAG => error,
+        _ => no_such_rank(Class::Rank, "source", source, comm.remote().size()),
     })
 }

@@ -4,6 +4,7 @@ use candor_datatype::Buffer;
 use candor_engine::{Key, Mode, Pattern, Persistent, Rank, Started};
 
 use crate::api::prelude::*;
+use crate::objects::fill_status;
 
 #[inline(always)]
 unsafe fn check<A: Abi>(
@@ -25,6 +26,41 @@ unsafe fn check<A: Abi>(
 pub unsafe fn recv<A: Abi, C: Count>(
     buf: *mut c_void,
     count: C,
+    datatype: A::Datatype,
+    source: c_int,
+    tag: c_int,
+    comm: A::Comm,
+    status: *mut A::Status,
+) -> Result<()> {
+    if receive_quickly::<A>(buf, count, datatype, source, tag, comm, status).is_some() {
+        return Ok(());
+    }
+    receive::<A>(buf, count, datatype, source, tag, comm, status)
+}
+
+#[inline(always)]
+unsafe fn receive_quickly<A: Abi>(
+    buf: *mut c_void,
+    count: impl Count,
+    datatype: A::Datatype,
+    source: c_int,
+    tag: c_int,
+    comm: A::Comm,
+    status: *mut A::Status,
+) -> Option<()> {
+    let mut mpi = runtime::enter_quickly()?;
+    let (key, comm) = mpi.find_comm::<A>(comm)?;
+    let (pattern, room) = (super::valid_pattern::<A>(source, tag, comm)?, plain::<A>(buf, count, datatype)?);
+    let status = if status == A::STATUS_IGNORE { None } else { Some(status.as_mut()?) };
+    let patience = mpi.patience();
+    fill_status::<A>(status, mpi.engine.receive_at_once(key, pattern, &room, patience)?);
+    Some(())
+}
+
+#[inline(never)]
+unsafe fn receive<A: Abi>(
+    buf: *mut c_void,
+    count: impl Count,
     datatype: A::Datatype,
     source: c_int,
     tag: c_int,

@@ -27,7 +27,7 @@ unsafe fn check<A: Abi>(
     Ok(Send { comm: key, dest, tag, data: state.buffer::<A>(BufferNames::PLAIN, buf, count, datatype)? })
 }
 
-#[inline(always)]
+#[inline(never)]
 unsafe fn start<A: Abi>(arguments: Arguments<A, impl Count>, mode: Mode, form: impl Form<A>) -> Result<()> {
     let mpi = runtime::enter()?;
     let Send { comm, dest, tag, data } = check::<A>(&mpi, arguments)?;
@@ -66,7 +66,15 @@ pub unsafe fn send<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    start::<A>((buf, count, datatype, dest, tag, comm), Mode::Standard, form)
+    let sent = form.quickly(
+        #[inline(always)]
+        |mpi| {
+            let (key, comm) = mpi.find_comm::<A>(comm)?;
+            let (dest, data) = (super::valid_rank::<A>(dest, comm)?, plain::<A>(buf, count, datatype)?);
+            Some(mpi.engine.send_at_once(key, dest, tag.try_into().ok()?, &data))
+        },
+    );
+    if sent { Ok(()) } else { start::<A>((buf, count, datatype, dest, tag, comm), Mode::Standard, form) }
 }
 
 /// `MPI_Send_init`.
@@ -144,7 +152,7 @@ pub unsafe fn rsend<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    start::<A>((buf, count, datatype, dest, tag, comm), Mode::Standard, form)
+    send::<A, C, F>(buf, count, datatype, dest, tag, comm, form)
 }
 
 /// `MPI_Rsend_init`.

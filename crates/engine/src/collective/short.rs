@@ -1,0 +1,129 @@
+//! The commonest collectives, when their data is plain and fits one chunk, with no plan and no request.
+//!
+//! They post exactly what their [`Exchange`](super::exchange::Exchange) would. So other ranks may take either
+//! way, and when one of these cannot finish, the exchange goes on from wherever it left the board.
+
+use candor_datatype::{Kernel, Operand, Plain};
+use candor_transport::Transport;
+use candor_transport::shm::{Board, Cut};
+
+use super::Place;
+use super::route::Slots;
+use super::slot_plan::Planner;
+use crate::{Counter, Engine, Key, Rank};
+
+/// One collective in this many is declined, so that a rank that calls nothing else still makes progress.
+const PROGRESS_EVERY: u64 = 256;
+
+/// A collective that [`Engine::collective_at_once`] may finish. Its data is not empty.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the fields are the standard's arguments")]
+pub enum Short<'a> {
+    Barrier,
+    Broadcast { data: &'a Plain, root: Rank },
+    Allreduce { send: &'a Plain, receive: &'a Plain, kernel: Kernel },
+}
+
+impl<T: Transport> Engine<T> {
+    /// Tries to finish a collective, looking up to `patience` times more for ranks that are late.
+    ///
+    /// If it says no, the caller must start the same collective with [`Engine::start_collective`].
+    #[inline(always)]
+    pub fn collective_at_once(&mut self, comm: Key, short: Short, patience: u32) -> bool {
+        let comm = &mut self.core.comms.all[comm];
+        let place = Place { rank: comm.rank(), size: comm.size() };
+        let planner = Planner { place, settings: &self.core.settings };
+        let Slots::Attached(attached) = &mut comm.collectives.slots else { return false };
+        if !attached.queue.is_empty() || comm.collectives.started.is_multiple_of(PROGRESS_EVERY) {
+            return false;
+        }
+        let mut run = Run { board: &mut attached.board, planner, patience };
+        if run.finish(short).is_none() {
+            return false;
+        }
+        run.board.finish();
+        comm.collectives.started += 1;
+        self.core.counters.count(Counter::SlotAtOnce);
+        true
+    }
+}
+
+struct Run<'a> {
+    board: &'a mut Board,
+    planner: Planner<'a>,
+    patience: u32,
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn finish(&mut self, short: Short) -> Option<()> {
+        let Place { rank, size } = self.planner.place;
+        match short {
+            Short::Barrier => {
+                self.post(&Plain::EMPTY)?;
+                self.await_others(0)
+            }
+            Short::Broadcast { data, root } if root == rank => self.post(data),
+            Short::Broadcast { data, root } => {
+                self.cut(data)?;
+                self.await_post(root, data.len())?;
+                data.write(0, &self.board.peek(root as usize)?.bytes[..data.len()]);
+                Some(())
+            }
+            Short::Allreduce { send, receive, kernel } => {
+                if self.planner.is_long(send.len()) {
+                    return None;
+                }
+                self.post(send)?;
+                self.await_others(send.len())?;
+                let (board, is_apart) = (&*self.board, send.is_apart_from(receive));
+                let operands = (0..size).map(
+                    #[inline(always)]
+                    |writer| match writer == rank && is_apart {
+                        true => Operand::Buffer(send, 0),
+                        false => Operand::Packed(board.peek(writer as usize).expect("it was seen").bytes),
+                    },
+                );
+                receive.fold_run(0, receive.len(), kernel, operands);
+                Some(())
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn cut(&self, data: &Plain) -> Option<Cut> {
+        Some(self.planner.cut(data.len(), 1, 1)).filter(|cut| cut.piece == cut.len)
+    }
+
+    #[inline(always)]
+    fn post(&mut self, data: &Plain) -> Option<()> {
+        self.board
+            .post(
+                self.cut(data)?,
+                #[inline(always)]
+                |chunk| data.read(0, chunk),
+            )
+            .ok()
+    }
+
+    #[inline(always)]
+    fn await_others(&mut self, len: usize) -> Option<()> {
+        for writer in 0..self.planner.place.size {
+            if writer != self.planner.place.rank {
+                self.await_post(writer, len)?;
+            }
+        }
+        Some(())
+    }
+
+    /// A post of another length is left to the exchange, which reports it.
+    #[inline(always)]
+    fn await_post(&mut self, writer: Rank, len: usize) -> Option<()> {
+        loop {
+            if let Some(chunk) = self.board.peek(writer as usize) {
+                return (chunk.len == len && chunk.piece == len).then_some(());
+            }
+            self.patience = self.patience.checked_sub(1)?;
+        }
+    }
+}
