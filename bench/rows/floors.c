@@ -24,9 +24,18 @@ static void raise_to(_Atomic uint64_t *flag, uint64_t value) {
     atomic_store_explicit(flag, value, memory_order_release);
 }
 
+/* A reader that asks again at once takes the line back before its writer has finished with it. */
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
 static uint64_t await(_Atomic uint64_t *flag, uint64_t value) {
     uint64_t seen;
-    while ((seen = atomic_load_explicit(flag, memory_order_acquire)) < value) {}
+    while ((seen = atomic_load_explicit(flag, memory_order_acquire)) < value) relax();
     return seen;
 }
 

@@ -47,13 +47,16 @@ macro_rules! export_types {
 #[macro_export]
 macro_rules! export {
     (@twins $name:ident $twin:ident ($($parameter:ident: $type:ty),*) $result:ty $body:block) => {
-        const _: () = {
+        #[allow(non_snake_case, reason = "a backtrace names the call")]
+        mod $name {
+            use super::*;
+
             // Each name is a jump to this, so the body is compiled once.
             #[inline(never)]
             unsafe extern "C-unwind" fn body($($parameter: $type),*) -> $result $body
             export!(@jump $name ($($parameter: $type),*) $result);
             export!(@jump $twin ($($parameter: $type),*) $result);
-        };
+        }
     };
     (@jump $name:ident ($($parameter:ident: $type:ty),*) $result:ty) => {
         #[unsafe(no_mangle)]

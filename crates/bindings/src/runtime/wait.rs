@@ -11,8 +11,9 @@ use super::{Mpi, State, abort};
 use crate::Result;
 use crate::error::report;
 
-/// How many polls make one spin, of some microseconds.
-const SPIN: u32 = 1024;
+/// How many polls make one spin, of some microseconds. The CPU pauses between them: a reader that asks again at
+/// once takes the line back before its writer has finished with it.
+const SPIN: u32 = 256;
 /// How long a rank with a CPU of its own waits before it suspects that a peer is computing.
 const KNOCK_AFTER: Duration = Duration::from_micros(150);
 /// A wake-up can cross with going to sleep, so the first sleep is short.
@@ -199,6 +200,7 @@ impl State {
             if polls > self.patience() {
                 return false;
             }
+            std::hint::spin_loop();
         }
         true
     }

@@ -116,6 +116,7 @@ impl<T: Transport> Engine<T> {
                 return self.start_planned(key, Plan::One(exchange), in_background);
             }
             patience -= 1;
+            std::hint::spin_loop();
         }
         counters.count(Counter::SlotExchange);
         // A rank that calls nothing but such collectives still owes progress to everything else.

@@ -124,6 +124,7 @@ impl Run<'_> {
                 return (chunk.len == len && chunk.piece == len).then_some(());
             }
             self.patience = self.patience.checked_sub(1)?;
+            std::hint::spin_loop();
         }
     }
 }

@@ -61,6 +61,7 @@ impl<T: Transport> Engine<T> {
         }
         while !self.transport.has_arrivals() {
             patience = patience.checked_sub(1)?;
+            std::hint::spin_loop();
         }
         self.transport.take_lone(
             #[inline(always)]

@@ -140,7 +140,7 @@ impl<'a> Member<'a> {
     /// Starts a collective as a nonblocking call does, or as a blocking one.
     pub fn start(&self, comm: Key, collective: Collective) -> Started {
         let mut random = self.own_random();
-        let waiting = if random.bool() { Waiting::Later } else { Waiting::Now(move || random.bool()) };
+        let waiting = if random.bool() { Waiting::Later } else { Waiting::Now(random.u32(..3)) };
         self.engine().start_collective(comm, collective, waiting).unwrap()
     }
 

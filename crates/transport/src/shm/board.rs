@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use candor_os::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
 use super::Bell;
-use super::shared::{Apart, Bulk, LINE, Shared};
+use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_write};
 use super::wake::{Ringer, Waker};
 use crate::{INLINE_BYTES, Peer};
 
@@ -175,18 +175,19 @@ impl<R: Ringer> Board<R> {
         let is_inline = size <= INLINE_BYTES && cut.len <= cut.piece;
         let (start, stride) = if is_inline { (0, 0) } else { self.reserve_bulk(size)? };
         let notice = &self.own.head.notices[self.operation as usize % NOTICES];
-        // SAFETY: every member has left the operation that last used this notice, and has read past what
-        // these bytes last held. Nobody reads a notice's body before its first chunk is posted.
-        fill(unsafe {
-            match is_inline {
-                true => notice.body.with_mut(|body| &mut (&mut (*body).inline)[..size]),
-                false => self.own.bulk.write(start, size),
-            }
-        });
+        if is_inline {
+            prefetch_for_write(notice);
+            // SAFETY: every member has left the operation that last used this notice, and none reads its body
+            // until the first chunk is posted.
+            fill(&mut notice.body.with_mut(|body| unsafe { &mut *body }).inline[..size]);
+        } else {
+            // SAFETY: every member has read past what these bytes last held.
+            fill(unsafe { self.own.bulk.write(start, size) });
+        }
         self.chunks_posted += 1;
         notice.chunks_posted.store(self.chunks_posted as u32, Release);
         if self.chunks_posted == 1 {
-            // SAFETY: as above.
+            // SAFETY: as for inline data.
             let body = notice.body.with_mut(|body| unsafe { &mut *body });
             (body.len, body.piece) = (cut.len as u64, cut.piece as u32);
             (body.start, body.stride) = (start as u32, stride as u32);

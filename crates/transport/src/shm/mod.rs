@@ -258,7 +258,11 @@ impl Transport for SharedMemory {
 
     #[inline(always)]
     fn has_arrivals(&self) -> bool {
-        self.readers.iter().any(Reader::is_ready)
+        self.readers.iter().fold(
+            false,
+            #[inline(always)]
+            |any, reader| any | reader.is_ready(),
+        )
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use candor_os::sync::{AtomicU64, UnsafeCell};
 
-use super::shared::{Apart, Bulk, LINE, Shared};
+use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_write};
 use crate::{Header, INLINE_BYTES, Peer};
 
 /// The reader gives space back when it has consumed this fraction of it, and no payload is longer.
@@ -100,14 +100,6 @@ impl Ring {
         )
     }
 
-    /// # Safety
-    /// The packet of `len` bytes at `at` is reserved for the caller.
-    #[inline(always)]
-    unsafe fn payload<'a>(&self, at: Position, len: usize) -> &'a mut [u8] {
-        // SAFETY: promised by the caller.
-        if len <= INLINE_BYTES { &mut [] } else { unsafe { self.bulk.write(self.place(at, len).0, len) } }
-    }
-
     #[inline(always)]
     fn holds(&self, from: Position, to: Position) -> bool {
         let (cells, bytes) = to.since(from);
@@ -155,9 +147,17 @@ impl Writer {
         let at = if self.contested { self.reserve_among_many(len) } else { self.reserve_alone(len) };
         let Some(at) = at else { return false };
         let cell = self.ring.cell(at);
-        // SAFETY: the reader has released the cell and the bytes, and only this writer has reserved them.
-        let (body, payload) = cell.body.with_mut(|body| unsafe { (&mut *body, self.ring.payload(at, len)) });
-        fill(if len <= INLINE_BYTES { &mut body.inline[..len] } else { payload });
+        if len <= INLINE_BYTES {
+            prefetch_for_write(cell);
+        }
+        // SAFETY: the reader has released the cell, and only this writer has reserved it.
+        let body = cell.body.with_mut(|body| unsafe { &mut *body });
+        if len <= INLINE_BYTES {
+            fill(&mut body.inline[..len]);
+        } else {
+            // SAFETY: likewise for the bytes.
+            fill(unsafe { self.ring.bulk.write(self.ring.place(at, len).0, len) });
+        }
         // The reader polls the cell, so it is not touched while a long payload is copied.
         body.words = header.words;
         let stamp = u64::from(self.ring.stamp(at));
@@ -230,10 +230,10 @@ impl Reader {
         let (start, end) = self.ring.place(self.next, len);
         // SAFETY: the writer has committed the cell and its payload, and they are not released yet.
         let body = cell.body.with(|body| unsafe { &*body });
-        // SAFETY: as above.
         let payload = if len <= INLINE_BYTES {
             &body.inline[..len]
         } else {
+            // SAFETY: as above.
             unsafe { self.ring.bulk.read(start, len) }
         };
         let result =

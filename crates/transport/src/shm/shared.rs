@@ -70,3 +70,16 @@ impl Bulk {
 pub(super) struct Apart<T>(pub T);
 
 pub(super) const LINE: usize = 64;
+
+/// Starts taking a line from the core that polls it. A store would ask only once everything before it had retired.
+#[inline(always)]
+pub(super) fn prefetch_for_write<T>(line: &T) {
+    let line = std::ptr::from_ref(line);
+    // SAFETY: a prefetch changes nothing that a program can see.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
+    }
+}

@@ -35,6 +35,7 @@ pub unsafe fn barrier<A: Abi, F: Form<A>>(comm: A::Comm, form: F) -> Result<()> 
     if quickly::<A, F>(comm, form, Short::Barrier) {
         return Ok(());
     }
+    std::hint::cold_path();
     run::<A>(comm, form, |_| Ok(Collective::Barrier))
 }
 
@@ -54,6 +55,7 @@ pub unsafe fn bcast<A: Abi, C: Count, F: Form<A>>(
     {
         return Ok(());
     }
+    std::hint::cold_path();
     run::<A>(comm, form, move |call| {
         const NAMES: &BufferNames = &BufferNames { buffer: "buffer", ..*BufferNames::PLAIN };
         Ok(Collective::Broadcast {

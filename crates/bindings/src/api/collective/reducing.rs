@@ -81,6 +81,7 @@ pub unsafe fn allreduce<A: Abi, C: Count, F: Form<A>>(
     {
         return Ok(());
     }
+    std::hint::cold_path();
     run::<A>(comm, form, move |call| {
         let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
         Ok(Collective::Allreduce { send, receive, reduction: call.state.reduction::<A>(op, datatype)? })

@@ -35,6 +35,7 @@ pub unsafe fn recv<A: Abi, C: Count>(
     if receive_quickly::<A>(buf, count, datatype, source, tag, comm, status).is_some() {
         return Ok(());
     }
+    std::hint::cold_path();
     receive::<A>(buf, count, datatype, source, tag, comm, status)
 }
 

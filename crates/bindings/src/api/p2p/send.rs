@@ -74,7 +74,11 @@ pub unsafe fn send<A: Abi, C: Count, F: Form<A>>(
             Some(mpi.engine.send_at_once(key, dest, tag.try_into().ok()?, &data))
         },
     );
-    if sent { Ok(()) } else { start::<A>((buf, count, datatype, dest, tag, comm), Mode::Standard, form) }
+    if sent {
+        return Ok(());
+    }
+    std::hint::cold_path();
+    start::<A>((buf, count, datatype, dest, tag, comm), Mode::Standard, form)
 }
 
 /// `MPI_Send_init`.
