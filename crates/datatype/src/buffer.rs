@@ -4,10 +4,11 @@
 use std::cell::UnsafeCell;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::{Datatype, Kernel};
+use crate::copy::{copy, copy_long, finish_streaming};
+use crate::{Datatype, Kernel, Stores};
 
 /// How much is staged on the stack between two buffers that are both scattered.
 const STAGE: usize = 4096;
@@ -168,6 +169,35 @@ impl Buffer {
         }
     }
 
+    /// [`Buffer::read`], with a choice of stores.
+    #[inline(always)]
+    pub fn read_with(&self, stores: Stores, offset: usize, out: &mut [u8]) {
+        match stores {
+            Stores::Cached => self.read(offset, out),
+            Stores::Streaming => self.stream(offset, out),
+        }
+    }
+
+    fn stream(&self, offset: usize, out: &mut [u8]) {
+        self.check(offset, out.len());
+        // SAFETY: each range is inside its buffer, slice or stage, and the stores are finished below.
+        unsafe {
+            match self.layout() {
+                None => {
+                    copy_long(self.start.wrapping_add(offset), out.as_mut_ptr(), out.len(), Stores::Streaming)
+                }
+                Some(_) => {
+                    let mut stage = [0; STAGE];
+                    for (part, done) in out.chunks_mut(STAGE).zip((0..).step_by(STAGE)) {
+                        self.read(offset + done, &mut stage[..part.len()]);
+                        copy_long(stage.as_ptr(), part.as_mut_ptr(), part.len(), Stores::Streaming);
+                    }
+                }
+            }
+        }
+        finish_streaming();
+    }
+
     /// Unpacks `data` into the stream from `offset` on.
     #[inline(always)]
     pub fn write(&self, offset: usize, data: &[u8]) {
@@ -318,37 +348,6 @@ impl Operand<'_> {
                 buffer.check(offset, len);
                 buffer.address().expect("an operand is a run of bytes").wrapping_add(offset)
             }
-        }
-    }
-}
-
-/// `memmove`, with no call for the lengths at which the call would be most of the cost.
-///
-/// # Safety
-/// As for [`ptr::copy`].
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    /// Moves the first and the last `T`, which between them cover the range.
-    #[inline(always)]
-    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
-        let last = len - size_of::<T>();
-        // SAFETY: `len` is at least one `T`.
-        unsafe {
-            let [head, tail] = [0, last].map(|at| from.add(at).cast::<MaybeUninit<T>>().read_unaligned());
-            to.cast::<MaybeUninit<T>>().write_unaligned(head);
-            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
-        }
-    }
-    // SAFETY: promised by the caller.
-    unsafe {
-        match len {
-            8..=16 => ends::<u64>(from, to, len),
-            4..=7 => ends::<u32>(from, to, len),
-            17..=32 => ends::<u128>(from, to, len),
-            2..=3 => ends::<u16>(from, to, len),
-            1 => ends::<u8>(from, to, len),
-            0 => {}
-            _ => ptr::copy(from, to, len),
         }
     }
 }

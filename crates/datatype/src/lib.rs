@@ -8,6 +8,7 @@ mod array;
 mod bounds;
 mod buffer;
 mod construct;
+mod copy;
 mod datatype;
 mod error;
 mod external32;
@@ -20,6 +21,7 @@ mod wide_float;
 
 pub use array::{DistributedDimension, Distribution, Order, SubarrayDimension};
 pub use buffer::{Buffer, Operand, Plain};
+pub use copy::Stores;
 pub use datatype::Datatype;
 pub use error::{Argument, Error};
 pub use predefined::Predefined;

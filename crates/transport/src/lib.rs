@@ -5,6 +5,7 @@ pub mod sim;
 
 use std::fmt;
 
+use candor_datatype::Stores;
 use shm::Slots;
 
 /// A process's place in the table of peers.
@@ -70,6 +71,17 @@ pub trait Transport {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), Blocked>;
+
+    /// [`Transport::send`] for a long payload, where `fill` is told which stores suit the way to `peer`.
+    fn send_bulk(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(Stores, &mut [u8]),
+    ) -> Result<(), Blocked> {
+        self.send(peer, header, len, |payload| fill(Stores::Cached, payload))
+    }
 
     /// Notes that no blocked packet is waiting to be tried again.
     fn caught_up(&mut self) {}

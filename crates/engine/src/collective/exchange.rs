@@ -157,15 +157,21 @@ impl Exchange {
         board.post(
             self.cut,
             #[inline(always)]
-            |chunk| match &self.source {
-                Source::Whole(buffer) => buffer.read(offset, &mut chunk[..part(buffer.len(), offset, piece)]),
+            |stores, chunk| match &self.source {
+                Source::Whole(buffer) => {
+                    buffer.read_with(stores, offset, &mut chunk[..part(buffer.len(), offset, piece)])
+                }
                 Source::Split(blocks) => {
                     let readers = (0..).zip(chunk.chunks_mut(piece.max(1)));
                     for (reader, room) in
                         readers.filter(|(reader, _)| *reader != self.me || self.reads_own_post)
                     {
                         let (buffer, start, len) = blocks.locate(reader);
-                        buffer.read(start + offset.min(len), &mut room[..part(len, offset, piece)]);
+                        buffer.read_with(
+                            stores,
+                            start + offset.min(len),
+                            &mut room[..part(len, offset, piece)],
+                        );
                     }
                 }
             },

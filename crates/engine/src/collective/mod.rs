@@ -23,6 +23,7 @@ pub use reduction::{Callback, Reduction, UserOperation};
 pub(crate) use route::Collectives;
 pub use route::Waiting;
 pub use short::Short;
+use slot_plan::Flow;
 
 use crate::Rank;
 
@@ -104,6 +105,17 @@ impl Collective {
             Self::Reduce { send, .. } | Self::Allreduce { send, .. } | Self::Scan { send, .. } => {
                 send.is_empty()
             }
+        }
+    }
+
+    fn flow(&self) -> Flow {
+        match self {
+            Self::Broadcast { .. }
+            | Self::Gather { .. }
+            | Self::Scatter { .. }
+            | Self::Reduce { .. }
+            | Self::Scan { .. } => Flow::OneWay,
+            _ => Flow::Mutual,
         }
     }
 

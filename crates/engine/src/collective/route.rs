@@ -96,7 +96,11 @@ impl<T: Transport> Engine<T> {
         }
         let Core { comms, settings, counters, .. } = &mut self.core;
         let comm = &mut comms.all[key];
-        let planner = Planner { place: Place { rank: comm.rank(), size: comm.size() }, settings };
+        let planner = Planner {
+            place: Place { rank: comm.rank(), size: comm.size() },
+            settings,
+            flow: collective.flow(),
+        };
         let number = comm.collectives.next_number();
         let (in_background, mut patience) = match waiting {
             Waiting::Later => (true, 0),
@@ -170,7 +174,11 @@ impl<T: Transport> Engine<T> {
     fn route(&mut self, key: Key, operation: OperationId, number: u64, collective: Collective) {
         let Core { comms, settings, .. } = &mut self.core;
         let comm = &mut comms.all[key];
-        let planner = Planner { place: Place { rank: comm.rank(), size: comm.size() }, settings };
+        let planner = Planner {
+            place: Place { rank: comm.rank(), size: comm.size() },
+            settings,
+            flow: collective.flow(),
+        };
         if comm.size() == 1 || settings.slots == 0 || !planner.suits(&collective) {
             return self.core.schedule(key, operation, tag(number, false), collective);
         }

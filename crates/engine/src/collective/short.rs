@@ -9,7 +9,7 @@ use candor_transport::shm::{Board, Cut};
 
 use super::Place;
 use super::route::Slots;
-use super::slot_plan::Planner;
+use super::slot_plan::{Flow, Planner};
 use crate::{Counter, Engine, Key, Rank};
 
 /// One collective in this many is declined, so that a rank that calls nothing else still makes progress.
@@ -32,7 +32,8 @@ impl<T: Transport> Engine<T> {
     pub fn collective_at_once(&mut self, comm: Key, short: Short, patience: u32) -> bool {
         let comm = &mut self.core.comms.all[comm];
         let place = Place { rank: comm.rank(), size: comm.size() };
-        let planner = Planner { place, settings: &self.core.settings };
+        let flow = if matches!(short, Short::Broadcast { .. }) { Flow::OneWay } else { Flow::Mutual };
+        let planner = Planner { place, settings: &self.core.settings, flow };
         let Slots::Attached(attached) = &mut comm.collectives.slots else { return false };
         if !attached.queue.is_empty() || comm.collectives.started.is_multiple_of(PROGRESS_EVERY) {
             return false;
@@ -101,7 +102,7 @@ impl Run<'_> {
             .post(
                 self.cut(data)?,
                 #[inline(always)]
-                |chunk| data.read(0, chunk),
+                |stores, chunk| data.read_with(stores, 0, chunk),
             )
             .ok()
     }

@@ -22,11 +22,20 @@ pub(super) enum Plan {
     Two(Box<[Exchange; 2]>),
 }
 
+/// Whether the readers of an exchange are writers too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flow {
+    /// Readers are idle until a chunk comes, so short chunks pay.
+    OneWay,
+    Mutual,
+}
+
 /// Decides from values that all ranks share.
 #[derive(Clone, Copy)]
 pub(super) struct Planner<'a> {
     pub place: Place,
     pub settings: &'a Settings,
+    pub flow: Flow,
 }
 
 impl Planner<'_> {
@@ -78,7 +87,7 @@ impl Planner<'_> {
             return Cut { len, piece: len, streams };
         }
         let longest = self.settings.fragment_size.min(self.longest_chunk() / streams / LINE * LINE);
-        let piece = fragment_len(len, longest);
+        let piece = if self.flow == Flow::OneWay { fragment_len(len, longest) } else { longest };
         Cut { len, piece: if len <= piece { len } else { piece - piece % unit }, streams }
     }
 

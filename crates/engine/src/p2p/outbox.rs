@@ -15,8 +15,11 @@ use crate::{Counter, Counters, Engine, Key, Outcome, Status};
 /// Programs count on standard sends of up to this length completing without their receive.
 const RELIED_ON: usize = 64 << 10;
 
-/// Below this length, copying in and out at the same time gains less than another packet costs.
-const SHORTEST_FRAGMENT: usize = 4 << 10;
+/// Up to this length, copying in and out at the same time gains less than another packet costs.
+const SHORTEST_FRAGMENT: usize = 8 << 10;
+
+/// Longer payloads are worth the transport's choosing how to store them.
+const SHORT_PAYLOAD: usize = 2 << 10;
 
 /// How much of a transfer of `len` bytes goes at once, so that the receiver copies while the sender does.
 #[inline(always)]
@@ -160,8 +163,9 @@ impl Outgoing {
         len: usize,
         packet: impl Fn(usize) -> Packet,
     ) -> Result<(), Blocked> {
-        link.transport
-            .send(self.peer, packet(self.sent).header(), len, |payload| self.data.read(self.sent, payload))?;
+        link.transport.send_bulk(self.peer, packet(self.sent).header(), len, |stores, payload| {
+            self.data.read_with(stores, self.sent, payload)
+        })?;
         link.moved = true;
         Ok(())
     }
@@ -192,7 +196,7 @@ impl Outbox {
             flushing: Vec::new(),
             unaccepted: FxHashMap::default(),
             paused_by: FxHashSet::default(),
-            whole_limit: fragment_len(0, max_payload).min(settings.eager_limit),
+            whole_limit: SHORT_PAYLOAD.min(max_payload).min(settings.eager_limit),
             unheard: listening_interval(settings),
             buffered: Tally::default(),
             held: 0,

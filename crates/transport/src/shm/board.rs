@@ -8,10 +8,12 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use candor_datatype::Stores;
 use candor_os::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
 use super::Bell;
 use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_write};
+use super::stores::StoreChooser;
 use super::wake::{Ringer, Waker};
 use crate::{INLINE_BYTES, Peer};
 
@@ -122,6 +124,7 @@ pub struct Board<R = Bell> {
     /// What somebody may still read, oldest first.
     extents: VecDeque<Extent>,
     bulk_end: usize,
+    stores: StoreChooser,
 }
 
 #[expect(private_bounds, reason = "only the models ring anything but a `Bell`")]
@@ -140,6 +143,7 @@ impl<R: Ringer> Board<R> {
             slowest: (1, 0),
             extents: VecDeque::new(),
             bulk_end: 0,
+            stores: StoreChooser::default(),
         }
     }
 
@@ -164,7 +168,7 @@ impl<R: Ringer> Board<R> {
     ///
     /// All chunks of an operation have the same `cut`, and take at most a quarter of the slot each.
     #[inline(always)]
-    pub fn post(&mut self, cut: Cut, fill: impl FnOnce(&mut [u8])) -> Result<(), usize> {
+    pub fn post(&mut self, cut: Cut, fill: impl FnOnce(Stores, &mut [u8])) -> Result<(), usize> {
         let size = cut.piece * cut.streams;
         if self.operation - self.slowest.0 >= NOTICES as u64 {
             let slowest = self.find_slowest();
@@ -179,10 +183,15 @@ impl<R: Ringer> Board<R> {
             prefetch_for_write(notice);
             // SAFETY: every member has left the operation that last used this notice, and none reads its body
             // until the first chunk is posted.
-            fill(&mut notice.body.with_mut(|body| unsafe { &mut *body }).inline[..size]);
+            fill(Stores::Cached, &mut notice.body.with_mut(|body| unsafe { &mut *body }).inline[..size]);
         } else {
             // SAFETY: every member has read past what these bytes last held.
-            fill(unsafe { self.own.bulk.write(start, size) });
+            let chunk = unsafe { self.own.bulk.write(start, size) };
+            self.stores.run(
+                cut.piece,
+                #[inline(always)]
+                |stores| fill(stores, chunk),
+            );
         }
         self.chunks_posted += 1;
         notice.chunks_posted.store(self.chunks_posted as u32, Release);

@@ -132,7 +132,7 @@ fn a_sleeper_sees_the_post_or_is_woken() {
         let wakers = wakers();
         let sleeper = wakers[0].clone();
         let [reader, mut writer] = boards(wakers);
-        let poster = spawn(move || writer.post(Cut { len: 0, piece: 0, streams: 1 }, |_| {}).unwrap());
+        let poster = spawn(move || writer.post(Cut { len: 0, piece: 0, streams: 1 }, |_, _| {}).unwrap());
         sleeper.announce_sleep([1]);
         let seen = reader.peek(1).is_some();
         poster.join().unwrap();
@@ -153,7 +153,7 @@ fn a_board_never_overwrites_what_is_unread() {
                 for _ in 0..chunks {
                     value += 1;
                     let cut = Cut { len: piece * chunks, piece, streams: 1 };
-                    while writer.post(cut, |bytes| bytes.fill(value)).is_err() {
+                    while writer.post(cut, |_, bytes| bytes.fill(value)).is_err() {
                         yield_now();
                     }
                 }

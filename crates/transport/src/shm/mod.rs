@@ -8,6 +8,7 @@ mod ring;
 mod segment;
 mod shared;
 mod slots;
+mod stores;
 mod wake;
 
 use std::io;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use candor_datatype::Stores;
 use candor_os::{BellAddress, Doorbell};
 use candor_settings::Settings;
 
@@ -22,6 +24,7 @@ pub use board::{Board, Chunk, Cut};
 use ring::{Reader, Writer};
 pub use segment::Segment;
 pub use slots::{Slots, Ticket};
+use stores::StoreChooser;
 use wake::{Presence, Ringer, Waker};
 
 use crate::{Appetite, Blocked, Failure, Header, Peer, Transport};
@@ -49,6 +52,7 @@ impl Ringer for Bell {
 struct Path {
     writer: Writer,
     step: PathStep,
+    stores: StoreChooser,
 }
 
 enum PathStep {
@@ -152,13 +156,44 @@ impl SharedMemory {
         self.waker.ranks.iter().all(|rank| rank.idle_until.load(Relaxed) >= now)
     }
 
+    #[inline(always)]
+    fn push(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut StoreChooser, &mut [u8]),
+    ) -> Result<(), Blocked> {
+        if !matches!(&self.paths[peer as usize], Some(path) if !path.writer.is_contested()) {
+            self.tend_path(peer);
+        }
+        let Path { writer, stores, .. } =
+            &mut **self.paths[peer as usize].as_mut().expect("the path was opened");
+        if !writer.push(
+            self.waker.me,
+            header,
+            len,
+            #[inline(always)]
+            |payload| fill(stores, payload),
+        ) {
+            self.note_blocked_on(peer);
+            return Err(Blocked::Full);
+        }
+        self.waker.wake(peer);
+        Ok(())
+    }
+
     /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.
     #[inline(never)]
     fn tend_path(&mut self, peer: Peer) {
         let path = self.paths[peer as usize].get_or_insert_with(|| {
             // SAFETY: ring 0 has no other kind of writer.
             let writer = unsafe { Writer::one_of_many(self.segment.ring(peer, 0)) };
-            Box::new(Path { writer, step: PathStep::Quiet(self.private_ring_after) })
+            Box::new(Path {
+                writer,
+                step: PathStep::Quiet(self.private_ring_after),
+                stores: StoreChooser::default(),
+            })
         });
         match &mut path.step {
             PathStep::Quiet(0) => {
@@ -210,16 +245,24 @@ impl Transport for SharedMemory {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), Blocked> {
-        if self.paths[peer as usize].as_ref().is_none_or(|path| path.writer.is_contested()) {
-            self.tend_path(peer);
-        }
-        let path = self.paths[peer as usize].as_mut().expect("the path was opened");
-        if !path.writer.push(self.waker.me, header, len, fill) {
-            self.note_blocked_on(peer);
-            return Err(Blocked::Full);
-        }
-        self.waker.wake(peer);
-        Ok(())
+        self.push(
+            peer,
+            header,
+            len,
+            #[inline(always)]
+            |_, payload| fill(payload),
+        )
+    }
+
+    #[inline(always)]
+    fn send_bulk(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(Stores, &mut [u8]),
+    ) -> Result<(), Blocked> {
+        self.push(peer, header, len, |chooser, payload| chooser.run(len, |stores| fill(stores, payload)))
     }
 
     #[inline(always)]
@@ -258,11 +301,12 @@ impl Transport for SharedMemory {
 
     #[inline(always)]
     fn has_arrivals(&self) -> bool {
-        self.readers.iter().fold(
-            false,
-            #[inline(always)]
-            |any, reader| any | reader.is_ready(),
-        )
+        for reader in &self.readers {
+            if reader.is_ready() {
+                return true;
+            }
+        }
+        false
     }
 
     #[inline(always)]

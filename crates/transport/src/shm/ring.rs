@@ -14,6 +14,9 @@ use crate::{Header, INLINE_BYTES, Peer};
 /// The reader gives space back when it has consumed this fraction of it, and no payload is longer.
 pub(super) const BATCHES: usize = 4;
 
+/// How many cells ahead a writer asks for lines, so that a stream of packets does not wait for each in turn.
+const AHEAD: u32 = 6;
+
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Cell {
@@ -149,6 +152,7 @@ impl Writer {
         let cell = self.ring.cell(at);
         if len <= INLINE_BYTES {
             prefetch_for_write(cell);
+            prefetch_for_write(self.ring.cell(Position { cells: at.cells.wrapping_add(AHEAD), ..at }));
         }
         // SAFETY: the reader has released the cell, and only this writer has reserved it.
         let body = cell.body.with_mut(|body| unsafe { &mut *body });
