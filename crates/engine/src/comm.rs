@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collective::Collectives;
 use crate::engine::Core;
-use crate::matching::Queues;
+use crate::matching::{Posted, Queues};
 use crate::{Engine, Error, Group, Key, Process, Rank, Slab};
 
 /// The communicator of this process's job.
@@ -48,6 +48,13 @@ pub(crate) enum Channel {
 
 pub(crate) type Channels = [Queues; 2];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Life {
+    BeingMade,
+    Usable,
+    Freed,
+}
+
 /// A communicator.
 pub struct Comm {
     pub(crate) context: Context,
@@ -57,7 +64,7 @@ pub struct Comm {
     remote: Group,
     /// The program's handle, and each request and claimed message.
     users: u32,
-    freed: bool,
+    life: Life,
     pub(crate) channels: Channels,
     pub(crate) collectives: Collectives,
 }
@@ -113,7 +120,7 @@ impl Comms {
             local: Group::range(self.me, 1),
             remote: Group::range(self.me, 1),
             users: 1,
-            freed: false,
+            life: Life::BeingMade,
             channels: Channels::default(),
             collectives: Collectives::default(),
         };
@@ -124,6 +131,9 @@ impl Comms {
         let comm = &mut self.all[key];
         comm.rank = local.rank_of(self.me).expect("a process is in its own communicators");
         (comm.context, comm.local, comm.remote) = (context, local, remote);
+        if comm.life == Life::BeingMade {
+            comm.life = Life::Usable;
+        }
         if let Some(early) = self.early.remove(&context) {
             comm.channels = early;
         }
@@ -131,22 +141,24 @@ impl Comms {
     }
 
     /// The queues for an arriving message, and whether their communicator exists.
-    #[inline(always)]
     pub fn queues(&mut self, context: Context, channel: Channel) -> (&mut Queues, bool) {
-        if self.recent.0 != context && !self.find(context) {
-            return (self.early_queues(context, channel), false);
+        if self.recent.0 != context {
+            match self.by_context.get(&context) {
+                Some(&key) => self.recent = (context, key),
+                None => return (&mut self.early.entry(context).or_default()[channel as usize], false),
+            }
         }
         (&mut self.all[self.recent.1].channels[channel as usize], true)
     }
 
-    #[inline(never)]
-    fn find(&mut self, context: Context) -> bool {
-        self.by_context.get(&context).map(|&key| self.recent = (context, key)).is_some()
-    }
-
-    #[cold]
-    fn early_queues(&mut self, context: Context, channel: Channel) -> &mut Queues {
-        &mut self.early.entry(context).or_default()[channel as usize]
+    /// The receives for an arriving message, if the last message came on the same communicator.
+    #[inline(always)]
+    pub fn recent_posted(&mut self, context: Context, channel: Channel) -> Option<&mut Posted> {
+        if self.recent.0 == context {
+            Some(&mut self.all[self.recent.1].channels[channel as usize].posted)
+        } else {
+            None
+        }
     }
 
     #[inline(always)]
@@ -189,11 +201,7 @@ impl<T: Transport> Engine<T> {
     /// The communicator, unless it has been freed or is still being made.
     #[inline(always)]
     pub fn comm(&self, key: Key) -> Option<&Comm> {
-        self.core
-            .comms
-            .all
-            .get(key)
-            .filter(|comm| !comm.freed && comm.context.creator != Context::PENDING.creator)
+        self.core.comms.all.get(key).filter(|comm| comm.life == Life::Usable)
     }
 
     /// A context that no communicator has had.
@@ -210,7 +218,7 @@ impl<T: Transport> Engine<T> {
 
     /// Gives up the program's hold on a communicator. Operations on it go on, and it goes with the last.
     pub fn free_comm(&mut self, key: Key) {
-        self.core.comms.all[key].freed = true;
+        self.core.comms.all[key].life = Life::Freed;
         self.core.release_comm(key);
     }
 }

@@ -114,6 +114,20 @@ pub(crate) struct Request {
     pub persistent: Option<Box<Persistent>>,
 }
 
+impl Request {
+    #[inline(always)]
+    pub fn new(comm: Key, owner: Owner, phase: Phase, status: Status, data: Buffer) -> Self {
+        Self { comm, owner, phase, status, data, persistent: None }
+    }
+
+    /// Marks it complete, and says who must be told.
+    #[inline(always)]
+    pub fn end(&mut self) -> Owner {
+        self.phase = Phase::Complete;
+        self.owner
+    }
+}
+
 impl Core {
     #[inline(always)]
     pub(crate) fn new_request(
@@ -124,8 +138,10 @@ impl Core {
         status: Status,
         data: Buffer,
     ) -> Result<Key, Error> {
-        let request = Request { comm, owner, phase, status, data, persistent: None };
-        let key = self.requests.insert(request).ok_or(Error::TooMany("requests"))?;
+        let key = self
+            .requests
+            .insert(Request::new(comm, owner, phase, status, data))
+            .ok_or(Error::TooMany("requests"))?;
         self.comms.retain(comm);
         Ok(key)
     }
@@ -138,10 +154,15 @@ impl Core {
     /// Ends a request whose status is set.
     #[inline(always)]
     pub(crate) fn complete(&mut self, key: Key) {
+        let owner = self.requests[key].end();
+        self.announce_end(key, owner);
+    }
+
+    /// Follows [`Request::end`].
+    #[inline(always)]
+    pub(crate) fn announce_end(&mut self, key: Key, owner: Owner) {
         self.events += 1;
-        let request = &mut self.requests[key];
-        request.phase = Phase::Complete;
-        if !matches!(request.owner, Owner::Program) {
+        if !matches!(owner, Owner::Program) {
             self.tell_owner(key);
         }
     }
@@ -222,6 +243,21 @@ impl<T: Transport> Engine<T> {
             self.core.remove_request(key);
         }
         reaped
+    }
+
+    /// Reaps a request if it is complete, succeeded and is not persistent. Otherwise says whether it is pending.
+    #[inline(always)]
+    pub fn reap_success(&mut self, key: Key) -> Result<Status, bool> {
+        match *self.core.requests.get(key).ok_or(false)? {
+            Request {
+                owner: Owner::Program,
+                phase: Phase::Complete,
+                persistent: None,
+                status: Status { outcome: Outcome::Done, .. },
+                ..
+            } => Ok(Status { outcome: Outcome::Done, ..self.core.remove_request(key).1 }),
+            _ => Err(!self.is_settled(key)),
+        }
     }
 
     /// A request that is complete, for a caller that must have one.

@@ -129,6 +129,12 @@ impl<T> BiasedLock<T> {
         (!self.favourite_inside.load(Acquire)).then_some(guard)
     }
 
+    /// Whether a thread is waiting for the lock.
+    #[inline(always)]
+    pub fn is_wanted(&self) -> bool {
+        self.queueing.load(Relaxed) != 0
+    }
+
     fn withdraw_favour(&self) {
         self.favourite.store(NOBODY, Relaxed);
         heavy_fence::run();
@@ -170,12 +176,6 @@ impl<T> Guard<'_, T> {
     #[inline(always)]
     pub fn is_biased(&self) -> bool {
         self.biased
-    }
-
-    /// Whether another thread is waiting for the lock.
-    #[inline(always)]
-    pub fn is_wanted(&self) -> bool {
-        self.lock.queueing.load(Relaxed) != 0
     }
 }
 

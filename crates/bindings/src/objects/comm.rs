@@ -88,7 +88,8 @@ impl State {
     /// The communicator of a handle, if that is valid.
     #[inline(always)]
     pub(crate) fn find_comm<A: Abi>(&self, comm: A::Comm) -> Option<(Key, &Comm)> {
-        let key = key_of(comm.decode())?;
+        let key =
+            if comm == Handle::predefined(PredefinedComm::World) { WORLD } else { key_of(comm.decode())? };
         Some((key, self.engine.comm(key)?))
     }
 

@@ -66,7 +66,7 @@ fn serve(mut mpi: Mpi) {
         return;
     }
     let mut last_moved = Instant::now();
-    while !mpi.0.is_wanted() {
+    while !STATE.is_wanted() {
         if mpi.progress() {
             last_moved = Instant::now();
         } else if last_moved.elapsed() > STAY {

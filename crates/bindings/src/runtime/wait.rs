@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use candor_engine::{Key, Status};
 use candor_os::Doorbell;
 use candor_settings::Cpus;
 
 use super::sleep::Dormitory;
-use super::{Mpi, State, abort};
+use super::{Mpi, STATE, State, abort};
 use crate::Result;
 use crate::error::report;
 
@@ -62,7 +63,7 @@ impl Mpi {
             if let Some(result) = done(&mut self) {
                 return Ok((self, result));
             }
-            if !self.spin() || self.0.is_wanted() {
+            if !self.spin() || STATE.is_wanted() {
                 self = self.wait_for_anything()?;
             }
         }
@@ -107,7 +108,7 @@ impl Mpi {
         if self.engine.has_callback() {
             return self.run_callbacks();
         }
-        if self.0.is_wanted() {
+        if STATE.is_wanted() {
             return self.unlocked(std::thread::yield_now);
         }
         let (events, crowded) = (self.engine.events(), self.is_crowded());
@@ -115,7 +116,7 @@ impl Mpi {
         let mut lull = None;
         loop {
             // Nobody else can get in while the lock is held, so it is let go only for a thread that wants it.
-            if self.0.is_wanted() {
+            if STATE.is_wanted() {
                 self = self.unlocked(std::thread::yield_now)?
             } else {
                 std::thread::yield_now()
@@ -186,6 +187,18 @@ impl State {
     fn progress_burst(&mut self) -> bool {
         let events = self.engine.events();
         (0..16).take_while(|_| self.engine.events() == events && self.engine.progress()).count() > 0
+    }
+
+    /// Reaps a request that succeeds with no more than spinning. Any other is left as it is.
+    #[inline(always)]
+    pub(crate) fn await_success(&mut self, request: Key) -> Option<Status> {
+        loop {
+            match self.engine.reap_success(request) {
+                Ok(status) => return Some(status),
+                Err(is_pending) if is_pending && !STATE.is_wanted() && self.spin() => {}
+                Err(_) => return None,
+            }
+        }
     }
 
     /// Polls until the engine moves, and says whether it did so soon and left no user code to run.

@@ -86,6 +86,17 @@ unsafe fn copy<D: Direction>(user: *mut u8, packed: *mut u8, size: usize) {
     unsafe { ptr::copy_nonoverlapping(from, to, size) }
 }
 
+/// Copies a block whose size is not known at compile time.
+///
+/// # Safety
+/// As for `copy`.
+#[inline(always)]
+unsafe fn copy_block<D: Direction>(user: *mut u8, packed: *mut u8, size: usize) {
+    let (from, to) = if D::PACKS { (user, packed) } else { (packed, user) };
+    // SAFETY: the caller's promise.
+    unsafe { crate::copy::copy_run(from, to, size) }
+}
+
 /// Copies `size` bytes, between `N` and `2 * N`, as two moves of `N` that may overlap.
 ///
 /// # Safety
@@ -108,7 +119,7 @@ pub(super) unsafe fn copy_run<D: Direction>(user: *mut u8, packed: *mut u8, size
     // SAFETY: each arm copies exactly `size` bytes.
     unsafe {
         match size {
-            65.. => copy::<D>(user, packed, size),
+            65.. => copy_block::<D>(user, packed, size),
             33.. => copy_ends::<D, 32>(user, packed, size),
             17.. => copy_ends::<D, 16>(user, packed, size),
             8.. => copy_ends::<D, 8>(user, packed, size),
@@ -183,7 +194,7 @@ unsafe fn by_size<D: Direction>(
         33..=64 => each!(copy_ends::<D, 32>, size),
         65..=128 => each!(copy_ends::<D, 64>, size),
         129..=256 => each!(copy_ends::<D, 128>, size),
-        _ => each!(copy::<D>, size),
+        _ => each!(copy_block::<D>, size),
     }
 }
 

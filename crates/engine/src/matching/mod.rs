@@ -4,6 +4,7 @@
 //! when that misses are the entries moved into a hashed index, each at most once. Everything in an index is
 //! older than everything still in its queue.
 
+mod fifo;
 mod lists;
 mod posted;
 mod unexpected;
@@ -31,9 +32,7 @@ pub struct Pattern {
 impl Pattern {
     #[inline(always)]
     pub(crate) fn accepts(self, message: Self) -> bool {
-        self == message
-            || (self.source == message.source || self.source == ANY)
-                && (self.tag == message.tag || self.tag == ANY)
+        (self.source == message.source || self.source == ANY) && (self.tag == message.tag || self.tag == ANY)
     }
 
     /// The patterns that accept this message.
@@ -88,7 +87,8 @@ mod tests {
                     }
                 } else {
                     let expected = take_oldest(&mut posted, |pattern, _| pattern.accepts(exact));
-                    assert_eq!(queues.posted.take(exact), expected.map(Key::from_bits), "seed {seed}");
+                    let found = queues.posted.take_oldest(exact).or_else(|| queues.posted.take(exact));
+                    assert_eq!(found, expected.map(Key::from_bits), "seed {seed}");
                     if expected.is_none() {
                         unexpected.push((exact, id));
                         queues.unexpected.push(exact, id as usize);

@@ -1,14 +1,13 @@
 //! Receives that wait for a message.
 
-use std::collections::VecDeque;
-
+use super::fifo::Fifo;
 use super::lists::Lists;
 use super::{Pattern, SCAN};
 use crate::Key;
 
 #[derive(Default)]
 pub(crate) struct Posted {
-    queue: VecDeque<(Pattern, Key)>,
+    queue: Fifo<(Pattern, Key)>,
     indexed: usize,
     index: Option<Box<Index>>,
 }
@@ -28,26 +27,28 @@ impl Posted {
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, receive: Key) {
-        self.queue.push_back((pattern, receive));
+        self.queue.push((pattern, receive));
+    }
+
+    /// Takes the oldest receive of all, if that is not indexed and accepts `message`.
+    #[inline(always)]
+    pub fn take_oldest(&mut self, message: Pattern) -> Option<Key> {
+        let &(pattern, receive) = self.queue.oldest()?;
+        if self.indexed != 0 || !pattern.accepts(message) {
+            return None;
+        }
+        self.queue.remove(0);
+        Some(receive)
     }
 
     /// Takes the oldest receive that accepts `message`.
-    #[inline(always)]
     pub fn take(&mut self, message: Pattern) -> Option<Key> {
-        if self.indexed == 0
-            && let Some((_, receive)) = self.queue.pop_front_if(|(pattern, _)| pattern.accepts(message))
-        {
-            return Some(receive);
-        }
-        self.search(message)
-    }
-
-    #[inline(never)]
-    fn search(&mut self, message: Pattern) -> Option<Key> {
         if self.indexed == 0 {
             let found = self.queue.iter().take(SCAN).position(|(pattern, _)| pattern.accepts(message));
             if found.is_some() || self.queue.len() <= SCAN {
-                return self.queue.remove(found?).map(|(_, receive)| receive);
+                let (_, receive) = self.queue[found?];
+                self.queue.remove(found?);
+                return Some(receive);
             }
         }
         let lists = self.index_all();
@@ -69,7 +70,7 @@ impl Posted {
     fn index_all(&mut self) -> &mut Lists<(u64, Key), 1> {
         let index = self.index.get_or_insert_default();
         self.indexed += self.queue.len();
-        for (pattern, receive) in self.queue.drain(..) {
+        for (pattern, receive) in self.queue.drain() {
             index.ages += 1;
             index.lists.push([pattern], (index.ages, receive));
         }

@@ -1,14 +1,13 @@
 //! Messages that wait for a receive.
 
-use std::collections::VecDeque;
-
+use super::fifo::Fifo;
 use super::lists::Lists;
 use super::{Pattern, SCAN};
 use crate::p2p::MessageId;
 
 #[derive(Default)]
 pub(crate) struct Unexpected {
-    queue: VecDeque<(Pattern, MessageId)>,
+    queue: Fifo<(Pattern, MessageId)>,
     indexed: usize,
     /// Each message is listed under all four patterns that accept it.
     index: Option<Box<Lists<MessageId, 4>>>,
@@ -26,7 +25,7 @@ impl Unexpected {
     }
 
     pub fn push(&mut self, message: Pattern, id: MessageId) {
-        self.queue.push_back((message, id));
+        self.queue.push((message, id));
     }
 
     /// The oldest message that `pattern` accepts.
@@ -44,7 +43,7 @@ impl Unexpected {
     fn search(&mut self, pattern: Pattern) -> Option<MessageId> {
         let (place, id) = self.find(pattern)?;
         match place {
-            Place::Queue(at) => drop(self.queue.remove(at)),
+            Place::Queue(at) => self.queue.remove(at),
             Place::Index(node) => self.remove_node(node),
         }
         Some(id)
@@ -81,7 +80,7 @@ impl Unexpected {
     fn index_all(&mut self) -> &mut Lists<MessageId, 4> {
         let lists = self.index.get_or_insert_default();
         self.indexed += self.queue.len();
-        self.queue.drain(..).for_each(|(message, id)| lists.push(message.acceptors(), id));
+        self.queue.drain().for_each(|(message, id)| lists.push(message.acceptors(), id));
         lists
     }
 }

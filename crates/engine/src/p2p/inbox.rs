@@ -53,34 +53,49 @@ impl Inbox {
 impl Core {
     #[inline(always)]
     pub(crate) fn receive_packet(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite {
-        match Packet::whole(header) {
-            Some(envelope) => self.receive_whole(peer, envelope, payload),
-            None => self.receive_rare_packet(peer, header, payload),
+        if let Some(envelope) = Packet::whole(header)
+            && let Some(posted) = self.comms.recent_posted(envelope.context, envelope.channel)
+            && let Some(receive) = posted.take_oldest(envelope.pattern)
+        {
+            let appetite = if posted.is_empty() { Appetite::Enough } else { Appetite::More };
+            self.fill(receive, envelope.pattern, payload);
+            return appetite;
         }
+        // Passing the header as a whole would keep it in memory on the way above too.
+        let Header { kind, words: [a, b, c] } = header;
+        self.receive_any_packet(peer, kind, (a, b), c, payload)
     }
 
+    /// Completes a receive with a whole message.
     #[inline(always)]
-    fn receive_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) -> Appetite {
-        let posted = &mut self.comms.queues(envelope.context, envelope.channel).0.posted;
-        let Some(receive) = posted.take(envelope.pattern) else {
-            self.keep_whole(peer, envelope, payload);
-            return Appetite::More;
-        };
-        let appetite = if posted.is_empty() { Appetite::Enough } else { Appetite::More };
+    fn fill(&mut self, receive: Key, Pattern { source, tag }: Pattern, payload: &[u8]) {
         let request = &mut self.requests[receive];
-        let Pattern { source, tag } = envelope.pattern;
         request.status = Status::of_message(source, tag, payload.len(), request.data.len());
+        let owner = request.end();
         request.data.write(0, &payload[..request.status.len]);
-        self.complete(receive);
-        appetite
+        self.announce_end(receive, owner);
     }
 
-    /// Handles any packet, out of line.
     #[inline(never)]
-    pub(super) fn receive_rare_packet(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite {
+    fn receive_any_packet(
+        &mut self,
+        peer: Peer,
+        kind: u8,
+        (a, b): (u64, u64),
+        c: u64,
+        payload: &[u8],
+    ) -> Appetite {
         let events = self.events;
-        match Packet::decode(header, payload) {
-            Packet::Whole(envelope) => return self.receive_whole(peer, envelope, payload),
+        match Packet::decode(Header { kind, words: [a, b, c] }, payload) {
+            Packet::Whole(envelope) => {
+                let posted = &mut self.comms.queues(envelope.context, envelope.channel).0.posted;
+                let (receive, is_last) = (posted.take(envelope.pattern), posted.is_empty());
+                match receive {
+                    Some(receive) => self.fill(receive, envelope.pattern, payload),
+                    None => self.keep_whole(peer, envelope, payload),
+                }
+                return if receive.is_some() && is_last { Appetite::Enough } else { Appetite::More };
+            }
             Packet::Announce(envelope, announcement) => {
                 self.receive_announcement(peer, envelope, announcement);
                 return Appetite::More;
@@ -97,7 +112,6 @@ impl Core {
         if self.events != events || self.outbox.has_backlog() { Appetite::Enough } else { Appetite::More }
     }
 
-    #[inline(never)]
     fn keep_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
         let mut inline = [0; INLINE_BYTES];
         let body = match inline.get_mut(..payload.len()) {

@@ -7,7 +7,7 @@ use super::MessageId;
 use super::packet::Packet;
 use crate::comm::Channel;
 use crate::engine::Core;
-use crate::request::{Owner, Phase};
+use crate::request::{Owner, Phase, Request};
 use crate::{Engine, Error, Key, NOBODY, Outcome, Pattern, Status};
 
 /// A message that a matched probe has taken out of matching.
@@ -88,12 +88,18 @@ impl<T: Transport> Engine<T> {
         pattern: Pattern,
         room: Buffer,
     ) -> Result<Key, Error> {
-        let receive = self.core.new_request(comm, owner, Phase::Posted, awaiting(pattern), room)?;
-        self.post(receive, comm, channel, pattern);
+        let request = Request::new(comm, owner, Phase::Posted, awaiting(pattern), room);
+        let receive = self.core.requests.insert(request).ok_or(Error::TooMany("requests"))?;
+        let queues = &mut self.core.comms.retain(comm).channels[channel as usize];
+        if queues.unexpected.is_empty() && pattern.source != NOBODY {
+            queues.posted.push(pattern, receive);
+        } else {
+            self.post(receive, comm, channel, pattern);
+        }
         Ok(receive)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn post(&mut self, receive: Key, comm: Key, channel: Channel, pattern: Pattern) {
         if pattern.source == NOBODY {
             return self.core.complete_with(receive, Status::FROM_NOBODY);

@@ -147,7 +147,7 @@ impl<T: Transport> Engine<T> {
         if self.core.outbox.is_due_to_listen(data.len(), &self.core.settings) {
             // A rank that only sends would otherwise never hear that it is paused.
             let core = &mut self.core;
-            self.transport.poll(|peer, header, payload| core.receive_rare_packet(peer, header, payload));
+            self.transport.poll(|peer, header, payload| core.receive_packet(peer, header, payload));
         }
         if self.core.outbox.has_backlog() {
             self.flush();

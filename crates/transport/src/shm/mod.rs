@@ -63,6 +63,39 @@ enum PathStep {
     Settled,
 }
 
+impl Path {
+    /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.
+    #[cold]
+    fn tend<'a>(
+        path: &'a mut Option<Box<Self>>,
+        segment: &Segment,
+        me: Peer,
+        peer: Peer,
+        quiet: usize,
+    ) -> &'a mut Self {
+        let path = path.get_or_insert_with(|| {
+            // SAFETY: ring 0 has no other kind of writer.
+            let writer = unsafe { Writer::one_of_many(segment.ring(peer, 0)) };
+            Box::new(Self { writer, step: PathStep::Quiet(quiet), stores: StoreChooser::default() })
+        });
+        match &mut path.step {
+            PathStep::Quiet(0) => {
+                path.step = segment.claim_ring(peer).map_or(PathStep::Settled, PathStep::Moving)
+            }
+            PathStep::Quiet(left) => *left -= 1,
+            PathStep::Moving(_) | PathStep::Settled => {}
+        }
+        if let PathStep::Moving(number) = path.step
+            && path.writer.push(me, Header { kind: MOVED, words: [number as u64, 0, 0] }, 0, |_| {})
+        {
+            // SAFETY: `claim_ring` gave this ring to nobody else.
+            path.writer = unsafe { Writer::only(segment.ring(peer, number)) };
+            path.step = PathStep::Settled;
+        }
+        path
+    }
+}
+
 /// One rank's end of the shared memory.
 pub struct SharedMemory {
     segment: Arc<Segment>,
@@ -164,11 +197,11 @@ impl SharedMemory {
         len: usize,
         fill: impl FnOnce(&mut StoreChooser, &mut [u8]),
     ) -> Result<(), Blocked> {
-        if !matches!(&self.paths[peer as usize], Some(path) if !path.writer.is_contested()) {
-            self.tend_path(peer);
-        }
-        let Path { writer, stores, .. } =
-            &mut **self.paths[peer as usize].as_mut().expect("the path was opened");
+        let path = &mut self.paths[peer as usize];
+        let Path { writer, stores, .. } = match path {
+            Some(path) if !path.writer.is_contested() => &mut **path,
+            _ => Path::tend(path, &self.segment, self.waker.me, peer, self.private_ring_after),
+        };
         if !writer.push(
             self.waker.me,
             header,
@@ -181,39 +214,6 @@ impl SharedMemory {
         }
         self.waker.wake(peer);
         Ok(())
-    }
-
-    /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.
-    #[inline(never)]
-    fn tend_path(&mut self, peer: Peer) {
-        let path = self.paths[peer as usize].get_or_insert_with(|| {
-            // SAFETY: ring 0 has no other kind of writer.
-            let writer = unsafe { Writer::one_of_many(self.segment.ring(peer, 0)) };
-            Box::new(Path {
-                writer,
-                step: PathStep::Quiet(self.private_ring_after),
-                stores: StoreChooser::default(),
-            })
-        });
-        match &mut path.step {
-            PathStep::Quiet(0) => {
-                path.step = self.segment.claim_ring(peer).map_or(PathStep::Settled, PathStep::Moving)
-            }
-            PathStep::Quiet(left) => *left -= 1,
-            PathStep::Moving(_) | PathStep::Settled => {}
-        }
-        if let PathStep::Moving(number) = path.step
-            && path.writer.push(
-                self.waker.me,
-                Header { kind: MOVED, words: [number as u64, 0, 0] },
-                0,
-                |_| {},
-            )
-        {
-            // SAFETY: `claim_ring` gave this ring to nobody else.
-            path.writer = unsafe { Writer::only(self.segment.ring(peer, number)) };
-            path.step = PathStep::Settled;
-        }
     }
 
     #[cold]
@@ -291,6 +291,7 @@ impl Transport for SharedMemory {
                 if appetite != Some(Appetite::More) {
                     break;
                 }
+                reader.look_ahead();
             }
         }
         if let Some(number) = moved_to {

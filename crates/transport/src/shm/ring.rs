@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use candor_os::sync::{AtomicU64, UnsafeCell};
 
-use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_write};
+use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_read, prefetch_for_write};
 use crate::{Header, INLINE_BYTES, Peer};
 
 /// The reader gives space back when it has consumed this fraction of it, and no payload is longer.
@@ -78,7 +78,8 @@ pub(super) struct Ring {
 impl Ring {
     #[inline(always)]
     fn cell(&self, at: Position) -> &Cell {
-        &self.cells[at.cells as usize & (self.cells.len() - 1)]
+        // SAFETY: the length is a power of two, so the mask keeps the index below it.
+        unsafe { self.cells.get_unchecked(at.cells as usize & (self.cells.len() - 1)) }
     }
 
     /// Differs between consecutive laps, and in the first lap from zeroed memory.
@@ -244,6 +245,14 @@ impl Reader {
             receive((flag >> 40) as Peer, Header { kind: (flag >> 8) as u8, words: body.words }, payload)?;
         self.next = end;
         Some(result)
+    }
+
+    /// Asks for a line that a stream of packets will soon reach.
+    #[inline(always)]
+    pub(super) fn look_ahead(&self) {
+        prefetch_for_read(
+            self.ring.cell(Position { cells: self.next.cells.wrapping_add(AHEAD), ..self.next }),
+        );
     }
 
     /// Gives consumed space back if there is a batch of it, and says whether it did.

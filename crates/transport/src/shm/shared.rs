@@ -83,3 +83,15 @@ pub(super) fn prefetch_for_write<T>(line: &T) {
         std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
     }
 }
+
+#[inline(always)]
+pub(super) fn prefetch_for_read<T>(line: &T) {
+    let line = std::ptr::from_ref(line);
+    // SAFETY: a prefetch changes nothing that a program can see.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
+    }
+}

@@ -9,6 +9,9 @@ use candor_engine::{ANY, Comm, NOBODY, Pattern, Rank};
 
 use super::prelude::*;
 
+/// What every send and receive starts with: `buf`, `count`, `datatype`, `dest` or `source`, `tag` and `comm`.
+type Arguments<A, C> = (*const c_void, C, <A as Abi>::Datatype, c_int, c_int, <A as Abi>::Comm);
+
 /// `rank` as a rank of the remote group, or `MPI_PROC_NULL`.
 #[inline(always)]
 fn valid_rank<A: Abi>(rank: c_int, comm: &Comm) -> Option<Rank> {

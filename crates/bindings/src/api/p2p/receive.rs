@@ -1,24 +1,29 @@
 //! Receives, alone and paired with a send.
 
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Plain};
 use candor_engine::{Key, Mode, Pattern, Persistent, Rank, Started};
 
+use super::Arguments;
 use crate::api::prelude::*;
 use crate::objects::fill_status;
 
 #[inline(always)]
 unsafe fn check<A: Abi>(
     state: &State,
-    buf: *mut c_void,
-    count: impl Count,
-    datatype: A::Datatype,
-    source: c_int,
-    tag: c_int,
-    comm: A::Comm,
+    (buf, count, datatype, source, tag, comm): Arguments<A, impl Count>,
 ) -> Result<(Key, Pattern, Buffer)> {
     let (key, comm) = state.comm::<A>("comm", comm)?;
     let pattern = super::pattern::<A>(source, ("tag", tag), comm)?;
     Ok((key, pattern, state.buffer::<A>(BufferNames::PLAIN, buf, count, datatype)?))
+}
+
+#[inline(always)]
+unsafe fn check_quickly<A: Abi>(
+    state: &State,
+    (buf, count, datatype, source, tag, comm): Arguments<A, impl Count>,
+) -> Option<(Key, Pattern, Plain)> {
+    let (key, comm) = state.find_comm::<A>(comm)?;
+    Some((key, super::valid_pattern::<A>(source, tag, comm)?, plain::<A>(buf, count, datatype)?))
 }
 
 /// `MPI_Recv`.
@@ -32,26 +37,19 @@ pub unsafe fn recv<A: Abi, C: Count>(
     comm: A::Comm,
     status: *mut A::Status,
 ) -> Result<()> {
-    if receive_quickly::<A>(buf, count, datatype, source, tag, comm, status).is_some() {
+    // One value for both ways would be kept in memory.
+    let arguments = move || (buf.cast_const(), count, datatype, source, tag, comm);
+    if receive_quickly::<A>(arguments(), status).is_some() {
         return Ok(());
     }
     std::hint::cold_path();
-    receive::<A>(buf, count, datatype, source, tag, comm, status)
+    receive::<A>(arguments(), status)
 }
 
 #[inline(always)]
-unsafe fn receive_quickly<A: Abi>(
-    buf: *mut c_void,
-    count: impl Count,
-    datatype: A::Datatype,
-    source: c_int,
-    tag: c_int,
-    comm: A::Comm,
-    status: *mut A::Status,
-) -> Option<()> {
+unsafe fn receive_quickly<A: Abi>(arguments: Arguments<A, impl Count>, status: *mut A::Status) -> Option<()> {
     let mut mpi = runtime::enter_quickly()?;
-    let (key, comm) = mpi.find_comm::<A>(comm)?;
-    let (pattern, room) = (super::valid_pattern::<A>(source, tag, comm)?, plain::<A>(buf, count, datatype)?);
+    let (key, pattern, room) = check_quickly::<A>(&mpi, arguments)?;
     let status = if status == A::STATUS_IGNORE { None } else { Some(status.as_mut()?) };
     let patience = mpi.patience();
     fill_status::<A>(status, mpi.engine.receive_at_once(key, pattern, &room, patience)?);
@@ -59,17 +57,9 @@ unsafe fn receive_quickly<A: Abi>(
 }
 
 #[inline(never)]
-unsafe fn receive<A: Abi>(
-    buf: *mut c_void,
-    count: impl Count,
-    datatype: A::Datatype,
-    source: c_int,
-    tag: c_int,
-    comm: A::Comm,
-    status: *mut A::Status,
-) -> Result<()> {
+unsafe fn receive<A: Abi>(arguments: Arguments<A, impl Count>, status: *mut A::Status) -> Result<()> {
     let mut mpi = runtime::enter()?;
-    let (comm, pattern, room) = check::<A>(&mpi, buf, count, datatype, source, tag, comm)?;
+    let (comm, pattern, room) = check::<A>(&mpi, arguments)?;
     let status = arg::status::<A>(status)?;
     let request = mpi.engine.receive(comm, pattern, room)?;
     mpi.finish::<A>(request, status).map(drop)
@@ -86,8 +76,22 @@ pub unsafe fn irecv<A: Abi, C: Count>(
     comm: A::Comm,
     request: *mut A::Request,
 ) -> Result<()> {
+    let arguments = move || (buf.cast_const(), count, datatype, source, tag, comm);
+    if let Some(mut mpi) = runtime::enter_quickly()
+        && let Some((comm, pattern, room)) = check_quickly::<A>(&mpi, arguments())
+        && let Some(request) = request.as_mut()
+    {
+        *request = Handle::object(mpi.engine.receive(comm, pattern, room.into())?);
+        return Ok(());
+    }
+    std::hint::cold_path();
+    start_receive::<A>(arguments(), request)
+}
+
+#[inline(never)]
+unsafe fn start_receive<A: Abi>(arguments: Arguments<A, impl Count>, request: *mut A::Request) -> Result<()> {
     let mut mpi = runtime::enter()?;
-    let (comm, pattern, room) = check::<A>(&mpi, buf, count, datatype, source, tag, comm)?;
+    let (comm, pattern, room) = check::<A>(&mpi, arguments)?;
     arg::out("request", request)?.set(Handle::object(mpi.engine.receive(comm, pattern, room)?));
     Ok(())
 }
@@ -103,7 +107,7 @@ pub unsafe fn recv_init<A: Abi, C: Count>(
     request: *mut A::Request,
 ) -> Result<()> {
     let mut mpi = runtime::enter()?;
-    let (comm, pattern, room) = check::<A>(&mpi, buf, count, datatype, source, tag, comm)?;
+    let (comm, pattern, room) = check::<A>(&mpi, (buf.cast_const(), count, datatype, source, tag, comm))?;
     arg::out("request", request)?.set(Handle::object(mpi.engine.persistent(
         comm,
         Persistent::Receive(pattern),

@@ -3,6 +3,7 @@
 use candor_datatype::Buffer;
 use candor_engine::{Key, Mode, NOBODY, Persistent, Rank};
 
+use super::Arguments;
 use super::buffer::make_room;
 use crate::api::prelude::*;
 
@@ -13,9 +14,6 @@ struct Send {
     tag: u32,
     data: Buffer,
 }
-
-/// The arguments that every send starts with.
-type Arguments<A, C> = (*const c_void, C, <A as Abi>::Datatype, c_int, c_int, <A as Abi>::Comm);
 
 #[inline(always)]
 unsafe fn check<A: Abi>(

@@ -73,12 +73,17 @@ fn collect<A: Abi>(
             if style != Style::Inspect && found == RequestState::Complete {
                 request.set(Handle::NULL);
             }
-            if let Some(status) = status {
-                status.set_error(A::SUCCESS);
-                fill_status::<A>(Some(status), candor_engine::Status::EMPTY);
-            }
+            fill_empty::<A>(status);
             Ok(())
         }
+    }
+}
+
+#[inline(always)]
+fn fill_empty<A: Abi>(status: Option<&mut A::Status>) {
+    if let Some(status) = status {
+        status.set_error(A::SUCCESS);
+        fill_status::<A>(Some(status), candor_engine::Status::EMPTY);
     }
 }
 
@@ -92,7 +97,7 @@ unsafe fn one<A: Abi>(style: Style, request: &Cell<A::Request>, status: *mut A::
     collect::<A>(&mut mpi, style, "request", request, status).map(|()| true)
 }
 
-/// An array of requests, every one of which was a valid handle when the call began.
+/// An array of requests.
 struct Requests<'a, A: Abi> {
     call: &'static str,
     style: Style,
@@ -101,18 +106,18 @@ struct Requests<'a, A: Abi> {
 
 impl<A: Abi> Requests<'_, A> {
     #[inline(always)]
-    unsafe fn new(
-        call: &'static str,
-        style: Style,
-        count: usize,
-        array: *const A::Request,
-    ) -> Result<(Mpi, Self)> {
-        let mpi = runtime::enter()?;
-        let handles = arg::slice("array_of_requests", array.cast::<Cell<A::Request>>(), count)?;
-        match handles.iter().position(|handle| state_of::<A>(&mpi, handle.get()).is_none()) {
-            Some(bad) => Err(handles[bad].get().invalid(&format!("array_of_requests[{bad}]"))),
-            None => Ok((mpi, Self { call, style, handles })),
-        }
+    unsafe fn new(call: &'static str, style: Style, count: usize, array: *const A::Request) -> Result<Self> {
+        Ok(Self {
+            call,
+            style,
+            handles: arg::slice("array_of_requests", array.cast::<Cell<A::Request>>(), count)?,
+        })
+    }
+
+    /// Checks the handles from `first` on, so that a bad one is not found only after a long wait.
+    fn check(&self, state: &State, first: usize) -> Result<()> {
+        let bad = (first..self.handles.len()).find(|&index| self.state(state, index).is_none());
+        bad.map_or(Ok(()), |bad| Err(self.handles[bad].get().invalid(&format!("array_of_requests[{bad}]"))))
     }
 
     #[inline(always)]
@@ -135,6 +140,7 @@ impl<A: Abi> Requests<'_, A> {
 
     /// Like [`Requests::first_complete`], but scans again only after the engine has had news.
     fn look_for_any(&self, mpi: Mpi) -> Result<Option<(Mpi, Option<usize>)>> {
+        self.check(&mpi, 0)?;
         let mut seen = None;
         look(mpi, self.style, |state| {
             let has_news = seen.replace(state.engine.events()) != seen;
@@ -142,16 +148,34 @@ impl<A: Abi> Requests<'_, A> {
         })
     }
 
-    /// Collects the requests at `indices`, whose statuses go side by side. Every one is, even if some fail.
+    /// Collects the requests in order for as long as each soon succeeds, and says how many that was.
+    #[inline(never)]
+    fn collect_successes(&self, state: &mut State, mut statuses: Option<&mut [A::Status]>) -> usize {
+        for (index, handle) in self.handles.iter().enumerate() {
+            let status = statuses.as_deref_mut().map(|statuses| &mut statuses[index]);
+            match handle.get().decode() {
+                Decoded::Object(key) => match state.await_success(key) {
+                    Some(found) => fill_status::<A>(status, found),
+                    None => return index,
+                },
+                Decoded::Invalid => return index,
+                Decoded::Null | Decoded::Predefined(PredefinedRequest::Completed) => fill_empty::<A>(status),
+            }
+            handle.set(Handle::NULL);
+        }
+        self.handles.len()
+    }
+
+    /// Collects requests, each given by the place of its status and its own index. Every one is, even if some fail.
     #[inline(always)]
     fn collect_each(
         &self,
         state: &mut State,
-        indices: impl Iterator<Item = usize>,
+        indices: impl Iterator<Item = (usize, usize)>,
         mut statuses: Option<&mut [A::Status]>,
     ) -> Result<()> {
         let mut failure = None;
-        for (place, index) in indices.enumerate() {
+        for (place, index) in indices {
             let status = statuses.as_deref_mut().map(|statuses| &mut statuses[place]);
             let result =
                 collect::<A>(state, self.style, "one of array_of_requests", &self.handles[index], status);
@@ -204,9 +228,15 @@ unsafe fn all<A: Abi>(
     statuses: *mut A::Status,
 ) -> Result<()> {
     let count = count.count("count")?;
-    let (mpi, requests) = Requests::<A>::new(call, style, count, array)?;
-    let statuses = arg::statuses::<A>(statuses, count)?;
-    let mut settled = 0;
+    let (mut mpi, requests) = (runtime::enter()?, Requests::<A>::new(call, style, count, array)?);
+    let mut statuses = arg::statuses::<A>(statuses, count)?;
+    let collected =
+        if style == Style::Wait { requests.collect_successes(&mut mpi, statuses.as_deref_mut()) } else { 0 };
+    if style == Style::Wait && collected == count {
+        return Ok(());
+    }
+    requests.check(&mpi, collected)?;
+    let mut settled = collected;
     let found = look(mpi, style, |state| {
         while settled < count && requests.state(state, settled) != Some(RequestState::Pending) {
             settled += 1;
@@ -214,7 +244,9 @@ unsafe fn all<A: Abi>(
         (settled == count).then_some(())
     })?;
     answer(flag, found.is_some());
-    found.map_or(Ok(()), |(mut mpi, ())| requests.collect_each(&mut mpi, 0..count, statuses))
+    found.map_or(Ok(()), |(mut mpi, ())| {
+        requests.collect_each(&mut mpi, (collected..count).map(|index| (index, index)), statuses)
+    })
 }
 
 unsafe fn any<A: Abi>(
@@ -226,7 +258,7 @@ unsafe fn any<A: Abi>(
     flag: Option<&Cell<c_int>>,
     status: *mut A::Status,
 ) -> Result<()> {
-    let (mpi, requests) = Requests::<A>::new(call, style, count.count("count")?, array)?;
+    let (mpi, requests) = (runtime::enter()?, Requests::<A>::new(call, style, count.count("count")?, array)?);
     let (index, status) = (arg::out("index", index)?, arg::status::<A>(status)?);
     let found = requests.look_for_any(mpi)?;
     answer(flag, found.is_some());
@@ -252,7 +284,7 @@ unsafe fn some<A: Abi>(
     statuses: *mut A::Status,
 ) -> Result<()> {
     let count = incount.count("incount")?;
-    let (mpi, requests) = Requests::<A>::new(call, style, count, array)?;
+    let (mpi, requests) = (runtime::enter()?, Requests::<A>::new(call, style, count, array)?);
     let (outcount, indices) =
         (arg::out("outcount", outcount)?, arg::slice_mut("array_of_indices", indices, count)?);
     let statuses = arg::statuses::<A>(statuses, count)?;
@@ -268,7 +300,11 @@ unsafe fn some<A: Abi>(
         .filter(|&index| matches!(requests.state(&mpi, index), Some(RequestState::Complete) | None));
     let found = complete.zip(indices.iter_mut()).map(|(index, out)| *out = index as c_int).count();
     outcount.set(found as c_int);
-    requests.collect_each(&mut mpi, indices[..found].iter().map(|&index| index as usize), statuses)
+    requests.collect_each(
+        &mut mpi,
+        indices[..found].iter().map(|&index| index as usize).enumerate(),
+        statuses,
+    )
 }
 
 unsafe fn test_one<A: Abi>(
