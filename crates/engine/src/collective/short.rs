@@ -114,6 +114,7 @@ impl Run<'_> {
                 self.await_post(writer, len)?;
             }
         }
+        self.board.prepare_next();
         Some(())
     }
 

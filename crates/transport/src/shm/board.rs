@@ -278,6 +278,12 @@ impl<R: Ringer> Board<R> {
         Some(Chunk { len, piece, bytes })
     }
 
+    /// Asks for the line that the next operation's notice will take.
+    #[inline(always)]
+    pub fn prepare_next(&self) {
+        prefetch_for_write(&self.own.head.notices[(self.operation as usize + 1) % NOTICES]);
+    }
+
     /// Moves on to everyone's next chunk.
     #[inline(always)]
     pub fn next_chunk(&mut self) {

@@ -321,7 +321,13 @@ impl Transport for SharedMemory {
         let reader = lone?;
         let result = reader.pop(
             #[inline(always)]
-            |_, header, payload| if header.kind == MOVED { None } else { take(header, payload) },
+            |sender, header, payload| {
+                // A reply often follows, and taking its line from the peer takes longer than getting to it.
+                if let Some(Some(path)) = self.paths.get_mut(sender as usize) {
+                    path.writer.prepare_reply();
+                }
+                if header.kind == MOVED { None } else { take(header, payload) }
+            },
         )?;
         if reader.release() {
             self.waker.wake_watchers();

@@ -116,6 +116,8 @@ pub(super) struct Writer {
     ring: Ring,
     /// Whether other writers reserve too. If not, `next` is the only record of it.
     contested: bool,
+    /// Whether the next packet answers one, and so is not part of a stream.
+    replying: bool,
     next: Position,
     /// A copy of the reader's position, fetched again only when the ring seems full.
     released: Position,
@@ -125,18 +127,37 @@ impl Writer {
     /// # Safety
     /// The ring is unused, and gets no other writer.
     pub(super) unsafe fn only(ring: Ring) -> Self {
-        Self { ring, contested: false, next: Position::default(), released: Position::default() }
+        Self {
+            ring,
+            contested: false,
+            replying: false,
+            next: Position::default(),
+            released: Position::default(),
+        }
     }
 
     /// # Safety
     /// Every writer of the ring is made by this function.
     pub(super) unsafe fn one_of_many(ring: Ring) -> Self {
-        Self { ring, contested: true, next: Position::default(), released: Position::default() }
+        Self {
+            ring,
+            contested: true,
+            replying: false,
+            next: Position::default(),
+            released: Position::default(),
+        }
     }
 
     #[inline(always)]
     pub(super) fn is_contested(&self) -> bool {
         self.contested
+    }
+
+    /// Asks for the line that the next packet will take.
+    #[inline(always)]
+    pub(super) fn prepare_reply(&mut self) {
+        self.replying = true;
+        prefetch_for_write(self.ring.cell(self.next));
     }
 
     /// Writes one packet, unless the ring is full.
@@ -153,7 +174,9 @@ impl Writer {
         let cell = self.ring.cell(at);
         if len <= INLINE_BYTES {
             prefetch_for_write(cell);
-            prefetch_for_write(self.ring.cell(Position { cells: at.cells.wrapping_add(AHEAD), ..at }));
+            if !std::mem::take(&mut self.replying) {
+                prefetch_for_write(self.ring.cell(Position { cells: at.cells.wrapping_add(AHEAD), ..at }));
+            }
         }
         // SAFETY: the reader has released the cell, and only this writer has reserved it.
         let body = cell.body.with_mut(|body| unsafe { &mut *body });
