@@ -90,7 +90,9 @@ pub trait Transport {
     fn poll(&mut self, receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool;
 
     /// Whether a packet has arrived, for a transport that can tell more cheaply than by polling.
-    fn has_arrivals(&self) -> bool {
+    ///
+    /// If so, the caller may soon answer the peer that it `expected`.
+    fn has_arrivals(&self, _expected: Option<Peer>) -> bool {
         true
     }
 

@@ -8,7 +8,7 @@ use super::packet::Packet;
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::request::{Owner, Phase, Request};
-use crate::{Engine, Error, Key, NOBODY, Outcome, Pattern, Status};
+use crate::{ANY, Engine, Error, Key, NOBODY, Outcome, Pattern, Status};
 
 /// A message that a matched probe has taken out of matching.
 #[derive(Debug)]
@@ -59,7 +59,8 @@ impl<T: Transport> Engine<T> {
         {
             return None;
         }
-        while !self.transport.has_arrivals() {
+        let expected = (pattern.source != ANY).then(|| comm.remote().peer(pattern.source));
+        while !self.transport.has_arrivals(expected) {
             patience = patience.checked_sub(1)?;
             std::hint::spin_loop();
         }

@@ -301,13 +301,15 @@ impl Transport for SharedMemory {
     }
 
     #[inline(always)]
-    fn has_arrivals(&self) -> bool {
+    fn has_arrivals(&self, expected: Option<Peer>) -> bool {
+        let mut any = false;
         for reader in &self.readers {
-            if reader.is_ready() {
-                return true;
-            }
+            any |= reader.is_ready();
         }
-        false
+        if let Some(Some(path)) = expected.map(|peer| &self.paths[peer as usize]) {
+            path.writer.prepare_if(any);
+        }
+        any
     }
 
     #[inline(always)]

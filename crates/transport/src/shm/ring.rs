@@ -160,6 +160,17 @@ impl Writer {
         prefetch_for_write(self.ring.cell(self.next));
     }
 
+    /// Asks for that line if `wanted`, with no branch: one that the CPU guesses wrong would delay the request.
+    #[inline(always)]
+    pub(super) fn prepare_if(&self, wanted: bool) {
+        let own_line = std::ptr::from_ref(self).cast::<Cell>();
+        prefetch_for_write(std::hint::select_unpredictable(
+            wanted,
+            std::ptr::from_ref(self.ring.cell(self.next)),
+            own_line,
+        ));
+    }
+
     /// Writes one packet, unless the ring is full.
     #[inline(always)]
     pub(super) fn push(

@@ -73,9 +73,8 @@ pub(super) const LINE: usize = 64;
 
 /// Starts taking a line from the core that polls it. A store would ask only once everything before it had retired.
 #[inline(always)]
-pub(super) fn prefetch_for_write<T>(line: &T) {
-    let line = std::ptr::from_ref(line);
-    // SAFETY: a prefetch changes nothing that a program can see.
+pub(super) fn prefetch_for_write<T>(line: *const T) {
+    // SAFETY: a prefetch changes nothing that a program can see, at any address.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         std::arch::asm!("prefetchw [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
@@ -85,9 +84,8 @@ pub(super) fn prefetch_for_write<T>(line: &T) {
 }
 
 #[inline(always)]
-pub(super) fn prefetch_for_read<T>(line: &T) {
-    let line = std::ptr::from_ref(line);
-    // SAFETY: a prefetch changes nothing that a program can see.
+pub(super) fn prefetch_for_read<T>(line: *const T) {
+    // SAFETY: a prefetch changes nothing that a program can see, at any address.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
