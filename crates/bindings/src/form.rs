@@ -25,17 +25,13 @@ pub trait Form<A: Abi>: Copy {
     #[expect(clippy::missing_safety_doc, reason = "it is the trait's")]
     unsafe fn quickly(self, attempt: impl FnOnce(&mut Mpi) -> Option<bool>) -> bool;
 
-    /// How many times an operation may look for late ranks before it takes a request.
-    #[inline(always)]
-    fn patience(mpi: &Mpi) -> u32 {
-        if Self::BLOCKS { mpi.patience() } else { 0 }
-    }
-
     /// Runs a collective in this form.
     #[expect(clippy::missing_safety_doc, reason = "it is the trait's")]
     #[inline(never)]
     unsafe fn collective(self, mpi: Mpi, comm: Key, collective: Collective) -> Result<()> {
-        let waiting = if Self::BLOCKS { Waiting::Now(mpi.patience()) } else { Waiting::Later };
+        let mut patience = mpi.patience();
+        let mut linger = || patience.linger();
+        let waiting = if Self::BLOCKS { Waiting::Now(&mut linger) } else { Waiting::Later };
         // SAFETY: the trait's contract.
         unsafe { self.run(mpi, |mpi| Ok(mpi.engine.start_collective(comm, collective, waiting)?)) }
     }

@@ -1,6 +1,6 @@
 //! The CPUs that this process may use.
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 /// How many 64-bit words hold a set of CPUs.
 pub const MASK_WORDS: usize = CpuSet::MAX_CPU / 64;
@@ -15,4 +15,17 @@ pub fn mask() -> [u64; MASK_WORDS] {
 pub fn quota() -> Option<u32> {
     let usable = std::thread::available_parallelism().ok()?.get() as u32;
     (usable < sched_getaffinity(None).ok()?.count()).then_some(usable)
+}
+
+/// Moves the calling thread to the CPU that is `index` places round its mask, and leaves it free to move again.
+pub fn move_to(index: usize) {
+    let Ok(all) = sched_getaffinity(None) else { return };
+    let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| all.is_set(cpu));
+    let Some(cpu) = cpus.nth(index % all.count() as usize).filter(|&cpu| cpu != sched_getcpu()) else {
+        return;
+    };
+    let mut one = CpuSet::new();
+    one.set(cpu);
+    // It is only a hint, so a refusal is no error.
+    let _ = sched_setaffinity(None, &one).and_then(|()| sched_setaffinity(None, &all));
 }

@@ -41,6 +41,7 @@ pub unsafe fn init_thread<A: Abi>(
     ensure!(!STARTING.swap(true, Relaxed), Other, "MPI can be initialised only once");
     runtime::acquire()?;
     runtime::meet_job()?;
+    runtime::enter()?.go_home();
     let size = runtime::enter()?.engine.comm(WORLD).map_or(1, candor_engine::Comm::size);
     Info::set_in_environment("maxprocs", size.to_string());
     Info::set_in_environment("thread_level", level);

@@ -15,6 +15,8 @@ use crate::error::report;
 /// How many polls make one spin, of some microseconds. The CPU pauses between them: a reader that asks again at
 /// once takes the line back before its writer has finished with it.
 const SPIN: u32 = 256;
+/// How many turns a crowded rank gives away before its wait counts as long.
+const YIELDS: u32 = 8;
 /// How long a rank with a CPU of its own waits before it suspects that a peer is computing.
 const KNOCK_AFTER: Duration = Duration::from_micros(150);
 /// A wake-up can cross with going to sleep, so the first sleep is short.
@@ -45,6 +47,29 @@ impl Waiting {
             tests_in_vain: 0,
             last_knock: Instant::now(),
         }
+    }
+}
+
+/// The first, short part of a wait, in which a rank keeps the lock and does no more than look again.
+pub(crate) struct Patience {
+    spins: u32,
+    yields: u32,
+}
+
+impl Patience {
+    /// Lets a moment pass, unless the short wait is over.
+    #[inline(always)]
+    pub fn linger(&mut self) -> bool {
+        if self.spins > 0 {
+            self.spins -= 1;
+            std::hint::spin_loop();
+        } else if self.yields > 0 && !STATE.is_wanted() {
+            self.yields -= 1;
+            rustix::thread::sched_yield();
+        } else {
+            return false;
+        }
+        true
     }
 }
 
@@ -158,6 +183,7 @@ impl Mpi {
         self.waiting.sleepers += 1;
         self = self.unlocked(|| dormitory.sleep(night, nap))?;
         self.waiting.sleepers -= 1;
+        self.go_home();
         Ok((self, false))
     }
 }
@@ -171,10 +197,13 @@ impl State {
         }
     }
 
-    /// How many times to look again before doing anything dearer.
     #[inline(always)]
-    pub(crate) fn patience(&self) -> u32 {
-        if self.is_crowded() { 0 } else { SPIN }
+    pub(crate) fn patience(&self) -> Patience {
+        if self.is_crowded() {
+            Patience { spins: 0, yields: YIELDS }
+        } else {
+            Patience { spins: SPIN, yields: 0 }
+        }
     }
 
     #[inline(never)]
@@ -207,15 +236,20 @@ impl State {
         if self.engine.has_callback() {
             return false;
         }
-        let mut polls = 0;
+        let mut patience = self.patience();
         while !self.engine.progress() {
-            polls += 1;
-            if polls > self.patience() {
+            if !patience.linger() {
                 return false;
             }
-            std::hint::spin_loop();
         }
         true
+    }
+
+    /// Spreads crowded ranks evenly over the CPUs, with neighbours apart. Waking up leaves them anywhere.
+    pub(crate) fn go_home(&self) {
+        if let Some(rank) = super::world_rank().filter(|_| self.is_crowded()) {
+            candor_os::cpus::move_to(rank as usize);
+        }
     }
 
     /// Wakes the service thread of each peer that holds this rank up and may be computing.

@@ -23,12 +23,11 @@ use crate::{Counter, Engine, Error, Key, Outcome, Started};
 const PATIENCE: u64 = 32;
 
 /// How a collective's caller means to wait for it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Waiting {
+pub enum Waiting<'a> {
     /// It goes on with other things.
     Later,
-    /// It waits now, so the collective may look this many times for late ranks before it takes a request.
-    Now(u32),
+    /// It waits now, so the collective looks again for late ranks while this says so, before it takes a request.
+    Now(&'a mut dyn FnMut() -> bool),
 }
 
 /// A communicator's collectives.
@@ -94,6 +93,7 @@ impl<T: Transport> Engine<T> {
         if collective.is_empty() {
             return Ok(Started::Done);
         }
+        let is_free = !self.core.has_work();
         let Core { comms, settings, counters, .. } = &mut self.core;
         let comm = &mut comms.all[key];
         let planner = Planner {
@@ -102,9 +102,9 @@ impl<T: Transport> Engine<T> {
             flow: collective.flow(),
         };
         let number = comm.collectives.next_number();
-        let (in_background, mut patience) = match waiting {
-            Waiting::Later => (true, 0),
-            Waiting::Now(patience) => (false, patience),
+        let (in_background, linger) = match waiting {
+            Waiting::Later => (true, &mut (|| false) as &mut dyn FnMut() -> bool),
+            Waiting::Now(linger) => (false, linger),
         };
         let attached = match &mut comm.collectives.slots {
             Slots::Attached(attached) if attached.queue.is_empty() && planner.suits(&collective) => attached,
@@ -116,11 +116,9 @@ impl<T: Transport> Engine<T> {
         };
         // The board is free, so a short collective can be over with no operation and no request.
         while exchange.advance(&mut attached.board).is_err() {
-            if patience == 0 {
+            if !is_free || self.transport.has_arrivals(None) || !linger() {
                 return self.start_planned(key, Plan::One(exchange), in_background);
             }
-            patience -= 1;
-            std::hint::spin_loop();
         }
         counters.count(Counter::SlotExchange);
         // A rank that calls nothing but such collectives still owes progress to everything else.

@@ -25,11 +25,13 @@ pub enum Short<'a> {
 }
 
 impl<T: Transport> Engine<T> {
-    /// Tries to finish a collective, looking up to `patience` times more for ranks that are late.
+    /// Tries to finish a collective, looking again for late ranks while `linger` says so and nothing else is to do.
     ///
     /// If it says no, the caller must start the same collective with [`Engine::start_collective`].
     #[inline(always)]
-    pub fn collective_at_once(&mut self, comm: Key, short: Short, patience: u32) -> bool {
+    pub fn collective_at_once(&mut self, comm: Key, short: Short, mut linger: impl FnMut() -> bool) -> bool {
+        let is_free = !self.core.has_work();
+        let linger = || is_free && !self.transport.has_arrivals(None) && linger();
         let comm = &mut self.core.comms.all[comm];
         let place = Place { rank: comm.rank(), size: comm.size() };
         let flow = if matches!(short, Short::Broadcast { .. }) { Flow::OneWay } else { Flow::Mutual };
@@ -38,7 +40,7 @@ impl<T: Transport> Engine<T> {
         if !attached.queue.is_empty() || comm.collectives.started.is_multiple_of(PROGRESS_EVERY) {
             return false;
         }
-        let mut run = Run { board: &mut attached.board, planner, patience };
+        let mut run = Run { board: &mut attached.board, planner, linger };
         if run.finish(short).is_none() {
             return false;
         }
@@ -49,13 +51,13 @@ impl<T: Transport> Engine<T> {
     }
 }
 
-struct Run<'a> {
+struct Run<'a, F> {
     board: &'a mut Board,
     planner: Planner<'a>,
-    patience: u32,
+    linger: F,
 }
 
-impl Run<'_> {
+impl<F: FnMut() -> bool> Run<'_, F> {
     #[inline(always)]
     fn finish(&mut self, short: Short) -> Option<()> {
         let Place { rank, size } = self.planner.place;
@@ -125,8 +127,9 @@ impl Run<'_> {
             if let Some(chunk) = self.board.peek(writer as usize) {
                 return (chunk.len == len && chunk.piece == len).then_some(());
             }
-            self.patience = self.patience.checked_sub(1)?;
-            std::hint::spin_loop();
+            if !(self.linger)() {
+                return None;
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Starts receives, and probes.
 
-use candor_datatype::{Buffer, Plain};
+use candor_datatype::Buffer;
 use candor_transport::Transport;
 
 use super::MessageId;
@@ -37,7 +37,7 @@ impl<T: Transport> Engine<T> {
         self.receive_for(Owner::Program, comm, Channel::Program, pattern, room)
     }
 
-    /// Polls up to `patience` times for a short message, and receives it with no request.
+    /// Polls for a short message for as long as `linger` says so, and receives it with no request.
     ///
     /// It gives up at the first other packet, or if the engine has other work or the communicator other
     /// receives or messages. Then nothing is received, and the caller starts an ordinary receive.
@@ -46,8 +46,8 @@ impl<T: Transport> Engine<T> {
         &mut self,
         comm: Key,
         pattern: Pattern,
-        room: &Plain,
-        mut patience: u32,
+        room: &Buffer,
+        mut linger: impl FnMut() -> bool,
     ) -> Option<Status> {
         let core = &self.core;
         let comm = &core.comms.all[comm];
@@ -61,8 +61,9 @@ impl<T: Transport> Engine<T> {
         }
         let expected = (pattern.source != ANY).then(|| comm.remote().peer(pattern.source));
         while !self.transport.has_arrivals(expected) {
-            patience = patience.checked_sub(1)?;
-            std::hint::spin_loop();
+            if !linger() {
+                return None;
+            }
         }
         self.transport.take_lone(
             #[inline(always)]

@@ -140,7 +140,8 @@ impl<'a> Member<'a> {
     /// Starts a collective as a nonblocking call does, or as a blocking one.
     pub fn start(&self, comm: Key, collective: Collective) -> Started {
         let mut random = self.own_random();
-        let waiting = if random.bool() { Waiting::Later } else { Waiting::Now(random.u32(..3)) };
+        let (blocks, mut linger) = (random.bool(), move || random.bool());
+        let waiting = if blocks { Waiting::Now(&mut linger) } else { Waiting::Later };
         self.engine().start_collective(comm, collective, waiting).unwrap()
     }
 

@@ -20,6 +20,9 @@ use crate::{INLINE_BYTES, Peer};
 /// How many operations a member can post ahead of the slowest.
 const NOTICES: usize = if cfg!(loom) { 2 } else { 64 };
 
+/// How much of a slot is used before its owner looks whether it can go back to the front.
+const WARM_BYTES: usize = 64 << 10;
+
 #[derive(Default)]
 #[repr(C, align(64))]
 struct Notice {
@@ -210,10 +213,19 @@ impl<R: Ringer> Board<R> {
     fn reserve_bulk(&mut self, size: usize) -> Result<(usize, usize), usize> {
         let capacity = self.own.bulk.len();
         let stride = size.max(LINE).next_power_of_two();
-        let start = (self.bulk_end + stride - 1) & !(stride - 1);
+        let mut start = (self.bulk_end + stride - 1) & !(stride - 1);
         match self.extents.back() {
-            Some(last) if last.operation == self.operation => assert_eq!(last.stride, stride),
-            _ => self.extents.push_back(Extent { operation: self.operation, start, stride }),
+            Some(last) if last.operation == self.operation => {
+                assert_eq!(last.stride, stride);
+                // The first chunk may have been refused after its place was chosen.
+                start = start.max(last.start);
+            }
+            _ => {
+                if self.should_rewind(start, stride) {
+                    start = start.next_multiple_of(capacity);
+                }
+                self.extents.push_back(Extent { operation: self.operation, start, stride });
+            }
         }
         if start + stride > self.bulk_in_use_from() + capacity {
             let slowest = self.find_slowest();
@@ -223,6 +235,17 @@ impl<R: Ringer> Board<R> {
         }
         self.bulk_end = start + stride;
         Ok((start & (capacity - 1), stride))
+    }
+
+    /// Whether to start again at the front, which readers that keep up allow. It saves cache and page faults.
+    fn should_rewind(&mut self, start: usize, stride: usize) -> bool {
+        let offset = start & (self.own.bulk.len() - 1);
+        if offset < WARM_BYTES.max(2 * stride) {
+            return false;
+        }
+        self.find_slowest();
+        let is_all_read = self.extents.back().is_none_or(|last| last.operation < self.slowest.0);
+        is_all_read || self.bulk_in_use_from() + offset / 2 >= start
     }
 
     fn bulk_in_use_from(&mut self) -> usize {

@@ -40,8 +40,8 @@ unsafe fn quickly<A: Abi, F: Form<A>>(comm: A::Comm, form: F, short: Short) -> b
         |mpi| {
             let (key, comm) = mpi.find_comm::<A>(comm)?;
             let has_root = !matches!(short, Short::Broadcast { root, .. } if root >= comm.size());
-            let patience = F::patience(mpi);
-            Some(has_root && mpi.engine.collective_at_once(key, short, patience))
+            let mut patience = mpi.patience();
+            Some(has_root && mpi.engine.collective_at_once(key, short, || F::BLOCKS && patience.linger()))
         },
     )
 }

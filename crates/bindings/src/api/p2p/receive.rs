@@ -51,8 +51,8 @@ unsafe fn receive_quickly<A: Abi>(arguments: Arguments<A, impl Count>, status: *
     let mut mpi = runtime::enter_quickly()?;
     let (key, pattern, room) = check_quickly::<A>(&mpi, arguments)?;
     let status = if status == A::STATUS_IGNORE { None } else { Some(status.as_mut()?) };
-    let patience = mpi.patience();
-    fill_status::<A>(status, mpi.engine.receive_at_once(key, pattern, &room, patience)?);
+    let mut patience = mpi.patience();
+    fill_status::<A>(status, mpi.engine.receive_at_once(key, pattern, &room, || patience.linger())?);
     Some(())
 }
 
@@ -125,7 +125,6 @@ enum Ending<A: Abi> {
 /// Where a paired send goes, and what its receive asks for: `dest`, `sendtag`, `source`, `recvtag`.
 type Envelopes = [c_int; 4];
 
-#[inline(always)]
 unsafe fn exchange<A: Abi>(
     mut mpi: Mpi,
     data: Buffer,
@@ -151,6 +150,13 @@ unsafe fn exchange<A: Abi>(
             let status = arg::status::<A>(status)?;
             // The send goes first, so that it travels while the receive is posted.
             let send = mpi.engine.send(key, dest, tag, data, Mode::Standard)?;
+            let mut patience = mpi.patience();
+            if send == Started::Done
+                && let Some(received) = mpi.engine.receive_at_once(key, pattern, &room, || patience.linger())
+            {
+                fill_status::<A>(status, received);
+                return Ok(());
+            }
             let receive = mpi.engine.receive(key, pattern, room)?;
             if let Started::Request(send) = send {
                 mpi = mpi.finish::<A>(send, None)?;
