@@ -13,6 +13,7 @@ int rank, ranks;
 
 static const struct row *const families[] = {message_rows, collective_rows, floor_rows, NULL};
 static const char *running = "bench";
+static const double LONGEST_WARM_UP = 0.5;
 static int samples = 5;
 static double sample_seconds = 0.004;
 
@@ -78,7 +79,7 @@ static double time_steps(const struct row *row, struct work *work, long steps) {
 }
 
 static void measure(const struct row *row, struct work *work) {
-    long steps = 1;
+    long steps = 1, warm_steps = 0;
     int taken = 0;
     double warming = 0, sampling = 0;
     /* An MPI so slow that one step outlasts a sample gets fewer samples, not more time. */
@@ -87,9 +88,12 @@ static void measure(const struct row *row, struct work *work) {
         double seconds = time_steps(row, work, steps);
         double after = ranks == 2 ? hop() : 0;
         int brief = seconds < sample_seconds / 2;
-        if (brief) steps *= seconds < sample_seconds / 8 ? 8 : 2;
-        if (brief || (warming < sample_seconds && seconds < TOO_LONG_TO_REPEAT)) {
+        /* A rotating root touches new memory until it has been round. */
+        int cold = warming < sample_seconds || (warm_steps < 2 * ranks && warming < LONGEST_WARM_UP);
+        if (brief || (cold && seconds < TOO_LONG_TO_REPEAT)) {
             warming += seconds;
+            warm_steps += steps;
+            if (brief) steps *= seconds < sample_seconds / 8 ? 8 : 2;
             continue;
         }
         taken++;
