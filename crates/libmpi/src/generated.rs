@@ -596,9 +596,9 @@ export!(MPI_T_category_get_info, PMPI_T_category_get_info(cat_index: c_int, name
 export!(MPI_T_category_get_num, PMPI_T_category_get_num(num_cat: *mut c_int) unsupported, returned);
 export!(MPI_T_category_get_num_events, PMPI_T_category_get_num_events(cat_index: c_int, num_events: *mut c_int) unsupported, returned);
 export!(MPI_T_category_get_pvars, PMPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) unsupported, returned);
-export!(MPI_T_cvar_get_index, PMPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) unsupported, returned);
+export!(MPI_T_cvar_get_index, PMPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) = api::tool::t_cvar_get_index, returned);
 export!(MPI_T_cvar_get_info, PMPI_T_cvar_get_info(cvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, datatype: *mut Datatype, enumtype: *mut *mut c_void, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, scope: *mut c_int) unsupported, returned);
-export!(MPI_T_cvar_get_num, PMPI_T_cvar_get_num(num_cvar: *mut c_int) unsupported, returned);
+export!(MPI_T_cvar_get_num, PMPI_T_cvar_get_num(num_cvar: *mut c_int) = api::tool::t_cvar_get_num, returned);
 export!(MPI_T_cvar_handle_alloc, PMPI_T_cvar_handle_alloc(cvar_index: c_int, obj_handle: *mut c_void, handle: *mut *mut c_void, count: *mut c_int) unsupported, returned);
 export!(MPI_T_cvar_handle_free, PMPI_T_cvar_handle_free(handle: *mut *mut c_void) unsupported, returned);
 export!(MPI_T_cvar_read, PMPI_T_cvar_read(handle: *mut c_void, buf: *mut c_void) unsupported, returned);
@@ -620,8 +620,8 @@ export!(MPI_T_event_handle_set_info, PMPI_T_event_handle_set_info(event_registra
 export!(MPI_T_event_read, PMPI_T_event_read(event_instance: *mut c_void, element_index: c_int, buffer: *mut c_void) unsupported, returned);
 export!(MPI_T_event_register_callback, PMPI_T_event_register_callback(event_registration: *mut c_void, cb_safety: c_int, info: Info, user_data: *mut c_void, event_cb_function: OpaqueFunction) unsupported, returned);
 export!(MPI_T_event_set_dropped_handler, PMPI_T_event_set_dropped_handler(event_registration: *mut c_void, dropped_cb_function: OpaqueFunction) unsupported, returned);
-export!(MPI_T_finalize, PMPI_T_finalize() unsupported, returned);
-export!(MPI_T_init_thread, PMPI_T_init_thread(required: c_int, provided: *mut c_int) unsupported, returned);
+export!(MPI_T_finalize, PMPI_T_finalize() = api::tool::t_finalize, returned);
+export!(MPI_T_init_thread, PMPI_T_init_thread(required: c_int, provided: *mut c_int) = api::tool::t_init_thread, returned);
 export!(MPI_T_pvar_get_index, PMPI_T_pvar_get_index(name: *const c_char, var_class: c_int, pvar_index: *mut c_int) unsupported, returned);
 export!(MPI_T_pvar_get_info, PMPI_T_pvar_get_info(pvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, var_class: *mut c_int, datatype: *mut Datatype, enumtype: *mut *mut c_void, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, readonly: *mut c_int, continuous: *mut c_int, atomic: *mut c_int) unsupported, returned);
 export!(MPI_T_pvar_get_num, PMPI_T_pvar_get_num(num_pvar: *mut c_int) unsupported, returned);

@@ -21,6 +21,17 @@ pub enum Algorithms {
     Long,
 }
 
+/// How long payloads are written into shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StorePolicy {
+    /// In whichever way has been quicker.
+    Auto,
+    /// Into the writer's cache.
+    Cached,
+    /// Past the caches.
+    Streaming,
+}
+
 /// What a waiting rank assumes about the CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cpus {
@@ -94,6 +105,10 @@ settings! {
     "CANDOR_UNEXPECTED_LIMIT" => unexpected_limit: usize = 64 * MIB, Bytes(0..=1024 * GIB);
     /// The longest piece of a message that is copied into shared memory at once.
     "CANDOR_FRAGMENT_SIZE" => fragment_size: usize = 32 * KIB, PowerOfTwo(Bytes(64..=4 * MIB));
+    /// Whether long payloads are written into the writer's cache, which suits a reader that shares one
+    /// with it, or past the caches. `auto` times both.
+    "CANDOR_STORES" => stores: StorePolicy = StorePolicy::Auto,
+        Choice(&[("auto", StorePolicy::Auto), ("cached", StorePolicy::Cached), ("streaming", StorePolicy::Streaming)]);
     /// How many packets a shared-memory ring holds.
     "CANDOR_RING_PACKETS" => ring_packets: usize = 256, PowerOfTwo(Number(4..=65536));
     /// How much payload a shared-memory ring holds.

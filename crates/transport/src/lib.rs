@@ -63,6 +63,11 @@ pub trait Transport {
     /// The longest payload that a packet to `peer` may have: at least [`INLINE_BYTES`].
     fn max_payload(&self, peer: Peer) -> usize;
 
+    /// Below what length cutting data for `peer` costs more than the receiver gains by starting sooner.
+    fn shortest_piece(&self, peer: Peer) -> usize {
+        self.max_payload(peer)
+    }
+
     /// Reserves a packet of `len` bytes, lets `fill` write them in place, and commits it.
     fn send(
         &mut self,

@@ -26,6 +26,7 @@ pub mod op;
 pub mod p2p;
 pub mod request;
 pub mod status;
+pub mod tool;
 pub mod topology;
 
 /// What nearly every module of calls needs.

@@ -12,6 +12,9 @@ use crate::p2p::fragment_len;
 /// Every rank's piece of a split chunk is a multiple of this, which holds the largest element.
 const LINE: usize = 64;
 
+/// Below this length, a reader that starts sooner gains less than another chunk costs.
+const SHORTEST_PIECE: usize = 8 << 10;
+
 /// A reduction in which one rank would read more than this is shared out among the ranks.
 const FOLD_ALONE: usize = 64 << 10;
 
@@ -87,7 +90,8 @@ impl Planner<'_> {
             return Cut { len, piece: len, streams };
         }
         let longest = self.settings.fragment_size.min(self.longest_chunk() / streams / LINE * LINE);
-        let piece = if self.flow == Flow::OneWay { fragment_len(len, longest) } else { longest };
+        let piece =
+            if self.flow == Flow::OneWay { fragment_len(len, SHORTEST_PIECE, longest) } else { longest };
         Cut { len, piece: if len <= piece { len } else { piece - piece % unit }, streams }
     }
 

@@ -15,16 +15,13 @@ use crate::{Counter, Counters, Engine, Key, Outcome, Status};
 /// Programs count on standard sends of up to this length completing without their receive.
 const RELIED_ON: usize = 64 << 10;
 
-/// Up to this length, copying in and out at the same time gains less than another packet costs.
-const SHORTEST_FRAGMENT: usize = 8 << 10;
-
 /// Longer payloads are worth the transport's choosing how to store them.
 const SHORT_PAYLOAD: usize = 2 << 10;
 
 /// How much of a transfer of `len` bytes goes at once, so that the receiver copies while the sender does.
 #[inline(always)]
-pub(crate) fn fragment_len(len: usize, longest: usize) -> usize {
-    (len / 8).next_power_of_two().max(SHORTEST_FRAGMENT).min(longest)
+pub(crate) fn fragment_len(len: usize, shortest: usize, longest: usize) -> usize {
+    (len / 16).next_power_of_two().max(shortest).min(longest)
 }
 
 pub(crate) type SendId = usize;
@@ -115,7 +112,7 @@ impl Outgoing {
             // An envelope is as large as the shortest payloads, so keeping those back would save nothing.
             let eager =
                 len <= link.eager_limit && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
-            if eager && !self.synchronous && len <= fragment_len(len, link.transport.max_payload(self.peer)) {
+            if eager && !self.synchronous && len <= link.fragment_len(self.peer, len) {
                 self.send_data(link, len, |_| Packet::Whole(self.envelope))?;
                 link.counters.count(Counter::WholeSend);
                 self.step = Step::Done;
@@ -148,7 +145,7 @@ impl Outgoing {
         end: usize,
         packet: impl Fn(usize) -> Packet,
     ) -> Result<(), Blocked> {
-        let fragment = fragment_len(end, link.transport.max_payload(self.peer));
+        let fragment = link.fragment_len(self.peer, end);
         while self.sent < end {
             let len = fragment.min(end - self.sent);
             self.send_data(link, len, &packet)?;
@@ -186,6 +183,12 @@ struct Link<'a, T> {
     counters: &'a mut Counters,
     eager_limit: usize,
     moved: bool,
+}
+
+impl<T: Transport> Link<'_, T> {
+    fn fragment_len(&self, peer: Peer, len: usize) -> usize {
+        fragment_len(len, self.transport.shortest_piece(peer), self.transport.max_payload(peer))
+    }
 }
 
 impl Outbox {

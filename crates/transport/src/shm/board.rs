@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use candor_datatype::Stores;
 use candor_os::sync::{AtomicU32, AtomicU64, UnsafeCell};
+use candor_settings::StorePolicy;
 
 use super::Bell;
 use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_write};
@@ -134,7 +135,12 @@ pub struct Board<R = Bell> {
 impl<R: Ringer> Board<R> {
     /// # Safety
     /// Every member cleared its slot, and makes one board of these same members, in which it is `me`.
-    pub(super) unsafe fn new(members: Box<[Member]>, me: usize, waker: Waker<R>) -> Self {
+    pub(super) unsafe fn new(
+        members: Box<[Member]>,
+        me: usize,
+        waker: Waker<R>,
+        stores: StorePolicy,
+    ) -> Self {
         let own = members[me].slot;
         Self {
             members,
@@ -146,7 +152,7 @@ impl<R: Ringer> Board<R> {
             slowest: (1, 0),
             extents: VecDeque::new(),
             bulk_end: 0,
-            stores: StoreChooser::default(),
+            stores: StoreChooser::new(stores),
         }
     }
 

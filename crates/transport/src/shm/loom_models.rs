@@ -122,7 +122,7 @@ fn boards(wakers: [Waker<Rung>; 2]) -> [Board<Rung>; 2] {
     wakers.map(|waker| {
         let members = (0..2).map(|peer| Member { peer, slot: slots[peer as usize], tenancy: 0 }).collect();
         // SAFETY: both slots are cleared, and each member makes one board.
-        unsafe { Board::new(members, waker.me as usize, waker) }
+        unsafe { Board::new(members, waker.me as usize, waker, candor_settings::StorePolicy::Cached) }
     })
 }
 

@@ -71,12 +71,16 @@ impl Path {
         segment: &Segment,
         me: Peer,
         peer: Peer,
-        quiet: usize,
+        settings: &Settings,
     ) -> &'a mut Self {
         let path = path.get_or_insert_with(|| {
             // SAFETY: ring 0 has no other kind of writer.
             let writer = unsafe { Writer::one_of_many(segment.ring(peer, 0)) };
-            Box::new(Self { writer, step: PathStep::Quiet(quiet), stores: StoreChooser::default() })
+            Box::new(Self {
+                writer,
+                step: PathStep::Quiet(settings.private_ring_after),
+                stores: StoreChooser::new(settings.stores),
+            })
         });
         match &mut path.step {
             PathStep::Quiet(0) => {
@@ -105,7 +109,7 @@ pub struct SharedMemory {
     readers: Vec<Reader>,
     slots: Slots,
     max_payload: usize,
-    private_ring_after: usize,
+    settings: Settings,
 }
 
 impl SharedMemory {
@@ -127,9 +131,9 @@ impl SharedMemory {
             paths: (0..segment.ranks()).map(|_| None).collect(),
             // SAFETY: the place was free, so this is the ring's only reader.
             readers: vec![unsafe { Reader::new(segment.ring(me, 0)) }],
-            slots: Slots::new(segment.clone(), waker.clone()),
+            slots: Slots::new(segment.clone(), waker.clone(), settings.stores),
             max_payload: settings.fragment_size.min(settings.ring_size / ring::BATCHES),
-            private_ring_after: settings.private_ring_after,
+            settings: settings.clone(),
             segment,
             waker,
         })
@@ -200,7 +204,7 @@ impl SharedMemory {
         let path = &mut self.paths[peer as usize];
         let Path { writer, stores, .. } = match path {
             Some(path) if !path.writer.is_contested() => &mut **path,
-            _ => Path::tend(path, &self.segment, self.waker.me, peer, self.private_ring_after),
+            _ => Path::tend(path, &self.segment, self.waker.me, peer, &self.settings),
         };
         if !writer.push(
             self.waker.me,
@@ -235,6 +239,11 @@ impl Transport for SharedMemory {
     #[inline(always)]
     fn max_payload(&self, _: Peer) -> usize {
         self.max_payload
+    }
+
+    #[inline]
+    fn shortest_piece(&self, peer: Peer) -> usize {
+        self.paths[peer as usize].as_ref().map_or(self.max_payload, |path| path.stores.shortest_piece())
     }
 
     #[inline(always)]

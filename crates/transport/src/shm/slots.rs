@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use candor_settings::StorePolicy;
+
 use super::board::{Board, Member};
 use super::wake::Waker;
 use super::{Bell, Segment};
@@ -37,15 +39,16 @@ impl Ticket {
 pub struct Slots {
     segment: Arc<Segment>,
     waker: Waker<Bell>,
+    stores: StorePolicy,
     free: Vec<u32>,
     /// Boards that this rank has left, but whose posts others may still be reading.
     draining: Vec<(Ticket, Board)>,
 }
 
 impl Slots {
-    pub(super) fn new(segment: Arc<Segment>, waker: Waker<Bell>) -> Self {
+    pub(super) fn new(segment: Arc<Segment>, waker: Waker<Bell>, stores: StorePolicy) -> Self {
         let free = (0..segment.slots_per_rank() as u32).rev().collect();
-        Self { segment, waker, free, draining: Vec::new() }
+        Self { segment, waker, stores, free, draining: Vec::new() }
     }
 
     /// Sets a slot aside, if one is free.
@@ -75,7 +78,7 @@ impl Slots {
         let me =
             members.iter().position(|member| member.peer == self.waker.me).expect("this rank is a member");
         // SAFETY: a ticket comes only from `claim`, which cleared the slot and gives it to nobody else.
-        unsafe { Board::new(members, me, self.waker.clone()) }
+        unsafe { Board::new(members, me, self.waker.clone(), self.stores) }
     }
 
     /// Leaves a board whose operations are all finished here. `ticket` is this rank's.

@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use candor_datatype::Stores;
+use candor_settings::StorePolicy;
 
 /// Shorter copies are always cached.
 const SHORTEST: usize = 4096;
@@ -20,8 +21,12 @@ const TIMED_EVERY: u32 = 32;
 const TRY_CACHED_EVERY: u32 = 4;
 const TRY_STREAMING_EVERY: u32 = 64;
 
-#[derive(Default)]
-pub(super) struct StoreChooser([Class; CLASSES]);
+pub(super) struct StoreChooser {
+    policy: StorePolicy,
+    classes: [Class; CLASSES],
+    /// The latest choice, whatever the length.
+    streams: bool,
+}
 
 #[derive(Default)]
 struct Class {
@@ -33,16 +38,30 @@ struct Class {
 }
 
 impl StoreChooser {
+    pub(super) fn new(policy: StorePolicy) -> Self {
+        Self { policy, classes: Default::default(), streams: policy == StorePolicy::Streaming }
+    }
+
+    /// The shortest piece that is worth a packet of its own. Each streamed one ends with a wait for memory.
+    pub(super) fn shortest_piece(&self) -> usize {
+        if self.streams { 2 * SHORTEST } else { SHORTEST }
+    }
+
     /// Runs `copy`, which writes `len` bytes, with the stores that have been quicker.
     #[inline(always)]
     pub(super) fn run(&mut self, len: usize, copy: impl FnOnce(Stores)) {
         let Some(doublings) = (len / SHORTEST).checked_ilog2() else { return copy(Stores::Cached) };
-        let class = &mut self.0[(doublings as usize).min(CLASSES - 1)];
-        let (stores, is_timed) = class.next();
+        let class = &mut self.classes[(doublings as usize).min(CLASSES - 1)];
+        let (stores, is_timed) = match self.policy {
+            StorePolicy::Auto => class.next(),
+            StorePolicy::Cached => (Stores::Cached, false),
+            StorePolicy::Streaming => (Stores::Streaming, false),
+        };
         let start = is_timed.then(settled_now);
         copy(stores);
         if let Some(start) = start {
             class.record(stores, ((settled_now() - start).as_nanos() << 16) / len as u128);
+            self.streams = class.streams;
         }
     }
 }
