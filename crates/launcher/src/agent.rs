@@ -155,7 +155,7 @@ impl Agent<'_> {
         stdout.iter().chain([&stderr]).try_for_each(Pump::finish)?;
         if !self.wait_for(&stderr, &mut deadline)? {
             // Output is lost, and there is nowhere to say so.
-            return Ok(cause.map_or(1, Cause::status));
+            return Ok(cause.map_or(1, |cause| cause.status().max(1)));
         }
         let ending = stderr.join();
         if let Some(message) = cause.and_then(Cause::message) {
@@ -172,7 +172,7 @@ impl Agent<'_> {
         // A reader that leaves early is no fault; a rank that writes again gets SIGPIPE, as it would alone.
         let failure = failure.filter(|error| error.kind() != io::ErrorKind::BrokenPipe && self.has_front());
         let status = failure.map_or(0, |error| Error::Output(error).report());
-        Ok(cause.map_or(status, Cause::status))
+        Ok(cause.map(Cause::status).filter(|&status| status != 0).unwrap_or(status))
     }
 
     /// Waits for `pump` as long as its reader takes, unless a signal asks for the end. Tells whether it is done.

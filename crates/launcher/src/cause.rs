@@ -51,6 +51,10 @@ pub enum Cause {
         exit: Exit,
         stage: Stage,
     },
+    /// A rank exited with status 0 and without `MPI_Finalize`, and so far that has harmed no other.
+    Unfinalized {
+        rank: usize,
+    },
     /// A rank died of a signal that the launcher passed on.
     Signalled {
         rank: usize,
@@ -75,6 +79,7 @@ impl Cause {
     pub fn status(&self) -> u8 {
         match *self {
             Self::Exited { exit, .. } => exit.status().max(1),
+            Self::Unfinalized { .. } => 0,
             Self::Signalled { signal, .. } => Exit::Signal(signal).status(),
             Self::Missing { .. } | Self::Violation { .. } => 1,
             // A code such as 256 must not read as success.
@@ -93,6 +98,7 @@ impl Cause {
                 format!("rank {rank} {exit} after MPI_Finalize")
             }
             Self::Exited { rank, exit, .. } => format!("rank {rank} {exit}"),
+            Self::Unfinalized { rank } => format!("warning: rank {rank} exited without calling MPI_Finalize"),
             Self::Signalled { rank, signal } => {
                 format!("rank {rank} {}, which mpiexec received and passed on", Exit::Signal(*signal))
             }

@@ -11,6 +11,8 @@ use crate::signals::ENDING;
 
 /// From a failure to `SIGTERM`. Ranks often fail together, and only one of them prints why.
 const LAST_WORDS: Duration = Duration::from_millis(100);
+/// The same, from a clean exit without `MPI_Finalize`. Some programs never call it, and all their ranks leave.
+const FOLLOW: Duration = Duration::from_secs(1);
 /// The same, once the job has been asked to end: the other ranks may be writing a checkpoint.
 const CHECKPOINT: Duration = Duration::from_secs(10);
 /// From `SIGTERM` to `SIGKILL`.
@@ -31,6 +33,8 @@ pub struct Supervisor {
     remaining: usize,
     first_to_exit: Option<usize>,
     cause: Option<Cause>,
+    /// The warning that stands if nothing worse happens.
+    unfinalized: Option<Cause>,
     /// The next signal on the way to ending the ranks, and when it is due.
     escalation: Option<(Instant, Signal)>,
     passed_on: Vec<Signal>,
@@ -48,6 +52,7 @@ impl Supervisor {
             remaining: size,
             first_to_exit: None,
             cause: None,
+            unfinalized: None,
             escalation: None,
             passed_on: Vec::new(),
             interrupted_at: None,
@@ -83,6 +88,10 @@ impl Supervisor {
         };
         match (stage, exit) {
             (Stage::Absent | Stage::Finalized, Exit::Status(0)) => {}
+            (Stage::Joined, Exit::Status(0)) => {
+                self.unfinalized.get_or_insert(Cause::Unfinalized { rank });
+                self.end_after(FOLLOW, now);
+            }
             // Nobody depends on this rank any more, so the others may finish their work.
             (Stage::Finalized, _) => _ = self.cause.get_or_insert(cause),
             _ => self.end(cause, now),
@@ -104,6 +113,9 @@ impl Supervisor {
     /// Acts on [`Self::deadline`], if it has passed.
     pub fn handle_time(&mut self, now: Instant) {
         if let Some((_, signal)) = self.escalation.take_if(|(due, _)| *due <= now) {
+            if let Some(Cause::Unfinalized { rank }) = self.unfinalized.take_if(|_| self.remaining > 0) {
+                self.cause.get_or_insert(Cause::Exited { rank, exit: Exit::Status(0), stage: Stage::Joined });
+            }
             self.signal_ranks(signal, |stage| stage != Stage::Finalized);
             self.escalation = (signal == Signal::TERM).then_some((now + CLEAN_UP, Signal::KILL));
         }
@@ -127,7 +139,7 @@ impl Supervisor {
     }
 
     pub fn cause(&self) -> Option<&Cause> {
-        self.cause.as_ref()
+        self.cause.as_ref().or(self.unfinalized.as_ref())
     }
 
     /// A barrier can never fill once a rank has gone.
@@ -139,7 +151,11 @@ impl Supervisor {
 
     fn end(&mut self, cause: Cause, now: Instant) {
         self.cause.get_or_insert(cause);
-        let grace = if self.was_told_to_end() { CHECKPOINT } else { LAST_WORDS };
+        self.end_after(LAST_WORDS, now);
+    }
+
+    fn end_after(&mut self, grace: Duration, now: Instant) {
+        let grace = if self.was_told_to_end() { CHECKPOINT } else { grace };
         self.escalation.get_or_insert((now + grace, Signal::TERM));
     }
 

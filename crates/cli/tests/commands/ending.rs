@@ -27,6 +27,15 @@ fn a_rank_that_ignores_sigterm_is_killed() {
 }
 
 #[test]
+fn ranks_that_all_skip_finalize_get_a_warning() {
+    run("ranks 3 'mpi_init; on_rank 1 || sleep 0.2'").is(
+        0,
+        "",
+        "candor: warning: rank 1 exited without calling MPI_Finalize\n",
+    );
+}
+
+#[test]
 fn a_rank_that_never_joins_is_no_hang() {
     for script in ["on_rank 1 && exec sleep 0.3; mpi_init", "on_rank 1 && exit; sleep 0.3; mpi_init"] {
         run(&format!("ranks 3 '{script}' 2>&1 | grep candor; exit ${{PIPESTATUS[0]}}")).is(
