@@ -29,6 +29,7 @@ programs! {
     large_counts: "large_counts.c" on &[1, 3];
 
     send_modes: "send_modes.c" on RANKS;
+    send_modes_with_streaming_stores: "send_modes.c" on &[2], settings "CANDOR_STORES=streaming";
     head_to_head: "head_to_head.c" on RANKS;
     matching: "matching.c" on RANKS;
     matching_with_small_rings: "matching.c" on &[3], settings SMALL_RINGS;
@@ -45,6 +46,7 @@ programs! {
     topologies: "topologies.c" on &[1, 2, 5, 6];
 
     collectives: "collectives.c" on &[1, 2, 3, 4, 7];
+    collectives_with_streaming_stores: "collectives.c" on &[3], settings "CANDOR_STORES=streaming";
     reductions: "reductions.c" on &[1, 2, 3, 4, 7];
     operations: "operations.c" on RANKS;
     neighbours: "neighbours.c" on &[1, 2, 5, 6];

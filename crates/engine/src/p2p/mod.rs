@@ -6,13 +6,15 @@
 
 mod inbox;
 mod outbox;
+mod outgoing;
 mod packet;
 mod persistent;
 mod receive;
 mod send;
 
 pub(crate) use inbox::{Inbox, MessageId};
-pub(crate) use outbox::{Outbox, SendId, fragment_len};
+pub(crate) use outbox::Outbox;
+pub(crate) use outgoing::{SendId, fragment_len};
 pub use persistent::Persistent;
 pub use receive::Claimed;
 pub(crate) use send::Address;

@@ -2,61 +2,17 @@
 
 use std::collections::VecDeque;
 
-use candor_datatype::Buffer;
 use candor_settings::Settings;
-use candor_transport::{Blocked, INLINE_BYTES, Peer, Transport};
+use candor_transport::{Blocked, Peer, Transport};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::packet::{Announcement, Envelope, Packet};
-use crate::comm::Channel;
+use super::outgoing::{Link, Outgoing, Payer, RELIED_ON, SendId, Step};
+use super::packet::Packet;
 use crate::engine::Core;
-use crate::{Counter, Counters, Engine, Key, Outcome, Status};
-
-/// Programs count on standard sends of up to this length completing without their receive.
-const RELIED_ON: usize = 64 << 10;
+use crate::{Counter, Engine, Key, Outcome, Status};
 
 /// Longer payloads are worth the transport's choosing how to store them.
 const SHORT_PAYLOAD: usize = 2 << 10;
-
-/// How much of a transfer of `len` bytes goes at once, so that the receiver copies while the sender does.
-#[inline(always)]
-pub(crate) fn fragment_len(len: usize, shortest: usize, longest: usize) -> usize {
-    (len / 16).next_power_of_two().max(shortest).min(longest)
-}
-
-pub(crate) type SendId = usize;
-
-/// Who answers for a send's data until it has left.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Payer {
-    /// The call that is starting it.
-    Caller,
-    Request(Key),
-    /// A copy, counted against the program's attached buffer.
-    Buffered,
-    /// A copy that lets a standard send complete.
-    Held,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
-    Announce,
-    Eager,
-    AwaitAccept,
-    Data { receive: Key, wanted: usize },
-    Done,
-}
-
-pub(super) struct Outgoing {
-    pub payer: Payer,
-    peer: Peer,
-    envelope: Envelope,
-    data: Buffer,
-    sent: usize,
-    step: Step,
-    synchronous: bool,
-    cancelled: bool,
-}
 
 /// What waits for one peer. Replies go first, and no message waits behind another's bulk data.
 #[derive(Default)]
@@ -89,106 +45,6 @@ pub(crate) struct Outbox {
     held: usize,
     /// How much may be held past the bound, because the job stood still without it.
     relief: usize,
-}
-
-impl Outgoing {
-    pub fn new(peer: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> Self {
-        Self {
-            payer: Payer::Caller,
-            peer,
-            envelope,
-            data,
-            sent: 0,
-            step: Step::Announce,
-            synchronous,
-            cancelled: false,
-        }
-    }
-
-    /// Sends packets until the transport is blocked, the send is done or it is the receiver's turn.
-    fn push(&mut self, id: SendId, link: &mut Link<impl Transport>) -> Result<(), Blocked> {
-        let len = self.data.len();
-        if self.step == Step::Announce {
-            // An envelope is as large as the shortest payloads, so keeping those back would save nothing.
-            let eager =
-                len <= link.eager_limit && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
-            if eager && !self.synchronous && len <= link.fragment_len(self.peer, len) {
-                self.send_data(link, len, |_| Packet::Whole(self.envelope))?;
-                link.counters.count(Counter::WholeSend);
-                self.step = Step::Done;
-                return Ok(());
-            }
-            let reply_to = (self.synchronous || !eager).then_some(id);
-            Packet::Announce(self.envelope, Announcement { len, eager, reply_to })
-                .send(link.transport, self.peer)?;
-            link.moved = true;
-            link.counters.count(if eager { Counter::EagerSend } else { Counter::RendezvousSend });
-            self.step = if eager { Step::Eager } else { Step::AwaitAccept };
-        }
-        match self.step {
-            Step::Eager => {
-                self.stream(link, len, |offset| Packet::Eager { offset })?;
-                self.step = if self.synchronous { Step::AwaitAccept } else { Step::Done };
-            }
-            Step::Data { receive, wanted } => {
-                self.stream(link, wanted, |offset| Packet::Data { receive, offset })?;
-                self.step = Step::Done;
-            }
-            Step::Announce | Step::AwaitAccept | Step::Done => {}
-        }
-        Ok(())
-    }
-
-    fn stream(
-        &mut self,
-        link: &mut Link<impl Transport>,
-        end: usize,
-        packet: impl Fn(usize) -> Packet,
-    ) -> Result<(), Blocked> {
-        let fragment = link.fragment_len(self.peer, end);
-        while self.sent < end {
-            let len = fragment.min(end - self.sent);
-            self.send_data(link, len, &packet)?;
-            self.sent += len;
-        }
-        Ok(())
-    }
-
-    fn send_data(
-        &self,
-        link: &mut Link<impl Transport>,
-        len: usize,
-        packet: impl Fn(usize) -> Packet,
-    ) -> Result<(), Blocked> {
-        link.transport.send_bulk(self.peer, packet(self.sent).header(), len, |stores, payload| {
-            self.data.read_with(stores, self.sent, payload)
-        })?;
-        link.moved = true;
-        Ok(())
-    }
-
-    fn may_be_held(&self) -> bool {
-        let standard = !self.synchronous && !self.cancelled && self.envelope.channel == Channel::Program;
-        standard
-            && self.step == Step::AwaitAccept
-            && self.data.len() <= RELIED_ON
-            && matches!(self.payer, Payer::Caller | Payer::Request(_))
-    }
-}
-
-/// What a send needs in order to push packets.
-struct Link<'a, T> {
-    transport: &'a mut T,
-    paused_by: &'a FxHashSet<Peer>,
-    counters: &'a mut Counters,
-    eager_limit: usize,
-    moved: bool,
-}
-
-impl<T: Transport> Link<'_, T> {
-    fn fragment_len(&self, peer: Peer, len: usize) -> usize {
-        fragment_len(len, self.transport.shortest_piece(peer), self.transport.max_payload(peer))
-    }
 }
 
 impl Outbox {
@@ -359,7 +215,7 @@ impl Core {
 }
 
 impl<T: Transport> Engine<T> {
-    /// Pushes a send, and says whether any packet went.
+    /// Pushes a send, and sets `moved` if any packet went.
     fn push_send(&mut self, id: SendId, moved: &mut bool) -> Result<(), Blocked> {
         let Core { outbox, counters, settings, .. } = &mut self.core;
         let (transport, paused_by) = (&mut self.transport, &outbox.paused_by);

@@ -3,7 +3,7 @@
 use candor_datatype::Buffer;
 use candor_transport::Transport;
 
-use super::outbox::Payer;
+use super::outgoing::Payer;
 use super::receive::awaiting;
 use super::{Address, Mode};
 use crate::comm::Channel;

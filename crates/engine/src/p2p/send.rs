@@ -3,7 +3,7 @@
 use candor_datatype::{Buffer, Plain};
 use candor_transport::{Peer, Transport};
 
-use super::outbox::{Outgoing, Payer};
+use super::outgoing::{Outgoing, Payer};
 use super::packet::{Envelope, Packet};
 use crate::comm::Channel;
 use crate::request::{Owner, Phase};

@@ -1,0 +1,152 @@
+//! One send, as a state machine that turns its data into packets.
+
+use candor_datatype::Buffer;
+use candor_transport::{Blocked, INLINE_BYTES, Peer, Transport};
+use rustc_hash::FxHashSet;
+
+use super::packet::{Announcement, Envelope, Packet};
+use crate::comm::Channel;
+use crate::{Counter, Counters, Key};
+
+/// Programs count on standard sends of up to this length completing without their receive.
+pub(super) const RELIED_ON: usize = 64 << 10;
+
+/// How much of a transfer of `len` bytes goes at once, so that the receiver copies while the sender does.
+#[inline(always)]
+pub(crate) fn fragment_len(len: usize, shortest: usize, longest: usize) -> usize {
+    (len / 16).next_power_of_two().max(shortest).min(longest)
+}
+
+pub(crate) type SendId = usize;
+
+/// Who answers for a send's data until it has left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Payer {
+    /// The call that is starting it.
+    Caller,
+    Request(Key),
+    /// A copy, counted against the program's attached buffer.
+    Buffered,
+    /// A copy that lets a standard send complete.
+    Held,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Step {
+    Announce,
+    Eager,
+    AwaitAccept,
+    Data { receive: Key, wanted: usize },
+    Done,
+}
+
+pub(super) struct Outgoing {
+    pub payer: Payer,
+    pub peer: Peer,
+    pub envelope: Envelope,
+    pub data: Buffer,
+    sent: usize,
+    pub step: Step,
+    pub synchronous: bool,
+    pub cancelled: bool,
+}
+
+impl Outgoing {
+    pub fn new(peer: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> Self {
+        Self {
+            payer: Payer::Caller,
+            peer,
+            envelope,
+            data,
+            sent: 0,
+            step: Step::Announce,
+            synchronous,
+            cancelled: false,
+        }
+    }
+
+    /// Sends packets until the transport is blocked, the send is done or it is the receiver's turn.
+    pub fn push(&mut self, id: SendId, link: &mut Link<impl Transport>) -> Result<(), Blocked> {
+        let len = self.data.len();
+        if self.step == Step::Announce {
+            // An envelope is as large as the shortest payloads, so keeping those back would save nothing.
+            let eager =
+                len <= link.eager_limit && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
+            if eager && !self.synchronous && len <= link.fragment_len(self.peer, len) {
+                self.send_data(link, len, |_| Packet::Whole(self.envelope))?;
+                link.counters.count(Counter::WholeSend);
+                self.step = Step::Done;
+                return Ok(());
+            }
+            let reply_to = (self.synchronous || !eager).then_some(id);
+            Packet::Announce(self.envelope, Announcement { len, eager, reply_to })
+                .send(link.transport, self.peer)?;
+            link.moved = true;
+            link.counters.count(if eager { Counter::EagerSend } else { Counter::RendezvousSend });
+            self.step = if eager { Step::Eager } else { Step::AwaitAccept };
+        }
+        match self.step {
+            Step::Eager => {
+                self.stream(link, len, |offset| Packet::Eager { offset })?;
+                self.step = if self.synchronous { Step::AwaitAccept } else { Step::Done };
+            }
+            Step::Data { receive, wanted } => {
+                self.stream(link, wanted, |offset| Packet::Data { receive, offset })?;
+                self.step = Step::Done;
+            }
+            Step::Announce | Step::AwaitAccept | Step::Done => {}
+        }
+        Ok(())
+    }
+
+    fn stream(
+        &mut self,
+        link: &mut Link<impl Transport>,
+        end: usize,
+        packet: impl Fn(usize) -> Packet,
+    ) -> Result<(), Blocked> {
+        let fragment = link.fragment_len(self.peer, end);
+        while self.sent < end {
+            let len = fragment.min(end - self.sent);
+            self.send_data(link, len, &packet)?;
+            self.sent += len;
+        }
+        Ok(())
+    }
+
+    fn send_data(
+        &self,
+        link: &mut Link<impl Transport>,
+        len: usize,
+        packet: impl Fn(usize) -> Packet,
+    ) -> Result<(), Blocked> {
+        link.transport.send_bulk(self.peer, packet(self.sent).header(), len, |stores, payload| {
+            self.data.read_with(stores, self.sent, payload)
+        })?;
+        link.moved = true;
+        Ok(())
+    }
+
+    pub fn may_be_held(&self) -> bool {
+        let standard = !self.synchronous && !self.cancelled && self.envelope.channel == Channel::Program;
+        standard
+            && self.step == Step::AwaitAccept
+            && self.data.len() <= RELIED_ON
+            && matches!(self.payer, Payer::Caller | Payer::Request(_))
+    }
+}
+
+/// What a send needs in order to push packets.
+pub(super) struct Link<'a, T> {
+    pub transport: &'a mut T,
+    pub paused_by: &'a FxHashSet<Peer>,
+    pub counters: &'a mut Counters,
+    pub eager_limit: usize,
+    pub moved: bool,
+}
+
+impl<T: Transport> Link<'_, T> {
+    fn fragment_len(&self, peer: Peer, len: usize) -> usize {
+        fragment_len(len, self.transport.shortest_piece(peer), self.transport.max_payload(peer))
+    }
+}
