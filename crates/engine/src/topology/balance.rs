@@ -2,8 +2,8 @@
 
 /// `count` factors of `product`, in descending order, with the least gap between the first and the last.
 ///
-/// Of those that are equally close, it gives the one whose large factors are smallest. `product` is not 0, and
-/// `count` is 0 only if `product` is 1.
+/// Of those that are equally close, it gives the one whose small factors are largest, as MPICH does. `product` is
+/// not 0, and `count` is 0 only if `product` is 1.
 pub fn balanced_factors(product: u32, count: usize) -> Vec<u32> {
     let pairs = (1..=product.isqrt()).filter(|&divisor| product.is_multiple_of(divisor));
     let mut divisors: Vec<_> = pairs.flat_map(|divisor| [divisor, product / divisor]).collect();
@@ -29,7 +29,12 @@ impl Search {
         if rest == 1 {
             let smallest = if room > 0 { 1 } else { self.chosen.last().copied().unwrap_or(1) };
             let gap = self.chosen.first().map_or(0, |largest| largest - smallest);
-            if gap < self.best_gap {
+            // More factors above 1 win a tie, since the rest are 1.
+            let wins_tie = || {
+                let lengths = self.chosen.len().cmp(&self.best.len());
+                lengths.then_with(|| self.chosen.iter().rev().cmp(self.best.iter().rev())).is_gt()
+            };
+            if gap < self.best_gap || gap == self.best_gap && wins_tie() {
                 (self.best, self.best_gap) = (self.chosen.clone(), gap);
             }
             return;
@@ -37,8 +42,8 @@ impl Search {
         let candidates: Vec<_> =
             candidates.iter().copied().filter(|&factor| rest.is_multiple_of(factor)).collect();
         for (index, &factor) in candidates.iter().enumerate() {
-            // To beat the best, every factor from here on must be at least this.
-            let least = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_gap) + 1;
+            // To match the best, every factor from here on must be at least this.
+            let least = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_gap).max(1);
             if factor.saturating_pow(room) >= rest
                 && factor >= least
                 && least.saturating_pow(room - 1) <= rest / factor
@@ -53,6 +58,8 @@ impl Search {
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Reverse;
+
     use super::*;
 
     /// Every way to write `product` as `count` descending factors of at most `limit`.
@@ -73,10 +80,13 @@ mod tests {
     fn it_agrees_with_an_exhaustive_search() {
         for product in 1..=720 {
             for count in 1..=5 {
-                let best = all(product, count, product).into_iter().min_by_key(|f| f[0] - f[count - 1]);
+                let best = all(product, count, product).into_iter().min_by_key(|f| {
+                    (f[0] - f[count - 1], Reverse(f.iter().rev().copied().collect::<Vec<_>>()))
+                });
                 assert_eq!(Some(balanced_factors(product, count)), best);
             }
         }
+        assert_eq!(balanced_factors(98_784, 5), [14, 14, 9, 8, 7]);
         assert_eq!(balanced_factors(1, 0), []);
     }
 
