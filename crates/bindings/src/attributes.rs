@@ -94,13 +94,10 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
         KEYVALS.insert(keyval, "attribute keys").map(keyval_number)
     }
 
+    /// As in MPICH, a key that attributes still have may be freed again, as their delete callbacks often do.
     pub(crate) fn free_keyval(number: c_int) -> Result<()> {
-        KEYVALS.free_handle(Self::keyval(number)?.key).ok_or_else(|| {
-            Error::new(
-                Class::Keyval,
-                format_args!("{} is {number:#x}, which was freed already", H::Predefined::KEYVAL),
-            )
-        })
+        KEYVALS.free_handle(Self::keyval(number)?.key);
+        Ok(())
     }
 
     fn keyval(number: c_int) -> Result<Registered<Keyval>> {

@@ -71,6 +71,22 @@ static void life_cycle(void) {
     check_deleted(INTS(10 + size), 1);
 }
 
+static int free_own_key(MPI_Comm comm, int key, void *value, void *state) {
+    deleted[deletions++] = (intptr_t)value;
+    return MPI_Comm_free_keyval(&key);
+}
+
+static void each_delete_callback_frees_the_key(void) {
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, free_own_key, &key, NULL);
+    MPI_Comm comm = GET(MPI_Comm, MPI_Comm_dup, WORLD);
+    MPI_Comm_set_attr(comm, key, VALUE(7));
+    MPI_Comm copy = GET(MPI_Comm, MPI_Comm_dup, comm);
+    MPI_Comm_free(&comm);
+    MPI_Comm_free(&copy);
+    check_deleted(INTS(7, 7), 2);
+}
+
 /* Libraries keep a private communicator in an attribute of the user's. */
 static int copy_private(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep) {
     *(MPI_Comm **)copy = zeroed(1, sizeof(MPI_Comm));
@@ -156,15 +172,19 @@ static int at_finalize(MPI_Comm comm, int key, void *value, void *state) {
 int main(void) {
     start();
     RUN(life_cycle);
+    RUN(each_delete_callback_frees_the_key);
     RUN(callbacks_make_and_free_communicators);
     RUN(failing_callback_fails_the_call);
     RUN(on_datatypes);
     RUN(predefined_attributes);
 
-    describe("MPI_Finalize deletes the attributes of MPI_COMM_SELF, last set first");
+    describe("MPI_Finalize deletes the attributes of MPI_COMM_SELF, last set first, then of datatypes");
     int keys[3];
     EACH(key, keys) MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, key, NULL);
     for (int i = 0; i < 3; i++) MPI_Comm_set_attr(MPI_COMM_SELF, keys[(i + 1) % 3], VALUE(i));
+    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, record_type_deletion, keys, NULL);
+    MPI_Type_set_attr(MPI_INT, *keys, VALUE(100));
+    MPI_Type_set_attr(GET(MPI_Datatype, MPI_Type_create_f90_integer, 9), *keys, VALUE(200));
     finish();
-    check_deleted(INTS(2, 1, 0), 3);
+    check_deleted(INTS(2, 1, 0, 104, 204), 5);
 }

@@ -249,6 +249,8 @@ static void types_have_names(void) {
     MPI_Datatype type = TYPE(dup, MPI_DOUBLE);
     CHECK_EQ(GET(int, MPI_Type_get_name, MPI_DOUBLE, name), 10);
     CHECK(strcmp(name, "MPI_DOUBLE") == 0);
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, INTS(0));
+    CHECK(strcmp(name, "MPI_C_COMPLEX") == 0);
     MPI_Type_set_name(type, "length");
     CHECK_EQ(GET(int, MPI_Type_get_name, type, name), 6);
     CHECK(strcmp(name, "length") == 0);

@@ -59,6 +59,7 @@ pub unsafe fn finalize<A: Abi>() -> Result<()> {
     for comm in [PredefinedComm::Myself, PredefinedComm::World] {
         Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;
     }
+    super::datatype::clear_predefined::<A>()?;
     // Until every rank is here, one may yet receive what this rank sent and forgot, or ask to cancel.
     Form::<A>::collective(Blocking, runtime::enter()?, WORLD, Collective::Barrier)?;
     runtime::release();

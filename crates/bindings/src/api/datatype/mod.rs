@@ -32,6 +32,18 @@ fn attributes<A: Abi>(datatype: A::Datatype) -> Result<Attributes<A, A::Datatype
     inspect::<A, _>(datatype, |_| Attributes::of(datatype))
 }
 
+/// Deletes the attributes of the predefined datatypes, which the program cannot free.
+pub(crate) fn clear_predefined<A: Abi>() -> Result<()> {
+    let unnamed: Vec<_> =
+        runtime::enter()?.datatypes.parameterized.values().copied().map(Handle::object).collect();
+    let named = Predefined::ALL.into_iter().map(A::Datatype::predefined);
+    for datatype in named.chain(unnamed) {
+        // The standard does not ask for these callbacks, so as in MPICH their failure is not the program's.
+        let _ = Attributes::<A, _>::of(datatype).clear();
+    }
+    Ok(())
+}
+
 /// `MPI_Type_commit`.
 pub unsafe fn type_commit<A: Abi>(datatype: *mut A::Datatype) -> Result<()> {
     let mut mpi = runtime::enter()?;
@@ -136,6 +148,8 @@ pub unsafe fn type_get_name<A: Abi>(
     let mpi = runtime::enter()?;
     let default = match datatype.decode() {
         Decoded::Null => Predefined::NULL_NAME,
+        // The standard makes the longer name a synonym of this one.
+        Decoded::Predefined(Predefined::CFloatComplex) => "MPI_C_COMPLEX",
         Decoded::Predefined(predefined) => predefined.name(),
         _ => mpi.datatype::<A>("datatype", datatype).map(|_| "")?,
     };
