@@ -48,7 +48,8 @@ impl Info {
         lock(&ENVIRONMENT).set(key, value);
     }
 
-    fn of_process() -> Self {
+    /// What the process knows of itself without starting MPI.
+    pub(crate) fn of_process() -> Self {
         let mut info = Self::default();
         info.set_command(&std::env::args_os().map(OsStringExt::into_vec).collect::<Vec<_>>());
         let system = rustix::system::uname();

@@ -50,9 +50,25 @@ static void values_are_cut_to_the_buffer(void) {
     MPI_Info_free(&info);
 }
 
+static MPI_Info early_environment;
+
+static MPI_Info environment(void) {
+    return GET(MPI_Info, MPI_Info_create_env, 3, (char *[]){"solve", "-n", "2"});
+}
+
+static void starting_does_not_change_a_created_environment(void) {
+    MPI_Info late = environment();
+    CHECK_EQ(GET(int, MPI_Info_get_nkeys, late), GET(int, MPI_Info_get_nkeys, early_environment));
+    check_value(late, "command", "solve");
+    check_value(late, "argv", "-n 2");
+    check_value(MPI_INFO_ENV, "thread_level", "MPI_THREAD_SINGLE");
+}
+
 int main(void) {
     keys_keep_their_order();
+    early_environment = environment();
     start();
+    RUN(starting_does_not_change_a_created_environment);
     RUN(keys_keep_their_order);
     RUN(values_are_cut_to_the_buffer);
     return finish();

@@ -34,11 +34,11 @@ pub unsafe fn info_create<A: Abi>(info: *mut A::Info) -> Result<()> {
     write_info::<A>("info", info, Info::default())
 }
 
-/// `MPI_Info_create_env`.
+/// `MPI_Info_create_env`. As in MPICH, starting MPI does not change its result.
 pub unsafe fn info_create_env<A: Abi>(argc: c_int, argv: *mut *mut c_char, info: *mut A::Info) -> Result<()> {
     let argv = arg::slice("argv", argv, argc.non_negative("argc", Class::Arg)?)?;
     let words = argv.iter().map(|&word| Ok(arg::string("an element of argv", word)?.to_vec()));
-    let mut environment = Info::from_handle::<A>(Handle::predefined(PredefinedInfo::Env))?;
+    let mut environment = Info::of_process();
     environment.set_command(&words.collect::<Result<Vec<_>>>()?);
     write_info::<A>("info", info, environment)
 }
