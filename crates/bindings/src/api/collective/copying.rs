@@ -3,7 +3,7 @@
 use candor_datatype::Buffer;
 use candor_engine::{Blocks, Collective, Short};
 
-use super::{BlockNames, Call, quickly, run};
+use super::{BlockNames, Call, aliased, quickly, run};
 use crate::api::prelude::*;
 
 const SCATTERED: &BlockNames = &BlockNames::new("sendbuf", "sendcounts", "displs", "sendtype");
@@ -15,18 +15,44 @@ pub(crate) const RECEIVED_W: &BlockNames = &BlockNames::new("recvbuf", "recvcoun
 
 impl Call<'_> {
     /// This rank's own data, which with `MPI_IN_PLACE` is its block of `blocks`, if it has those.
+    ///
+    /// Naming that block outright is refused, but as in MPICH only if it is with the same datatype.
     #[inline(always)]
     unsafe fn own<A: Abi>(
         &self,
         names: &BufferNames,
         (base, count, datatype): (*const c_void, impl Count, A::Datatype),
         blocks: Option<&Blocks>,
+        block_type: A::Datatype,
     ) -> Result<Buffer> {
-        match blocks {
-            Some(blocks) if base == A::IN_PLACE => Ok(blocks.block(self.rank)),
-            _ => self.state.buffer::<A>(names, base, count, datatype),
+        match blocks.map(|blocks| blocks.block(self.rank)) {
+            Some(block) if base == A::IN_PLACE => Ok(block),
+            block => {
+                let own = self.state.buffer::<A>(names, base, count, datatype)?;
+                let is_block =
+                    datatype == block_type && block.is_some_and(|block| is_same_memory(&own, &block));
+                if is_block { Err(aliased(names.buffer)) } else { Ok(own) }
+            }
         }
     }
+
+    /// An exchange of blocks between all ranks, which is in place if there are none to `send`.
+    ///
+    /// As in MPICH, shared memory is refused only if the program described both sides `alike`.
+    #[inline(always)]
+    fn exchange(&self, send: Option<Blocks>, receive: Blocks, alike: bool) -> Result<Collective> {
+        match &send {
+            Some(send) if alike && is_same_memory(&send.block(self.rank), &receive.block(self.rank)) => {
+                Err(aliased("sendbuf"))
+            }
+            _ => Ok(Collective::Alltoall { send, receive }),
+        }
+    }
+}
+
+#[inline(always)]
+fn is_same_memory(a: &Buffer, b: &Buffer) -> bool {
+    a.is_alias_of(b) && !a.is_empty() && !b.is_empty()
 }
 
 /// `MPI_Barrier` and `MPI_Ibarrier`.
@@ -82,7 +108,8 @@ pub unsafe fn gather<A: Abi, C: Count, F: Form<A>>(
         let receive = (root == call.rank)
             .then(|| call.even::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype))
             .transpose()?;
-        let send = call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), receive.as_ref())?;
+        let send =
+            call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), receive.as_ref(), recvtype)?;
         Ok(Collective::Gather { send, receive, root, even: true })
     })
 }
@@ -105,7 +132,8 @@ pub unsafe fn gatherv<A: Abi, C: Count, D: Count, F: Form<A>>(
         let receive = (root == call.rank)
             .then(|| call.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype).map(Blocks::Uneven))
             .transpose()?;
-        let send = call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), receive.as_ref())?;
+        let send =
+            call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), receive.as_ref(), recvtype)?;
         Ok(Collective::Gather { send, receive, root, even: false })
     })
 }
@@ -127,7 +155,8 @@ pub unsafe fn scatter<A: Abi, C: Count, F: Form<A>>(
         let send = (root == call.rank)
             .then(|| call.even::<A>(BufferNames::SEND, sendbuf, sendcount, sendtype))
             .transpose()?;
-        let receive = call.own::<A>(BufferNames::RECEIVE, (recvbuf, recvcount, recvtype), send.as_ref())?;
+        let receive =
+            call.own::<A>(BufferNames::RECEIVE, (recvbuf, recvcount, recvtype), send.as_ref(), sendtype)?;
         Ok(Collective::Scatter { send, receive, root, even: true })
     })
 }
@@ -150,7 +179,8 @@ pub unsafe fn scatterv<A: Abi, C: Count, D: Count, F: Form<A>>(
         let send = (root == call.rank)
             .then(|| call.varying::<A>(SCATTERED, sendbuf, sendcounts, displs, sendtype).map(Blocks::Uneven))
             .transpose()?;
-        let receive = call.own::<A>(BufferNames::RECEIVE, (recvbuf, recvcount, recvtype), send.as_ref())?;
+        let receive =
+            call.own::<A>(BufferNames::RECEIVE, (recvbuf, recvcount, recvtype), send.as_ref(), sendtype)?;
         Ok(Collective::Scatter { send, receive, root, even: false })
     })
 }
@@ -168,7 +198,8 @@ pub unsafe fn allgather<A: Abi, C: Count, F: Form<A>>(
 ) -> Result<()> {
     run::<A>(comm, form, |call| {
         let receive = call.even::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype)?;
-        let send = call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), Some(&receive))?;
+        let send =
+            call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), Some(&receive), recvtype)?;
         Ok(Collective::Allgather { send, receive })
     })
 }
@@ -188,7 +219,8 @@ pub unsafe fn allgatherv<A: Abi, C: Count, D: Count, F: Form<A>>(
     run::<A>(comm, form, |call| {
         let receive =
             call.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype).map(Blocks::Uneven)?;
-        let send = call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), Some(&receive))?;
+        let send =
+            call.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), Some(&receive), recvtype)?;
         Ok(Collective::Allgather { send, receive })
     })
 }
@@ -208,10 +240,8 @@ pub unsafe fn alltoall<A: Abi, C: Count, F: Form<A>>(
         let send = (sendbuf != A::IN_PLACE)
             .then(|| call.even::<A>(BufferNames::SEND, sendbuf, sendcount, sendtype))
             .transpose()?;
-        Ok(Collective::Alltoall {
-            send,
-            receive: call.even::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype)?,
-        })
+        let receive = call.even::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype)?;
+        call.exchange(send, receive, sendbuf == recvbuf && sendtype == recvtype)
     })
 }
 
@@ -232,10 +262,8 @@ pub unsafe fn alltoallv<A: Abi, C: Count, D: Count, F: Form<A>>(
         let send = (sendbuf != A::IN_PLACE)
             .then(|| call.varying::<A>(SENT_V, sendbuf, sendcounts, sdispls, sendtype));
         let receive = call.varying::<A>(RECEIVED_V, recvbuf, recvcounts, rdispls, recvtype)?;
-        Ok(Collective::Alltoall {
-            send: send.transpose()?.map(Blocks::Uneven),
-            receive: Blocks::Uneven(receive),
-        })
+        let alike = sendbuf == recvbuf && sendcounts == recvcounts && sendtype == recvtype;
+        call.exchange(send.transpose()?.map(Blocks::Uneven), Blocks::Uneven(receive), alike)
     })
 }
 
@@ -256,9 +284,7 @@ pub unsafe fn alltoallw<A: Abi, C: Count, D: Count, F: Form<A>>(
         let send = (sendbuf != A::IN_PLACE)
             .then(|| call.mixed::<A>(SENT_W, sendbuf, sendcounts, sdispls, sendtypes));
         let receive = call.mixed::<A>(RECEIVED_W, recvbuf, recvcounts, rdispls, recvtypes)?;
-        Ok(Collective::Alltoall {
-            send: send.transpose()?.map(Blocks::Uneven),
-            receive: Blocks::Uneven(receive),
-        })
+        let alike = sendbuf == recvbuf && sendcounts == recvcounts && sendtypes == recvtypes;
+        call.exchange(send.transpose()?.map(Blocks::Uneven), Blocks::Uneven(receive), alike)
     })
 }

@@ -46,6 +46,15 @@ unsafe fn quickly<A: Abi, F: Form<A>>(comm: A::Comm, form: F, short: Short) -> b
     )
 }
 
+/// The error for a buffer that is both sent and received. The argument `in_place` can say so instead.
+#[cold]
+fn aliased(in_place: &str) -> Error {
+    Error::new(
+        Class::Buffer,
+        format_args!("sendbuf and recvbuf name the same memory: pass MPI_IN_PLACE as {in_place}"),
+    )
+}
+
 /// The names of the arguments that describe a block for each rank.
 pub(crate) struct BlockNames {
     pub buffer: BufferNames,

@@ -3,7 +3,7 @@
 use candor_datatype::Buffer;
 use candor_engine::{Blocks, Collective, Short};
 
-use super::{Call, quickly, run};
+use super::{Call, aliased, quickly, run};
 use crate::api::prelude::*;
 use crate::objects::plain_kernel;
 
@@ -21,16 +21,19 @@ impl Call<'_> {
         datatype: A::Datatype,
     ) -> Result<(Buffer, Buffer)> {
         let receive = self.state.buffer::<A>(RECEIVE, recvbuf, count, datatype)?;
-        if sendbuf == recvbuf && !sendbuf.is_null() && !receive.is_empty() {
-            return Err(aliased());
-        }
+        check_apart(sendbuf, recvbuf, &receive)?;
         Ok((self.state.buffer::<A>(SEND, input::<A>(sendbuf, recvbuf), count, datatype)?, receive))
     }
 }
 
-#[cold]
-fn aliased() -> Error {
-    Error::new(Class::Buffer, "sendbuf and recvbuf are the same address: pass MPI_IN_PLACE as sendbuf")
+/// Refuses a `sendbuf` that is `recvbuf`, unless the `data` there is empty.
+#[inline(always)]
+fn check_apart(sendbuf: *const c_void, recvbuf: *mut c_void, data: &Buffer) -> Result<()> {
+    if sendbuf == recvbuf && !sendbuf.is_null() && !data.is_empty() {
+        Err(aliased("sendbuf"))
+    } else {
+        Ok(())
+    }
 }
 
 #[inline(always)]
@@ -121,9 +124,12 @@ pub unsafe fn exscan<A: Abi, C: Count, F: Form<A>>(
 ) -> Result<()> {
     run::<A>(comm, form, |call| {
         let (send, receive) = match call.rank {
-            // Rank 0 gets no result, so its `recvbuf` may be anything.
+            // Rank 0 gets no result, so its `recvbuf` need not be valid.
             0 => {
-                (call.state.buffer::<A>(SEND, input::<A>(sendbuf, recvbuf), count, datatype)?, Buffer::EMPTY)
+                let send = call.state.buffer::<A>(SEND, input::<A>(sendbuf, recvbuf), count, datatype)?;
+                // If the others refuse the call, so must this rank.
+                check_apart(sendbuf, recvbuf, &send)?;
+                (send, Buffer::EMPTY)
             }
             _ => call.operands::<A>(sendbuf, recvbuf, count, datatype)?,
         };
@@ -149,6 +155,7 @@ pub unsafe fn reduce_scatter_block<A: Abi, C: Count, F: Form<A>>(
     run::<A>(comm, form, |call| {
         let names = |buffer| BufferNames { buffer, count: "recvcount", datatype: "datatype" };
         let receive = call.state.buffer::<A>(&names("recvbuf"), recvbuf, recvcount, datatype)?;
+        check_apart(sendbuf, recvbuf, &receive)?;
         let send = call.even::<A>(&names("sendbuf"), input::<A>(sendbuf, recvbuf), recvcount, datatype)?;
         Ok(Collective::ReduceScatter { send, receive, reduction: call.state.reduction::<A>(op, datatype)? })
     })
@@ -173,6 +180,7 @@ pub unsafe fn reduce_scatter<A: Abi, C: Count, F: Form<A>>(
             counts[call.rank as usize] as isize,
             datatype,
         )?;
+        check_apart(sendbuf, recvbuf, &receive)?;
         let total = counts.iter().fold(0_isize, |total, &count| total.saturating_add(count as isize));
         let whole =
             call.state.buffer::<A>(&names("sendbuf"), input::<A>(sendbuf, recvbuf), total, datatype)?;
