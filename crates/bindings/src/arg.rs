@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::NonNull;
 
-use crate::abi::Abi;
+use crate::abi::{Abi, Handle};
 use crate::{Class, Count, Error, Result};
 
 #[cold]
@@ -23,6 +23,12 @@ fn null(name: &str) -> Error {
 pub unsafe fn out<'a, T>(name: &str, pointer: *mut T) -> Result<&'a Cell<T>> {
     // SAFETY: the module's contract, and a `Cell` has the layout of its content.
     unsafe { pointer.cast::<Cell<T>>().as_ref() }.ok_or_else(|| null(name))
+}
+
+/// The output for a new object's handle, which is null from now on, so that it is null if the call fails.
+pub unsafe fn new_handle<'a, H: Handle>(name: &str, pointer: *mut H) -> Result<&'a Cell<H>> {
+    // SAFETY: the module's contract.
+    unsafe { out(name, pointer) }.inspect(|place| place.set(H::NULL))
 }
 
 /// Stores an output. If `value` is a new object, check with [`out`] before making it.

@@ -125,6 +125,35 @@ static void null_pointers(void) {
     REFUSED(MPI_ERR_ARG, MPI_Type_indexed, (1, NULL, data, MPI_INT, &type), "array_of_blocklengths is ");
 }
 
+static void aliased_buffers(void) {
+    int all[size], ones[size], places[size], bytes[size], *own = &all[rank];
+    MPI_Datatype types[size];
+    for (int i = 0; i < size; i++) ones[i] = 1, places[i] = i, bytes[i] = i * sizeof(int), types[i] = MPI_INT;
+#define ALIASED(call, arguments, name) \
+    REFUSED(MPI_ERR_BUFFER, call, arguments, \
+            "sendbuf and recvbuf name the same memory: pass MPI_IN_PLACE as " name)
+    ALIASED(MPI_Gather, (own, 1, MPI_INT, all, 1, MPI_INT, rank, WORLD), "sendbuf");
+    ALIASED(MPI_Scatterv, (all, ones, places, MPI_INT, own, 1, MPI_INT, rank, WORLD), "recvbuf");
+    ALIASED(MPI_Iallgather, (own, 1, MPI_INT, all, 1, MPI_INT, WORLD, &request), "sendbuf");
+    ALIASED(MPI_Alltoall, (all, 1, MPI_INT, all, 1, MPI_INT, WORLD), "sendbuf");
+    ALIASED(MPI_Alltoallv, (all, ones, places, MPI_INT, all, ones, places, MPI_INT, WORLD), "sendbuf");
+    ALIASED(MPI_Alltoallw, (all, ones, bytes, types, all, ones, bytes, types, WORLD), "sendbuf");
+    ALIASED(MPI_Allreduce, (all, all, 1, MPI_INT, MPI_SUM, WORLD), "sendbuf");
+    ALIASED(MPI_Exscan, (all, all, 1, MPI_INT, MPI_SUM, WORLD), "sendbuf");
+    ALIASED(MPI_Reduce_scatter, (all, all, ones, MPI_INT, MPI_SUM, WORLD), "sendbuf");
+    ALIASED(MPI_Reduce_scatter_block, (all, all, 1, MPI_INT, MPI_SUM, WORLD), "sendbuf");
+    CHECK_EQ(MPI_Alltoall(all, 0, MPI_INT, all, 0, MPI_INT, WORLD), MPI_SUCCESS);
+}
+
+static void failed_constructors_give_null(void) {
+    MPI_Comm made[] = {WORLD, WORLD, WORLD};
+    REFUSED(MPI_ERR_ARG, MPI_Cart_create, (WORLD, 1, INTS(size + 1), INTS(false), false, &made[0]),
+            "dims is ");
+    REFUSED(MPI_ERR_ARG, MPI_Graph_create, (WORLD, -1, data, data, false, &made[1]), "nnodes is -1");
+    REFUSED(MPI_ERR_ARG, MPI_Comm_split, (WORLD, -9, 0, &made[2]), "color is -9");
+    EACH(it, made) CHECK(*it == MPI_COMM_NULL);
+}
+
 static void truncated_receives(void) {
     static const int lengths[] = {2, 3 * KIB, 300 * KIB};
     static int out[300 * KIB], in[300 * KIB];
@@ -169,6 +198,8 @@ int main(void) {
         RUN(stale_handles);
         RUN(unsuitable_objects);
         RUN(null_pointers);
+        RUN(aliased_buffers);
+        RUN(failed_constructors_give_null);
         RUN(truncated_receives);
         RUN(call_that_is_not_built);
     }

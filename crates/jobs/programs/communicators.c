@@ -122,6 +122,7 @@ static void check_name(MPI_Comm comm, const char *expected) {
 static void names(void) {
     check_name(WORLD, "MPI_COMM_WORLD");
     check_name(MPI_COMM_SELF, "MPI_COMM_SELF");
+    check_name(MPI_COMM_NULL, "MPI_COMM_NULL");
     MPI_Comm comm = COMM(dup, WORLD);
     check_name(comm, "");
     MPI_Comm_set_name(comm, "rows");

@@ -5,8 +5,9 @@ static void balanced_dimensions(void) {
     static const struct {
         int nodes, count, given[3], expected[3];
     } cases[] = {
-        {6, 2, {0}, {3, 2}},  {7, 2, {0}, {7, 1}},      {6, 3, {0, 3, 0}, {2, 3, 1}}, {1, 3, {0}, {1, 1, 1}},
-        {72, 2, {0}, {9, 8}}, {256, 3, {0}, {8, 8, 4}}, {120, 3, {0}, {6, 5, 4}},
+        {6, 2, {0}, {3, 2}},      {7, 2, {0}, {7, 1}},       {6, 3, {0, 3, 0}, {2, 3, 1}},
+        {1, 3, {0}, {1, 1, 1}},   {72, 2, {0}, {9, 8}},      {256, 3, {0}, {8, 8, 4}},
+        {120, 3, {0}, {6, 5, 4}}, {360, 3, {0}, {10, 6, 6}},
     };
     EACH(it, cases) {
         int dims[3];
@@ -50,6 +51,14 @@ static void cartesian_grid(void) {
     MPI_Allreduce(&rank, got, 1, MPI_INT, MPI_MIN, line);
     CHECK_EQ(got[0], column);
     MPI_Comm_free(&line);
+
+    MPI_Comm point = GET(MPI_Comm, MPI_Cart_sub, grid, INTS(false, false));
+    CHECK_EQ(point == MPI_COMM_NULL, rank > 0);
+    if (rank == 0) {
+        CHECK_EQ(GET(int, MPI_Cartdim_get, point), 0);
+        CHECK_EQ(GET(int, MPI_Comm_compare, point, MPI_COMM_SELF), MPI_CONGRUENT);
+        MPI_Comm_free(&point);
+    }
     MPI_Comm_free(&grid);
 }
 

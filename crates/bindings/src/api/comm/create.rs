@@ -50,7 +50,7 @@ unsafe fn duplicate<A: Abi, F: Form<A>>(
 ) -> Result<()> {
     let (mpi, parent) = enter::<A>("comm", comm)?;
     let hints = (info != Handle::NULL).then(|| Info::from_handle::<A>(info)).transpose()?;
-    let newcomm = arg::out("newcomm", newcomm)?;
+    let newcomm = arg::new_handle("newcomm", newcomm)?;
     let CommData { has_attributes, ref topology, .. } = mpi.comms[parent];
     let topology = topology.clone();
     let (mut made, mut request) = (None, None);
@@ -74,7 +74,6 @@ unsafe fn duplicate<A: Abi, F: Form<A>>(
             mpi.engine.free_request(request);
         }
         release(&mut mpi, key);
-        newcomm.set(Handle::NULL);
         return Err(error);
     }
     newcomm.set(Handle::object(key));
@@ -119,7 +118,7 @@ pub unsafe fn comm_split<A: Abi>(
     newcomm: *mut A::Comm,
 ) -> Result<()> {
     let (mut mpi, parent) = enter::<A>("comm", comm)?;
-    let newcomm = arg::out("newcomm", newcomm)?;
+    let newcomm = arg::new_handle("newcomm", newcomm)?;
     ensure!(
         color >= 0 || color == A::UNDEFINED,
         Arg,
@@ -163,7 +162,7 @@ unsafe fn create<A: Abi>(
 ) -> Result<()> {
     let mut mpi = runtime::enter()?;
     let ((parent, within), members) = (mpi.comm::<A>("comm", comm)?, mpi.group::<A>("group", group)?.clone());
-    let newcomm = arg::out("newcomm", newcomm)?;
+    let newcomm = arg::new_handle("newcomm", newcomm)?;
     if let Some(rank) = members.peers().position(|peer| !within.local().contains(peer)) {
         bail!(Group, "group is {:#x}, whose rank {rank} is not in comm", group.to_int());
     }

@@ -72,13 +72,17 @@ pub unsafe fn comm_get_name<A: Abi>(
     comm_name: *mut c_char,
     resultlen: *mut c_int,
 ) -> Result<()> {
-    let (mpi, key) = enter::<A>("comm", comm)?;
-    let name =
+    let mpi = runtime::enter()?;
+    let name = if comm == Handle::NULL {
+        PredefinedComm::NULL_NAME.as_bytes()
+    } else {
+        let (key, _) = mpi.comm::<A>("comm", comm)?;
         mpi.comms[key].labels.as_ref().and_then(|labels| labels.name.as_deref()).unwrap_or(match key {
             WORLD => b"MPI_COMM_WORLD",
             SELF => b"MPI_COMM_SELF",
             _ => b"",
-        });
+        })
+    };
     let length = arg::write_string("comm_name", comm_name, A::MAX_OBJECT_NAME as usize, name)?;
     arg::write("resultlen", resultlen, length)
 }

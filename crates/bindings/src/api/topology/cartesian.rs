@@ -62,8 +62,10 @@ pub unsafe fn cart_create<A: Abi>(
     _reorder: c_int,
     comm_cart: *mut A::Comm,
 ) -> Result<()> {
-    let grid = grid(Place::within::<A>("comm_old", comm_old)?, ndims, dims, periods, Class::Arg)?;
-    arg::out("comm_cart", comm_cart)?.set(create::<A>(comm_old, grid.size() as u32, Topology::Grid(grid))?);
+    let place = Place::within::<A>("comm_old", comm_old)?;
+    let comm_cart = arg::new_handle("comm_cart", comm_cart)?;
+    let grid = grid(place, ndims, dims, periods, Class::Arg)?;
+    comm_cart.set(create::<A>(comm_old, grid.size() as u32, Topology::Grid(grid))?);
     Ok(())
 }
 
@@ -161,7 +163,7 @@ pub unsafe fn cart_shift<A: Abi>(
     })
 }
 
-/// `MPI_Cart_sub`. If no dimension remains, each rank gets a grid of its own.
+/// `MPI_Cart_sub`. If no dimension remains, only rank 0 gets a grid, as in MPICH.
 pub unsafe fn cart_sub<A: Abi>(
     comm: A::Comm,
     remain_dims: *const c_int,
@@ -171,9 +173,10 @@ pub unsafe fn cart_sub<A: Abi>(
         let kept = arg::slice("remain_dims", remain_dims, grid.dimensions.len())?;
         Ok(grid.slice(place.rank, kept.iter().map(|&is_kept| is_kept != 0)))
     })?;
-    let newcomm = arg::out("newcomm", newcomm)?;
+    let newcomm = arg::new_handle("newcomm", newcomm)?;
+    let color = (!slice.dimensions.is_empty() || lowest_rank == 0).then_some(lowest_rank);
     let (mut mpi, parent) = enter::<A>("comm", comm)?;
-    let creation = mpi.engine.split(parent, Some(lowest_rank), 0)?;
+    let creation = mpi.engine.split(parent, color, 0)?;
     newcomm.set(complete::<A>(mpi, parent, creation, Some(Topology::Grid(slice)))?);
     Ok(())
 }

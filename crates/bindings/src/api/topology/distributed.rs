@@ -48,6 +48,7 @@ pub unsafe fn dist_graph_create_adjacent<A: Abi>(
 ) -> Result<()> {
     let place @ Place { rank: me, size } = Place::within::<A>("comm_old", comm_old)?;
     Info::from_handle::<A>(info)?;
+    let out = arg::new_handle("comm_dist_graph", comm_dist_graph)?;
     let neighbors = |[name, weights_name]: Names, degree, ranks, weights| {
         let checked = |(index, &rank): (usize, &c_int)| match rank == A::PROC_NULL {
             true => Ok(NOBODY),
@@ -66,11 +67,7 @@ pub unsafe fn dist_graph_create_adjacent<A: Abi>(
         outgoing: outgoing.map(|(destination, weight)| Edge { source: me, destination, weight }).collect(),
         is_weighted: ![sourceweights, destweights].contains(&A::unweighted()),
     };
-    arg::out("comm_dist_graph", comm_dist_graph)?.set(create::<A>(
-        comm_old,
-        size,
-        Topology::Distributed(own),
-    )?);
+    out.set(create::<A>(comm_old, size, Topology::Distributed(own))?);
     Ok(())
 }
 
@@ -88,7 +85,7 @@ pub unsafe fn dist_graph_create<A: Abi>(
 ) -> Result<()> {
     let place = Place::within::<A>("comm_old", comm_old)?;
     Info::from_handle::<A>(info)?;
-    let out = arg::out("comm_dist_graph", comm_dist_graph)?;
+    let out = arg::new_handle("comm_dist_graph", comm_dist_graph)?;
     let sources = arg::slice("sources", sources, n.non_negative("n", Class::Arg)?)?;
     let mut runs = Vec::new();
     for (index, (&source, &degree)) in

@@ -40,8 +40,10 @@ pub unsafe fn graph_create<A: Abi>(
     _reorder: c_int,
     comm_graph: *mut A::Comm,
 ) -> Result<()> {
-    let graph = graph(Place::within::<A>("comm_old", comm_old)?, nnodes, index, edges)?;
-    arg::out("comm_graph", comm_graph)?.set(create::<A>(comm_old, nnodes as u32, Topology::Graph(graph))?);
+    let place = Place::within::<A>("comm_old", comm_old)?;
+    let comm_graph = arg::new_handle("comm_graph", comm_graph)?;
+    let graph = graph(place, nnodes, index, edges)?;
+    comm_graph.set(create::<A>(comm_old, nnodes as u32, Topology::Graph(graph))?);
     Ok(())
 }
 
