@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Waker};
 
+use candor_datatype::Stores;
 use candor_engine::{Counter, Counters, Engine, Process};
 use candor_settings::{Algorithms, Settings};
 use candor_transport::shm::{Segment, SharedMemory, Slots};
@@ -217,6 +218,24 @@ impl Transport for Fabric {
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), Blocked> {
         either!(self, send(peer, header, len, fill))
+    }
+
+    fn send_bulk(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(Stores, &mut [u8]),
+    ) -> Result<(), Blocked> {
+        either!(self, send_bulk(peer, header, len, fill))
+    }
+
+    fn has_arrivals(&self, expected: Option<Peer>) -> bool {
+        either!(self, has_arrivals(expected))
+    }
+
+    fn take_lone<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
+        either!(self, take_lone(take))
     }
 
     fn caught_up(&mut self) {

@@ -10,4 +10,5 @@ mod member;
 mod memory;
 mod requests;
 mod rings;
+mod short_cuts;
 mod slots;

@@ -76,18 +76,19 @@ impl Traffic<'_> {
         let bytes = noise(self.random.u64(..), self.length());
         let (memory, entry) = (self.memory(&bytes), self.log.sent.len());
         self.log.sent.push(Sent { dest, tag, bytes, cancelled: false });
-        let (mut engine, data) = (self.me.engine(), memory.buffer.clone());
+        let data = memory.buffer.clone();
         let started = if self.random.u8(..4) == 0 {
+            let mut engine = self.me.engine();
             let request = engine.persistent(WORLD, Persistent::Send { dest, tag, mode }, data).unwrap();
             engine.start(request);
             Started::Request(request)
         } else {
-            engine.send(WORLD, dest, tag, data, mode).unwrap()
+            self.me.start_sending(WORLD, dest, tag, data, mode)
         };
         match started {
             Started::Done => assert_ne!(mode, Mode::Synchronous),
             Started::Request(request) if self.random.u8(..8) == 0 => {
-                engine.free_request(request);
+                self.me.engine().free_request(request);
                 self.abandoned.push(memory);
             }
             Started::Request(request) => self.open.push(Open { request, memory, entry, is_send: true }),
@@ -107,14 +108,18 @@ impl Traffic<'_> {
 
     fn receive(&mut self) {
         let (pattern, memory) = (self.pattern(), self.room());
-        let (mut engine, room) = (self.me.engine(), memory.buffer.clone());
+        let room = memory.buffer.clone();
         let request = if self.random.u8(..4) == 0 {
-            engine.persistent(WORLD, Persistent::Receive(pattern), room).inspect(|&key| engine.start(key))
+            let mut engine = self.me.engine();
+            engine
+                .persistent(WORLD, Persistent::Receive(pattern), room)
+                .inspect(|&key| engine.start(key))
+                .unwrap()
         } else {
-            engine.receive(WORLD, pattern, room)
+            self.me.start_receive(WORLD, pattern, room)
         };
         let entry = self.log_receive(pattern);
-        self.open.push(Open { request: request.unwrap(), memory, entry, is_send: false });
+        self.open.push(Open { request, memory, entry, is_send: false });
     }
 
     fn claim(&mut self, pattern: Pattern) -> bool {

@@ -6,15 +6,26 @@ use std::task::Poll;
 
 use candor_datatype::Buffer;
 use candor_engine::{
-    Collective, Creation, Engine, Key, Mode, Pattern, Rank, RequestState, Started, Status, WORLD, Waiting,
+    Collective, Creation, Engine, Key, Mode, Pattern, Rank, Reduction, RequestState, Short, Started, Status,
+    WORLD, Waiting,
 };
 use fastrand::Rng;
 
 use crate::job::Fabric;
+use crate::memory::with_plain;
+
+/// How often a rank has got through by each short cut that has no counter.
+#[derive(Default)]
+pub struct ShortCuts {
+    pub sends: Cell<u32>,
+    pub receives: Cell<u32>,
+    pub reaps: Cell<u32>,
+}
 
 pub struct Member<'a> {
     pub rank: Rank,
     pub size: u32,
+    pub short_cuts: ShortCuts,
     seed: u64,
     engine: RefCell<Engine<Fabric>>,
     random: RefCell<Rng>,
@@ -32,7 +43,7 @@ impl<'a> Member<'a> {
         let world = engine.comm(WORLD).unwrap();
         let (rank, size) = (world.rank(), world.size());
         let random = Rng::with_seed(seed ^ u64::from(rank + 1) << 48).into();
-        Self { rank, size, seed, engine: engine.into(), random, moves }
+        Self { rank, size, short_cuts: ShortCuts::default(), seed, engine: engine.into(), random, moves }
     }
 
     pub fn engine(&self) -> RefMut<'_, Engine<Fabric>> {
@@ -106,10 +117,25 @@ impl<'a> Member<'a> {
         self.engine().request_state(request) == Some(RequestState::Complete)
     }
 
+    /// Whether this call tries its short cut first. As in real jobs, some ranks never do.
+    fn is_hasty(&self) -> bool {
+        !(self.seed + u64::from(self.rank)).is_multiple_of(4) && self.random.borrow_mut().u8(..4) != 0
+    }
+
     pub async fn wait(&self, request: Key) -> Status {
+        let is_hasty = self.is_hasty();
         self.until(|engine| {
-            (engine.request_state(request).unwrap() == RequestState::Complete)
-                .then(|| engine.reap(request).status)
+            let is_complete = engine.request_state(request).unwrap() == RequestState::Complete;
+            match is_hasty.then(|| engine.reap_success(request)) {
+                Some(Ok(status)) => {
+                    assert!(is_complete && engine.request_state(request).is_none());
+                    self.short_cuts.reaps.update(|count| count + 1);
+                    return Some(status);
+                }
+                Some(Err(is_pending)) => assert_ne!(is_pending, is_complete),
+                None => {}
+            }
+            is_complete.then(|| engine.reap(request).status)
         })
         .await
     }
@@ -122,7 +148,31 @@ impl<'a> Member<'a> {
     }
 
     pub fn start_send(&self, comm: Key, dest: Rank, tag: u32, bytes: &[u8], mode: Mode) -> Started {
-        self.engine().send(comm, dest, tag, Buffer::holding(bytes), mode).unwrap()
+        self.start_sending(comm, dest, tag, Buffer::holding(bytes), mode)
+    }
+
+    pub fn start_sending(&self, comm: Key, dest: Rank, tag: u32, data: Buffer, mode: Mode) -> Started {
+        let mut engine = self.engine();
+        if mode == Mode::Standard
+            && self.is_hasty()
+            && with_plain(&data, |data| engine.send_at_once(comm, dest, tag, data)) == Some(true)
+        {
+            self.short_cuts.sends.update(|count| count + 1);
+            return Started::Done;
+        }
+        engine.send(comm, dest, tag, data, mode).unwrap()
+    }
+
+    /// Starts a receive, which may be over at once as a blocking one can be.
+    pub fn start_receive(&self, comm: Key, pattern: Pattern, room: Buffer) -> Key {
+        let (mut engine, mut random) = (self.engine(), self.own_random());
+        if self.is_hasty()
+            && let Some(status) = engine.receive_at_once(comm, pattern, &room, || random.bool())
+        {
+            self.short_cuts.receives.update(|count| count + 1);
+            return engine.completed_request(comm, status).unwrap();
+        }
+        engine.receive(comm, pattern, room).unwrap()
     }
 
     pub async fn send(&self, comm: Key, dest: Rank, tag: u32, bytes: &[u8]) {
@@ -132,7 +182,7 @@ impl<'a> Member<'a> {
     /// Receives a message that must be `bytes`.
     pub async fn expect(&self, comm: Key, source: Rank, tag: u32, bytes: &[u8]) {
         let room = Buffer::scratch(bytes.len());
-        let request = self.engine().receive(comm, Pattern { source, tag }, room.clone()).unwrap();
+        let request = self.start_receive(comm, Pattern { source, tag }, room.clone());
         assert_eq!(self.wait(request).await, Status { source, tag, len: bytes.len(), ..Status::EMPTY });
         assert!(room.to_vec() == bytes, "wrong data from rank {source} with tag {tag}");
     }
@@ -141,8 +191,34 @@ impl<'a> Member<'a> {
     pub fn start(&self, comm: Key, collective: Collective) -> Started {
         let mut random = self.own_random();
         let (blocks, mut linger) = (random.bool(), move || random.bool());
+        if self.is_hasty() && self.collective_at_once(comm, &collective, &mut linger) == Some(true) {
+            return Started::Done;
+        }
         let waiting = if blocks { Waiting::Now(&mut linger) } else { Waiting::Later };
         self.engine().start_collective(comm, collective, waiting).unwrap()
+    }
+
+    fn collective_at_once(
+        &self,
+        comm: Key,
+        collective: &Collective,
+        linger: impl FnMut() -> bool,
+    ) -> Option<bool> {
+        let attempt = |short: Short| self.engine().collective_at_once(comm, short, linger);
+        match *collective {
+            Collective::Barrier => Some(attempt(Short::Barrier)),
+            Collective::Broadcast { ref data, root } if !data.is_empty() => {
+                with_plain(data, |data| attempt(Short::Broadcast { data, root }))
+            }
+            Collective::Allreduce { ref send, ref receive, reduction: Reduction::BuiltIn(kernel) }
+                if !send.is_empty() =>
+            {
+                with_plain(send, |send| {
+                    with_plain(receive, |receive| attempt(Short::Allreduce { send, receive, kernel }))
+                })?
+            }
+            _ => None,
+        }
     }
 
     pub async fn collective(&self, comm: Key, collective: Collective) -> Status {

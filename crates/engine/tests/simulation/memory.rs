@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use candor_datatype::{Buffer, Datatype, Predefined};
+use candor_datatype::{Buffer, Datatype, Plain, Predefined};
 use fastrand::Rng;
 
 /// What memory holds until it is written.
@@ -15,6 +15,12 @@ pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     Rng::with_seed(seed).fill(&mut bytes);
     bytes
+}
+
+/// Lends `buffer` to a short cut, if it is one run of bytes.
+pub fn with_plain<R>(buffer: &Buffer, short_cut: impl FnOnce(&Plain) -> R) -> Option<R> {
+    // SAFETY: the bytes are those of `buffer`, and a short cut keeps nothing.
+    buffer.address().map(|start| short_cut(&unsafe { Plain::new(start, buffer.len()) }))
 }
 
 /// Elements of `unit` bytes, with a gap after each if it is scattered.
