@@ -15,11 +15,15 @@ const NAME_LEN: usize = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BellAddress(pub u64);
 
+fn new_socket() -> io::Result<OwnedFd> {
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?)
+}
+
 impl BellAddress {
     /// Makes a socket with a name of the kernel's choosing, which nobody can have taken first.
     fn bind() -> io::Result<(OwnedFd, Self)> {
-        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-        let socket = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
+        let socket = new_socket()?;
         net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
         let name = SocketAddrUnix::try_from(net::getsockname(&socket)?)?;
         let mut bytes = [0; 8];
@@ -53,9 +57,12 @@ impl Doorbell {
         self.address
     }
 
-    /// Rings the bell at `address`. False means that too many rings are unanswered, and this one was lost.
+    /// Rings the bell at `address`. False means that the ring was lost, for want of a descriptor.
     pub fn ring(&self, address: BellAddress) -> bool {
-        net::sendto(&self.socket, &[], SendFlags::NOSIGNAL, &address.name()) != Err(Errno::AGAIN)
+        let send = |socket: &OwnedFd| net::sendto(socket, &[], SendFlags::NOSIGNAL, &address.name());
+        // Unanswered rings count against the socket that sent them, and a few hundred fill it. A new socket
+        // is refused only by a bell that is full, and so is ringing already.
+        send(&self.socket) != Err(Errno::AGAIN) || new_socket().map(|spare| send(&spare)).is_ok()
     }
 
     /// Sleeps until the bell has been rung, `limit` has passed or a signal arrives, and silences the bell.
@@ -78,6 +85,16 @@ mod tests {
     use std::time::Instant;
 
     use super::*;
+
+    #[test]
+    fn unanswered_rings_do_not_silence_later_ones() {
+        let ringer = Doorbell::new().unwrap();
+        let sleepers: Vec<_> = (0..100).map(|_| Doorbell::new().unwrap()).collect();
+        for sleeper in &sleepers {
+            assert!((0..20).all(|_| ringer.ring(sleeper.address())));
+            assert_eq!(poll(&mut [PollFd::new(sleeper, PollFlags::IN)], Some(&Timespec::default())), Ok(1));
+        }
+    }
 
     #[test]
     fn rings_end_one_wait_and_not_the_next() {
