@@ -39,6 +39,7 @@ programs! {
     type_objects: "type_objects.c" on &[1, 2, 3];
     freed_in_use: "freed_in_use.c" on RANKS;
     progress: "progress.c" on &[2, 3];
+    slow_polling: "slow_polling.c" on &[2], settings "CANDOR_UNEXPECTED_LIMIT=1M";
 
     groups: "groups.c" on &[1, 4, 9];
     communicators: "communicators.c" on RANKS;

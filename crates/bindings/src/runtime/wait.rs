@@ -24,9 +24,13 @@ const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(256);
 /// How long after its last sign of idleness a rank still counts as idle.
 const IDLE_GRACE: Duration = Duration::from_millis(20);
-/// How many tests in vain make a program that polls knock, and how many make it idle.
-const TESTS_TO_KNOCK: u32 = 256;
-const TESTS_TO_IDLE: u32 = 16 * TESTS_TO_KNOCK;
+/// How many tests in vain make a program that polls yield.
+const TESTS_TO_YIELD: u32 = 256;
+/// At most how many of them pass between looks at the clock.
+const LONGEST_STRIDE: u32 = 64;
+/// A program that polls is idle after so many tests in vain, or so long, with nothing happening.
+const TESTS_TO_IDLE: u32 = 4096;
+const TIME_TO_IDLE: Duration = Duration::from_secs(1);
 
 /// What the waiting threads share.
 pub(super) struct Waiting {
@@ -35,17 +39,29 @@ pub(super) struct Waiting {
     /// The engine's count of events when the sleepers last looked.
     events_seen: u64,
     tests_in_vain: u32,
+    polling: Polling,
+}
+
+/// What is known of a program that waits by testing.
+struct Polling {
+    /// How many tests in vain pass between looks: a power of two, and 1 if the program pauses between tests.
+    stride: u32,
+    last_look: Instant,
     last_knock: Instant,
+    /// The engine's count of events, and since when it has stood there.
+    events: u64,
+    quiet_since: Instant,
 }
 
 impl Waiting {
     pub fn new(bell: Arc<Doorbell>) -> Self {
+        let now = Instant::now();
         Self {
             dormitory: Arc::new(Dormitory::new(bell)),
             sleepers: 0,
             events_seen: 0,
             tests_in_vain: 0,
-            last_knock: Instant::now(),
+            polling: Polling { stride: 1, last_look: now, last_knock: now, events: 0, quiet_since: now },
         }
     }
 }
@@ -106,12 +122,12 @@ impl Mpi {
     /// Notes that a test found nothing. A program that tests in a loop is waiting, as far as others can tell.
     #[inline(always)]
     pub fn missed(mut self) {
-        self.waiting.tests_in_vain = self.waiting.tests_in_vain.wrapping_add(1);
-        let is_due = self.waiting.tests_in_vain.is_multiple_of(TESTS_TO_KNOCK);
-        if is_due {
+        let tests = self.waiting.tests_in_vain.wrapping_add(1);
+        self.waiting.tests_in_vain = tests;
+        if tests & (self.waiting.polling.stride - 1) == 0 {
             self.tend_polling_program();
         }
-        if is_due || self.is_crowded() {
+        if tests.is_multiple_of(TESTS_TO_YIELD) || self.is_crowded() {
             drop(self);
             std::thread::yield_now();
         }
@@ -277,13 +293,21 @@ impl State {
     #[cold]
     fn tend_polling_program(&mut self) {
         let interval = if self.is_crowded() { 32 * KNOCK_AFTER } else { 4 * KNOCK_AFTER };
-        if self.waiting.last_knock.elapsed() < interval {
+        let (now, events) = (Instant::now(), self.engine.events());
+        let Waiting { polling, tests_in_vain, .. } = &mut self.waiting;
+        let pause = now - std::mem::replace(&mut polling.last_look, now);
+        polling.stride = if pause < interval { LONGEST_STRIDE.min(2 * polling.stride) } else { 1 };
+        if polling.events != events {
+            (polling.events, polling.quiet_since, *tests_in_vain) = (events, now, 0);
+        }
+        if now - polling.last_knock < interval {
             return;
         }
-        self.waiting.last_knock = Instant::now();
+        polling.last_knock = now;
+        let is_idle = *tests_in_vain >= TESTS_TO_IDLE || now - polling.quiet_since >= TIME_TO_IDLE;
         self.knock();
-        if self.waiting.tests_in_vain >= TESTS_TO_IDLE {
-            self.stand_still(Duration::ZERO);
+        if is_idle {
+            self.stand_still(pause.min(LONGEST_NAP));
         }
     }
 
