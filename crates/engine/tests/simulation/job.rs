@@ -122,7 +122,7 @@ impl Job {
             None => {
                 let (segment, _) = Segment::create(size, &self.settings).unwrap();
                 let join = |rank| SharedMemory::new(segment.clone(), rank, None, &self.settings).unwrap();
-                (0..self.size).map(|rank| Fabric::Memory(join(rank))).collect()
+                (0..self.size).map(|rank| Fabric::Memory(Box::new(join(rank)))).collect()
             }
         }
     }
@@ -193,7 +193,7 @@ impl Drop for Blame {
 /// Either transport, so that programs need not be generic.
 pub enum Fabric {
     Network(Endpoint),
-    Memory(SharedMemory),
+    Memory(Box<SharedMemory>),
 }
 
 macro_rules! either {
