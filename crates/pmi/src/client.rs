@@ -9,7 +9,7 @@ use rustix::net::SendFlags;
 
 use crate::environment::Placement;
 use crate::wire::{self, Lines, MAX_KEY, MAX_VALUE, Reply, Request};
-use crate::{Error, mapping};
+use crate::{Credentials, Error, Layout, credentials, layout, value};
 
 /// A blocking connection to the launcher.
 ///
@@ -19,6 +19,7 @@ pub struct Client {
     channel: Channel,
     placement: Placement,
     job_name: String,
+    has_fenced: bool,
 }
 
 impl Client {
@@ -38,17 +39,17 @@ impl Client {
             Reply::JobName(name) => Some(name.to_owned()),
             _ => None,
         })?;
-        Ok(Self { channel, placement, job_name })
+        Ok(Self { channel, placement, job_name, has_fenced: false })
     }
 
     /// This process's rank in the job.
-    pub fn rank(&self) -> usize {
-        self.placement.rank
+    pub fn rank(&self) -> u32 {
+        self.placement.rank as u32
     }
 
     /// The number of ranks in the job.
-    pub fn size(&self) -> usize {
-        self.placement.size
+    pub fn size(&self) -> u32 {
+        self.placement.size as u32
     }
 
     /// The name that the launcher gave the job.
@@ -72,31 +73,66 @@ impl Client {
         })
     }
 
-    /// Whether all ranks are known to share this host.
-    pub fn all_on_one_host(&mut self) -> Result<bool, Error> {
-        let size = self.size();
-        if let Some(count) = self.placement.ranks_on_host {
-            return Ok(count == size);
+    /// A number that all ranks get and that no outsider can foresee. Every rank must call this, once.
+    ///
+    /// Other launchers' job names can be foreseen, and may recur. Under them rank 0 draws the job's
+    /// credentials, and all ranks wait for that.
+    pub fn agree_on_identity(&mut self) -> Result<u64, Error> {
+        if let Some(identity) = credentials::identity_in(&self.job_name) {
+            return Ok(identity);
         }
-        Ok(size == 1
-            || self.find(mapping::KEY)?.and_then(|map| mapping::is_one_host(&map, size)) == Some(true))
+        if self.rank() == 0 {
+            self.put(credentials::KEY, &Credentials::random()?.to_bytes())?;
+        }
+        self.fence()?;
+        Ok(self.credentials()?.identity())
     }
 
-    /// Publishes a value, which all ranks can get after the next barrier. Neither text may hold a space.
-    pub fn put(&mut self, key: &str, value: &str) -> Result<(), Error> {
-        let (key, value) = (wire::field(key, MAX_KEY)?, wire::field(value, MAX_VALUE)?);
-        self.channel.command(Request::Put { job: &self.job_name, key, value }, Reply::Put { stored: true })
+    /// Asks for the job's credentials, once its identity is agreed on.
+    pub fn credentials(&mut self) -> Result<Credentials, Error> {
+        let bytes = self.get(0, credentials::KEY)?.try_into();
+        bytes.map(Credentials::from_bytes).map_err(|_| wire::unexpected(credentials::KEY))
+    }
+
+    /// Finds out where the ranks are.
+    pub fn layout(&mut self) -> Result<Layout, Error> {
+        let size = self.size();
+        if size == 1 || self.placement.ranks_on_host == Some(size as usize) {
+            return Ok(Layout::one_host(size));
+        }
+        let text = match self.find(layout::KEY)? {
+            Some(text) => text,
+            None => String::from_utf8_lossy(&self.get(0, layout::KEY)?).into(),
+        };
+        Layout::parse(&text, size).ok_or_else(|| wire::unexpected(&text))
+    }
+
+    /// Publishes a value, which all ranks can get after the next fence. A rank uses a key once.
+    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error> {
+        value::split(key, self.rank(), value).try_for_each(|(key, word)| {
+            let (key, value) = (wire::field(&key, MAX_KEY)?, wire::field(&word, MAX_VALUE)?);
+            self.channel
+                .command(Request::Put { job: &self.job_name, key, value }, Reply::Put { stored: true })
+        })
     }
 
     /// Waits until every rank has called this.
-    pub fn barrier(&mut self) -> Result<(), Error> {
+    pub fn fence(&mut self) -> Result<(), Error> {
+        self.has_fenced = true;
         self.channel.command(Request::Barrier, Reply::Barrier)
     }
 
-    /// The value that some rank put before the last barrier. A missing key is an error.
-    pub fn get(&mut self, key: &str) -> Result<String, Error> {
-        self.find(key)?
-            .ok_or_else(|| Error::Refused { request: format!("get {key}"), reply: "no such key".into() })
+    /// Waits until every rank has joined, which an earlier fence has shown already.
+    pub fn meet(&mut self) -> Result<(), Error> {
+        if self.has_fenced { Ok(()) } else { self.fence() }
+    }
+
+    /// The value that `rank` put before the last fence. A missing key is an error.
+    pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>, Error> {
+        value::join(key, rank, |key| {
+            self.find(key)?
+                .ok_or_else(|| Error::Refused { request: format!("get {key}"), reply: "no such key".into() })
+        })
     }
 
     fn find(&mut self, key: &str) -> Result<Option<String>, Error> {
@@ -218,10 +254,10 @@ mod tests {
         assert_eq!(client.job_name(), "job");
         assert_eq!((client.appnum().unwrap(), client.universe_size().unwrap()), (Some(0), Some(1)));
         let longest = "v".repeat(MAX_VALUE - 1);
-        client.put("address", &longest).unwrap();
-        client.barrier().unwrap();
-        assert_eq!(client.get("address").unwrap(), longest);
-        assert!(client.get("other").unwrap_err().to_string().contains("other"));
+        client.put("address", longest.as_bytes()).unwrap();
+        client.fence().unwrap();
+        assert_eq!(client.get(0, "address").unwrap(), longest.as_bytes());
+        assert!(client.get(0, "other").unwrap_err().to_string().contains("other"));
         client.finalize().unwrap();
         drop(client);
         assert_eq!(server.join().unwrap(), Stage::Finalized);

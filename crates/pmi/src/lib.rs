@@ -4,13 +4,17 @@
 //! [`Server`], which does no I/O. Both use the one codec in `wire`.
 
 mod client;
+mod credentials;
 mod environment;
-mod mapping;
+mod layout;
 mod server;
+mod value;
 mod wire;
 
 pub use client::Client;
-pub use server::{Event, Server, Stage};
+pub use credentials::Credentials;
+pub use layout::Layout;
+pub use server::{Event, Server, Stage, World};
 
 /// Why a rank could not talk to its launcher, or the launcher to a rank.
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,18 @@
 use std::collections::{HashMap, VecDeque};
 
 use crate::wire::{self, Lines, Reply, Request};
-use crate::{Error, mapping};
+use crate::{Credentials, Error, Layout, credentials, layout, value};
+
+/// What every host's server knows of the whole job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct World {
+    /// They are drawn once, for all hosts.
+    pub credentials: Credentials,
+    /// How many ranks each program has. Ranks are numbered through the programs in order.
+    pub counts: Vec<usize>,
+    /// Where the ranks are.
+    pub layout: Layout,
+}
 
 /// How far a rank has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,7 +36,8 @@ pub enum Stage {
 pub enum Event {
     /// Write `line` to the socket of `rank`.
     Send { rank: usize, line: String },
-    /// Every rank of this server is in the barrier. Call [`Server::release_barrier`] once the whole job is.
+    /// Every rank of this server is in the barrier. Once the whole job is, [`Server::store`] what all hosts
+    /// gave from [`Server::take_puts`], and call [`Server::release_barrier`].
     BarrierFull,
     /// `rank` asks for the job to end with `code`.
     Abort { rank: usize, code: i32 },
@@ -40,23 +52,51 @@ struct Rank {
     lines: Lines,
 }
 
-/// Serves the ranks of one host.
+/// Serves the ranks of one host, which it numbers from 0 as [`Layout::local_rank`] does.
 pub struct Server {
     job_name: String,
+    size: u32,
     ranks: Vec<Rank>,
     values: HashMap<String, String>,
+    /// What the other hosts have not been told yet.
+    puts: Vec<(String, String)>,
     waiting: usize,
     events: VecDeque<Event>,
 }
 
 impl Server {
-    /// A server for a job whose programs have `counts` ranks each, numbered in that order.
+    /// A server for a job on one host, whose programs have `counts` ranks each.
     pub fn new(job_name: String, counts: impl IntoIterator<Item = usize>) -> Self {
-        let appnums =
-            counts.into_iter().enumerate().flat_map(|(appnum, count)| std::iter::repeat_n(appnum, count));
-        let ranks: Vec<_> = appnums.map(|appnum| Rank { appnum, ..Rank::default() }).collect();
-        let values = HashMap::from([(mapping::KEY.to_owned(), mapping::one_host(ranks.len()))]);
-        Self { job_name, ranks, values, waiting: 0, events: VecDeque::new() }
+        let counts: Vec<_> = counts.into_iter().collect();
+        let layout = Layout::one_host(counts.iter().sum::<usize>() as u32);
+        let credentials = Credentials::random().expect("the kernel has random bytes");
+        Self { job_name, ..Self::for_host(&World { credentials, counts, layout }, 0) }
+    }
+
+    /// A server for the ranks that `world` has on `host`.
+    pub fn for_host(world: &World, host: u32) -> Self {
+        let ends = world.counts.iter().scan(0, |end, count| {
+            *end += count;
+            Some(*end)
+        });
+        let ends: Vec<usize> = ends.collect();
+        let appnum = |rank| ends.partition_point(|&end| end <= rank as usize);
+        let ranks = world.layout.ranks_on(host).map(|rank| Rank { appnum: appnum(rank), ..Rank::default() });
+        // A layout that is too long for one word is left out, as Hydra does, and Candor reads it in pieces.
+        let mapping = world.layout.to_string();
+        let values = value::split(credentials::KEY, 0, &world.credentials.to_bytes())
+            .chain(value::split(layout::KEY, 0, mapping.as_bytes()))
+            .chain(wire::field(&mapping, wire::MAX_VALUE).map(|word| (layout::KEY.into(), word.into())))
+            .collect();
+        Self {
+            job_name: world.credentials.job_name(),
+            size: world.layout.size(),
+            ranks: ranks.collect(),
+            values,
+            puts: Vec::new(),
+            waiting: 0,
+            events: VecDeque::new(),
+        }
     }
 
     /// Takes bytes that `rank` sent, cut anywhere.
@@ -72,6 +112,16 @@ impl Server {
     /// The next thing to do.
     pub fn poll(&mut self) -> Option<Event> {
         self.events.pop_front()
+    }
+
+    /// The keys and values that this host's ranks have put since the last call.
+    pub fn take_puts(&mut self) -> Vec<(String, String)> {
+        std::mem::take(&mut self.puts)
+    }
+
+    /// Takes keys and values from the rest of the job. This host's own may be among them.
+    pub fn store(&mut self, values: impl IntoIterator<Item = (String, String)>) {
+        self.values.extend(values);
     }
 
     /// Lets the ranks out of a full barrier.
@@ -110,10 +160,11 @@ impl Server {
             }
             (Request::Maxes, _) => Reply::Maxes,
             (Request::Appnum, _) => Reply::Appnum(*appnum as i64),
-            (Request::UniverseSize, _) => Reply::UniverseSize(size as i64),
+            (Request::UniverseSize, _) => Reply::UniverseSize(self.size.into()),
             (Request::JobName, _) => Reply::JobName(&self.job_name),
             (Request::Put { key, value, .. }, _) => {
                 self.values.insert(key.to_owned(), value.to_owned());
+                self.puts.push((key.to_owned(), value.to_owned()));
                 Reply::Put { stored: true }
             }
             (Request::Get { key, .. }, _) => Reply::Get(self.values.get(key).map(String::as_str)),

@@ -1,15 +1,14 @@
-//! This process's place in its job, as the launcher tells it.
+//! This process's place in its job, and the small values that its ranks trade. It is alike under any launcher.
 
 #![allow(unsafe_code, reason = "uses C's stdout, and exits")]
 
 use std::ffi::c_int;
 use std::fmt::Display;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, OnceLock};
 
-use candor_pmi::Client;
+use candor_pmi::{Client, Credentials, Layout};
 
-use crate::{Class, Error, Result, bail, lock};
+use crate::{Class, Error, Result, lock};
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -19,54 +18,90 @@ unsafe extern "C" {
 static LAUNCHER: Mutex<Option<Client>> = Mutex::new(None);
 static JOB: OnceLock<Job> = OnceLock::new();
 
-#[derive(Clone, Copy)]
 pub(super) struct Job {
-    /// The same on every rank, and unlike that of other jobs.
+    /// The same on every rank. It is random, so it is unlike that of other jobs and cannot be foreseen.
     pub identity: u64,
     pub rank: u32,
     pub size: u32,
+    pub layout: Layout,
+}
+
+impl Job {
+    /// This process's host in the layout.
+    pub fn host(&self) -> u32 {
+        self.layout.host_of(self.rank)
+    }
+
+    /// The name at which the ranks of this host find each other. Several hosts may be one machine.
+    pub fn meeting_place(&self) -> String {
+        format!("candor-{:016x}-{}", self.identity, self.host())
+    }
 }
 
 fn failed(error: impl Display) -> Error {
     Error::new(Class::Other, error)
 }
 
-/// Joins the job, the first time that it is called.
-pub(super) fn join() -> Result<Job> {
+/// Joins the job, the first time that it is called. Under Candor's launcher that waits for no other rank.
+pub(super) fn join() -> Result<&'static Job> {
     let mut launcher = lock(&LAUNCHER);
     if let Some(job) = JOB.get() {
-        return Ok(*job);
+        return Ok(job);
     }
     *launcher = Client::from_env().map_err(failed)?;
-    let mut hasher = DefaultHasher::new();
-    let (rank, size) = match &mut *launcher {
+    let job = match &mut *launcher {
         Some(client) => {
-            if !client.all_on_one_host().map_err(failed)? {
-                bail!(
-                    Other,
-                    "the job's {} ranks are on several hosts, but Candor runs on one",
-                    client.size()
-                );
-            }
             // The launcher's pipe would make C hold back whole pages of output, which a crash would lose.
             // SAFETY: it is C's own stream, and keeps its buffer.
             unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
-            client.job_name().hash(&mut hasher);
-            (client.rank() as u32, client.size() as u32)
+            let identity = client.agree_on_identity().map_err(failed)?;
+            let layout = client.layout().map_err(failed)?;
+            Job { identity, rank: client.rank(), size: client.size(), layout }
         }
         None => {
-            (std::process::id(), std::time::SystemTime::now()).hash(&mut hasher);
-            (0, 1)
+            let identity = Credentials::random().map_err(failed)?.identity();
+            Job { identity, rank: 0, size: 1, layout: Layout::one_host(1) }
         }
     };
-    Ok(*JOB.get_or_init(|| Job { identity: hasher.finish(), rank, size }))
+    Ok(JOB.get_or_init(|| job))
 }
 
 /// Asks the launcher something, if there is one.
 pub(super) fn ask<T>(
-    question: fn(&mut Client) -> std::result::Result<T, candor_pmi::Error>,
+    question: impl FnOnce(&mut Client) -> std::result::Result<T, candor_pmi::Error>,
 ) -> Result<Option<T>> {
     lock(&LAUNCHER).as_mut().map(question).transpose().map_err(failed)
+}
+
+/// What only the job's processes know. It needs no fence.
+#[allow(dead_code, reason = "for jobs on several hosts")]
+pub(super) fn secret() -> Result<[u8; 32]> {
+    static ALONE: OnceLock<Credentials> = OnceLock::new();
+    let fresh = Credentials::random().map_err(failed)?;
+    Ok(ask(Client::credentials)?.unwrap_or_else(|| *ALONE.get_or_init(|| fresh)).secret())
+}
+
+/// Publishes a value, which all ranks can [`get`] after the next [`fence`]. A rank uses a key once.
+#[allow(dead_code, reason = "for jobs on several hosts")]
+pub(super) fn put(key: &str, value: &[u8]) -> Result<()> {
+    ask(|client| client.put(key, value)).map(drop)
+}
+
+/// Waits until every rank has called this.
+#[allow(dead_code, reason = "for jobs on several hosts")]
+pub(super) fn fence() -> Result<()> {
+    ask(Client::fence).map(drop)
+}
+
+/// The value that `rank` put before the last fence.
+#[allow(dead_code, reason = "for jobs on several hosts")]
+pub(super) fn get(rank: u32, key: &str) -> Result<Vec<u8>> {
+    ask(|client| client.get(rank, key))?.ok_or_else(|| failed(format_args!("no launcher holds {key}")))
+}
+
+/// Waits until every rank has joined the job.
+pub(super) fn meet() -> Result<()> {
+    ask(Client::meet).map(drop)
 }
 
 /// Tells the launcher that this process may now exit.

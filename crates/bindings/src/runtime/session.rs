@@ -8,7 +8,6 @@ use std::thread::JoinHandle;
 use candor_engine::Process;
 use candor_os::Doorbell;
 use candor_os::handover::{self, Meeting};
-use candor_pmi::Client;
 use candor_settings::Settings;
 use candor_transport::shm::{Segment, SharedMemory};
 
@@ -62,7 +61,7 @@ pub(crate) fn release() {
 
 /// Waits until every rank of the job has started its engine.
 pub(crate) fn meet_job() -> Result<()> {
-    job::ask(Client::barrier)?;
+    job::meet()?;
     if let Some(giver) = lock(&SESSION).giver.take() {
         giver.join().expect("a panic ends the process");
     }
@@ -78,6 +77,7 @@ pub(crate) fn leave_job() -> Result<()> {
 impl Session {
     fn first_start(&mut self) -> Result<State> {
         let job = job::join()?;
+        crate::ensure!(job.layout.hosts() == 1, Other, "the job is on several hosts, but Candor runs on one");
         let settings = Settings::read(std::env::var_os).map_err(|error| Error::new(Class::Arg, error))?;
         let segment =
             self.share_memory(job, &settings).map_err(cannot("share memory with the other ranks"))?;
@@ -88,12 +88,12 @@ impl Session {
         Ok(State::new(Engine::new(transport, process, job.size, settings), Waiting::new(doorbell)))
     }
 
-    fn share_memory(&mut self, job: Job, settings: &Settings) -> io::Result<Arc<Segment>> {
+    fn share_memory(&mut self, job: &Job, settings: &Settings) -> io::Result<Arc<Segment>> {
         let ranks = job.size as usize;
         if ranks == 1 {
             return Ok(Segment::create(ranks, settings)?.0);
         }
-        match handover::meet(&format!("candor-{:016x}", job.identity))? {
+        match handover::meet(&job.meeting_place())? {
             Meeting::Given(file) => Segment::open(file, ranks, settings),
             Meeting::First(giver) => {
                 let (segment, file) = Segment::create(ranks, settings)?;

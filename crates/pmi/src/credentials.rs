@@ -1,0 +1,62 @@
+//! What tells one job from all others.
+
+use std::io;
+
+use rustix::rand::{GetRandomFlags, getrandom};
+
+/// The key under which ranks find their job's credentials.
+pub(crate) const KEY: &str = "candor-job";
+/// Candor's launcher names a job with this and its identity, which spares the ranks asking for it.
+const NAME_PREFIX: &str = "candor-";
+
+/// A job's random identity, which anyone may learn, and its secret, which only its processes may.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Credentials([u8; Self::BYTES]);
+
+impl Credentials {
+    /// The length of [`Self::to_bytes`].
+    pub const BYTES: usize = 40;
+
+    /// Credentials for a new job.
+    pub fn random() -> io::Result<Self> {
+        let mut bytes = [0; Self::BYTES];
+        getrandom(&mut bytes, GetRandomFlags::empty())?;
+        Ok(Self(bytes))
+    }
+
+    /// Takes what [`Self::to_bytes`] gave.
+    pub fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
+        Self(bytes)
+    }
+
+    /// The identity and the secret together.
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        self.0
+    }
+
+    /// The part that may be shown.
+    pub fn identity(&self) -> u64 {
+        u64::from_be_bytes(*self.0.first_chunk().expect("it is longer"))
+    }
+
+    /// The part that must not be.
+    pub fn secret(&self) -> [u8; 32] {
+        *self.0.last_chunk().expect("it is longer")
+    }
+
+    /// What Candor's launcher calls the job.
+    pub fn job_name(&self) -> String {
+        format!("{NAME_PREFIX}{:016x}", self.identity())
+    }
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.job_name())
+    }
+}
+
+/// The identity in a job's name, if Candor's launcher gave that.
+pub(crate) fn identity_in(job_name: &str) -> Option<u64> {
+    u64::from_str_radix(job_name.strip_prefix(NAME_PREFIX).filter(|digits| digits.len() == 16)?, 16).ok()
+}
