@@ -1,27 +1,45 @@
-//! What to run, and how that turns into a file, arguments and an environment on this host.
+//! What to run, where, and how: all that a command line says.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use rustix::fs::{Access, access};
-
-use crate::{Error, swap};
+/// Names and values of environment variables. A later one replaces an earlier one of the same name.
+pub type Variables = Vec<(OsString, OsString)>;
 
 /// The programs that form one `MPI_COMM_WORLD`.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
     /// Ranks are numbered through the programs in order.
     pub programs: Vec<Program>,
-    /// Variables for every rank, on top of the launcher's own.
-    pub environment: Vec<(OsString, OsString)>,
+    /// Where the ranks run, each on exactly one host. With no hosts, all run on this one.
+    pub hosts: Vec<Host>,
+    /// Variables for every rank, on top of those that it inherits.
+    pub environment: Variables,
     /// The folder of Candor's libraries, if they are to replace the MPI that the programs were built for.
     pub swap_from: Option<PathBuf>,
+    /// How other hosts are reached.
+    pub remote: Remote,
+    /// Where the ranks' output goes.
+    pub output: Output,
+    /// Whether rank 0 reads end of file like the others, instead of the launcher's standard input.
+    pub no_input: bool,
+    /// How long the job may run.
+    pub timeout: Option<Duration>,
+    /// `MPI_UNIVERSE_SIZE`, if it is not the number of ranks.
+    pub universe: Option<usize>,
+    /// Whether the other ranks run on when one fails.
+    pub keep_going: bool,
+    /// Whether to list how every rank ended.
+    pub list_exits: bool,
+    /// Whether to tell each step of the launch on standard error.
+    pub trace: bool,
+    /// Whether to print how the hosts would be reached and what they would run, and run nothing.
+    pub show_only: bool,
 }
 
 /// One program of a job.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
     /// How many ranks run it.
     pub ranks: usize,
@@ -29,68 +47,97 @@ pub struct Program {
     pub name: OsString,
     /// Its arguments.
     pub arguments: Vec<OsString>,
-    /// Variables for its ranks, on top of the job's.
-    pub environment: Vec<(OsString, OsString)>,
+    /// Which of the launcher's variables its ranks get.
+    pub inherit: Inherit,
+    /// Variables for its ranks, on top of the job's and the host's.
+    pub environment: Variables,
     /// Where its ranks start, if not in the launcher's directory.
     pub directory: Option<PathBuf>,
+    /// Folders in which a bare name is looked for before `PATH`. They may be relative to the ranks' directory.
+    pub search_first: Vec<OsString>,
 }
 
-pub type Environment = BTreeMap<OsString, OsString>;
-
-/// A program that has been found on this host.
-pub struct Located<'a> {
-    pub program: &'a Program,
-    pub path: PathBuf,
-    pub environment: Environment,
+/// Which of the launcher's variables a rank gets. Those that describe a host or a login never travel.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Inherit {
+    /// Every one.
+    #[default]
+    All,
+    /// Those that the remote shell has not set.
+    Unset,
+    /// These, and what a login gives.
+    Only(Vec<OsString>),
 }
 
-impl Job {
-    pub(crate) fn size(&self) -> usize {
-        self.programs.iter().map(|program| program.ranks).sum()
-    }
-
-    /// Finds every program, so that a mistake shows before any rank starts.
-    pub(crate) fn locate(&self) -> Result<Vec<Located<'_>>, Error> {
-        let library = self.swap_from.as_deref().map(swap::library).transpose()?;
-        let located = self.programs.iter().map(|program| {
-            let mut environment: Environment = std::env::vars_os().collect();
-            environment.extend(self.environment.iter().chain(&program.environment).cloned());
-            let path = program.find(&environment)?;
-            swap::arrange(&mut environment, library.as_deref(), &path);
-            Ok(Located { program, path, environment })
-        });
-        located.collect()
-    }
+/// A host and its part in a job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Host {
+    /// The name or address that the remote shell gets. Entries that have the same name are one host.
+    pub name: String,
+    /// Who to log in as.
+    pub user: Option<String>,
+    /// The ranks that run here. A host that has none is not contacted.
+    pub ranks: Vec<usize>,
+    /// How many ranks the host list allows here, which spawned jobs go by.
+    pub slots: usize,
+    /// Variables for these ranks, on top of the job's.
+    pub environment: Variables,
 }
 
-impl Program {
-    /// Looks in `PATH` for a bare name, then in the ranks' directory, then in the launcher's.
-    fn find(&self, environment: &Environment) -> Result<PathBuf, Error> {
-        let mut start = PathBuf::from(".");
-        if let Some(directory) = &self.directory {
-            start = directory
-                .join(".")
-                .canonicalize()
-                .map_err(|error| Error::Directory(directory.clone(), error))?;
+/// How agents are started on other hosts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remote {
+    /// The kind of command.
+    pub method: Method,
+    /// The command, if it is not the one that the method is named after.
+    pub executable: Option<OsString>,
+    /// More options for the command.
+    pub arguments: Vec<OsString>,
+    /// The name that means this host, beside `localhost`, in place of the one that the kernel has.
+    pub local_name: Option<String>,
+    /// How many agents one agent starts.
+    pub tree_width: usize,
+    /// How long a host may take to start its agent.
+    pub start_timeout: Duration,
+    /// How long a host may be silent before it counts as lost. `None` waits for ever.
+    pub host_timeout: Option<Duration>,
+}
+
+impl Default for Remote {
+    fn default() -> Self {
+        Self {
+            method: Method::default(),
+            executable: None,
+            arguments: Vec::new(),
+            local_name: None,
+            tree_width: 64,
+            start_timeout: Duration::from_secs(60),
+            host_timeout: Some(Duration::from_secs(300)),
         }
-        let is_bare = !self.name.as_bytes().contains(&b'/');
-        let search_path = environment.get(OsStr::new("PATH")).filter(|_| is_bare);
-        let folders =
-            search_path.into_iter().flat_map(std::env::split_paths).map(|folder| start.join(folder));
-        let mut error = Error::NoProgram(self.name.clone());
-        for folder in folders.chain([start.clone(), ".".into()]) {
-            let path = folder.join(&self.name);
-            let flaw = match path.metadata() {
-                Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied && !is_bare => {
-                    "permission denied"
-                }
-                Err(_) => continue,
-                Ok(file) if file.is_dir() => "it is a directory",
-                Ok(_) if access(&path, Access::EXEC_OK).is_err() => "it is not executable",
-                Ok(_) => return Ok(std::path::absolute(path)?),
-            };
-            error = Error::NotExecutable(self.name.clone().into(), flaw.into());
-        }
-        Err(error)
     }
+}
+
+/// A way to start an agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Method {
+    /// `ssh`, in a tree.
+    #[default]
+    Ssh,
+    /// `rsh`, in a tree.
+    Rsh,
+    /// Every host's agent runs on this one, whatever the hosts are called.
+    Fork,
+    /// One `srun` for all hosts, inside a Slurm allocation.
+    Srun,
+}
+
+/// Patterns, in which `%r` is the rank, `%g` the job (0), `%p` the host's number, `%h` its name and `%%` a `%`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Output {
+    /// What to put before each line.
+    pub label: Option<OsString>,
+    /// The file for standard output.
+    pub stdout: Option<OsString>,
+    /// The file for standard error.
+    pub stderr: Option<OsString>,
 }

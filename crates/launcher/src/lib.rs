@@ -13,6 +13,7 @@ mod agent;
 mod cause;
 mod front;
 mod job;
+mod locate;
 mod orphans;
 mod output;
 mod signals;
@@ -27,7 +28,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 pub use front::launch;
-pub use job::{Job, Program};
+pub use job::{Host, Inherit, Job, Method, Output, Program, Remote, Variables};
 
 /// Why a job could not be run.
 #[derive(Debug, thiserror::Error)]

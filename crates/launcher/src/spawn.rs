@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use crate::Error;
-use crate::job::Located;
+use crate::locate::Located;
 
 /// The PMI socket and two pipes.
 const FILES_PER_RANK: u64 = 3;

@@ -12,7 +12,7 @@ use super::options::FLAGS;
 /// What the user asks for.
 #[derive(Debug, PartialEq)]
 pub enum Request {
-    Run(Job),
+    Run(Box<Job>),
     Help,
     Version,
 }
@@ -43,7 +43,7 @@ pub fn parse(words: Vec<OsString>, libraries: PathBuf) -> Result<Request> {
         parser.program.arguments = command.collect();
         parser.job.programs.push(std::mem::take(&mut parser.program));
         if is_last {
-            return Ok(Request::Run(parser.job));
+            return Ok(Request::Run(parser.job.into()));
         }
     }
 }
