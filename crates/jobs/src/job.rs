@@ -7,9 +7,9 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use tempfile::TempDir;
 
-use crate::Program;
+use crate::{Bed, Program};
 
-const TIME_LIMIT: &str = "120s";
+pub(crate) const TIME_LIMIT: &str = "120";
 /// The exit code of `timeout` when the limit is reached.
 const TIMED_OUT: i32 = 124;
 /// Starts the name of the log that the dynamic loader writes for each process.
@@ -22,6 +22,7 @@ pub struct Job<'a> {
     ranks: usize,
     command: Command,
     folder: TempDir,
+    bed: Option<&'a Bed>,
 }
 
 impl<'a> Job<'a> {
@@ -33,7 +34,7 @@ impl<'a> Job<'a> {
         // Cargo points this at its own build folders, where a debug build of the library may lie.
         command.env_remove("LD_LIBRARY_PATH");
         command.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", folder.path().join(LOADER_LOG));
-        Self { program, ranks, command, folder }
+        Self { program, ranks, command, folder, bed: None }
     }
 
     /// Adds the words of `arguments` to the program's command line.
@@ -46,6 +47,13 @@ impl<'a> Job<'a> {
     pub fn settings(mut self, settings: &str) -> Self {
         let pair = |setting| str::split_once(setting, '=').expect("a setting is NAME=VALUE");
         self.command.envs(settings.split_whitespace().map(pair));
+        self
+    }
+
+    /// Spreads the ranks over the hosts of `bed`, in blocks of equal size as far as they go.
+    pub fn across(mut self, bed: &'a Bed) -> Self {
+        self.command.env("HYDRA_HOST_FILE", bed.host_file(self.ranks, self.folder.path()));
+        self.bed = Some(bed);
         self
     }
 
@@ -91,16 +99,11 @@ impl<'a> Job<'a> {
 
     #[track_caller]
     fn run(&mut self) -> Outcome {
-        // A process left behind would hold a pipe open past the time limit, so the output goes to files.
-        let paths = ["stdout", "stderr"].map(|name| self.folder.path().join(name));
-        let [stdout, stderr] =
-            paths.each_ref().map(|path| File::create(path).expect("cannot keep the output"));
-        let status = self.command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).status();
-        let status = status.expect("cannot run `timeout`");
-        let [stdout, stderr] = paths.each_ref().map(|path| read_text(path));
-        let outcome = Outcome { command: format!("{:?}", self.command), status, stdout, stderr };
-        assert!(status.code().is_some_and(|code| code != TIMED_OUT), "no end in {TIME_LIMIT}: {outcome}");
-        outcome
+        let folder = self.folder.path();
+        match self.bed {
+            None => Outcome::of(&mut self.command, folder),
+            Some(bed) => Outcome::of(&mut bed.around(&self.command, &[&self.program.path], folder), folder),
+        }
     }
 
     /// Counts by the loader's logs, which need nothing from the program. Fails if any shows another MPI.
@@ -135,11 +138,29 @@ fn read_text(path: &Path) -> String {
 /// How a job ended. It displays in full, for the message of a failed assertion.
 pub struct Outcome {
     command: String,
-    status: ExitStatus,
+    /// The exit status of the job or script.
+    pub status: ExitStatus,
     /// What the job wrote to its standard output.
     pub stdout: String,
     /// What the job wrote to its standard error.
     pub stderr: String,
+}
+
+impl Outcome {
+    /// Runs `command`, which must end within its time limit.
+    #[track_caller]
+    pub(crate) fn of(command: &mut Command, folder: &Path) -> Self {
+        // A process left behind would hold a pipe open past the time limit, so the output goes to files.
+        let paths = ["stdout", "stderr"].map(|name| folder.join(name));
+        let [stdout, stderr] =
+            paths.each_ref().map(|path| File::create(path).expect("cannot keep the output"));
+        let status = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).status();
+        let status = status.expect("cannot run `timeout`");
+        let [stdout, stderr] = paths.each_ref().map(|path| read_text(path));
+        let outcome = Outcome { command: format!("{command:?}"), status, stdout, stderr };
+        assert!(status.code().is_some_and(|code| code != TIMED_OUT), "no end in {TIME_LIMIT} s: {outcome}");
+        outcome
+    }
 }
 
 impl fmt::Display for Outcome {

@@ -3,6 +3,7 @@
 //! `cargo xtask test` installs Candor and names its prefix in `CANDOR_PREFIX`. A test that lacks
 //! something says so and passes, unless `CI` is `true`.
 
+mod bed;
 mod job;
 mod program;
 
@@ -10,6 +11,7 @@ use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub use bed::Bed;
 pub use job::{Job, Outcome};
 pub use program::Program;
 
