@@ -17,6 +17,8 @@ pub enum Outcome {
     /// The source sent this many bytes where the status's `len` were wanted: too many for any operation,
     /// or too few for a reduction.
     WrongLength(usize),
+    /// Whoever [completed](Engine::complete_request) it knows.
+    Referred,
 }
 
 /// What a complete operation reports.
@@ -37,6 +39,8 @@ impl Status {
     pub const EMPTY: Self = Self { source: ANY, tag: ANY, len: 0, outcome: Outcome::Done };
     /// The status of a receive from [`NOBODY`].
     pub const FROM_NOBODY: Self = Self { source: NOBODY, ..Self::EMPTY };
+    /// The status of an operation whose result is kept outside the engine.
+    pub const REFERRED: Self = Self { outcome: Outcome::Referred, ..Self::EMPTY };
 
     /// The status of `sent` bytes that meet `room` for some.
     #[inline(always)]
@@ -102,6 +106,8 @@ pub(crate) enum Phase {
     /// A send and a receive, of which so many are left.
     Pair(u8),
     Collective,
+    /// Whoever made it completes it.
+    Open,
 }
 
 pub(crate) struct Request {
@@ -196,9 +202,21 @@ impl Core {
 
     #[inline(always)]
     fn remove_request(&mut self, key: Key) -> (Owner, Status) {
-        let Request { comm, owner, status, .. } = self.requests.remove(key).expect("the request is live");
+        let Request { comm, owner, status, persistent, .. } =
+            self.requests.remove(key).expect("the request is live");
+        if let Some(action) = persistent {
+            self.retire_persistent(*action);
+        }
         self.release_comm(comm);
         (owner, status)
+    }
+
+    /// Lets go of what a persistent request keeps outside itself.
+    #[cold]
+    fn retire_persistent(&mut self, action: Persistent) {
+        match action {
+            Persistent::Send { .. } | Persistent::Receive(_) => {}
+        }
     }
 }
 
@@ -263,6 +281,16 @@ impl<T: Transport> Engine<T> {
     /// A request that is complete, for a caller that must have one.
     pub fn completed_request(&mut self, comm: Key, status: Status) -> Result<Key, Error> {
         self.core.new_request(comm, Owner::Program, Phase::Complete, status, Buffer::EMPTY)
+    }
+
+    /// A request that is pending until [`Engine::complete_request`]. Cancelling it does nothing.
+    pub fn open_request(&mut self, comm: Key) -> Result<Key, Error> {
+        self.core.plain_request(comm, Owner::Program, Phase::Open)
+    }
+
+    /// Ends an open request, which the program may have freed.
+    pub fn complete_request(&mut self, key: Key, status: Status) {
+        self.core.complete_with(key, status);
     }
 
     /// Gives up a request. Its operation goes on.

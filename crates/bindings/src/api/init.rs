@@ -55,7 +55,7 @@ pub unsafe fn init_thread<A: Abi>(
 
 /// `MPI_Finalize`.
 pub unsafe fn finalize<A: Abi>() -> Result<()> {
-    drop(runtime::enter()?);
+    runtime::enter()?.wait(|state| (!state.has_tasks()).then_some(()))?;
     for comm in [PredefinedComm::Myself, PredefinedComm::World] {
         Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;
     }

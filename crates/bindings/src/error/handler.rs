@@ -5,7 +5,7 @@
 use std::ffi::c_int;
 use std::mem::transmute;
 
-use super::report;
+use super::{Subject, report};
 use crate::abi::*;
 use crate::registry::{Registered, Registry};
 use crate::{Class, Error, Result, ensure, runtime};
@@ -102,10 +102,22 @@ impl ErrorHandler {
     }
 }
 
-/// Raises the failure of `call` on `comm`, unless the error names a communicator of its own.
+/// Raises the failure of `call` on `comm`, unless the error names an object of its own.
 #[cold]
 #[inline(never)]
 pub fn raise<A: Abi>(mut error: Error, call: &str, comm: A::Comm) -> c_int {
-    let (comm, handler) = error.0.comm.take().unwrap_or_else(|| runtime::error_handler(comm.decode()));
-    handler.call::<A, _>(error, call, A::Comm::encode(comm))
+    let (subject, handler) = error.0.subject.take().unwrap_or_else(|| {
+        let (comm, handler) = runtime::error_handler(comm.decode());
+        (Subject::Comm(comm), handler)
+    });
+    match subject {
+        Subject::Comm(comm) => handler.call::<A, _>(error, call, A::Comm::encode(comm)),
+        Subject::Win(key) => handler.call::<A, _>(error, call, A::Win::object(key)),
+        Subject::File(key) => {
+            handler.call::<A, A::File>(error, call, key.map_or(Handle::NULL, Handle::object))
+        }
+        Subject::Session(key) => {
+            handler.call::<A, A::Session>(error, call, key.map_or(Handle::NULL, Handle::object))
+        }
+    }
 }

@@ -8,6 +8,8 @@ use std::ffi::c_int;
 use std::fmt::{self, Display};
 use std::io::Write;
 
+use candor_engine::Key;
+
 pub use class::Class;
 pub use code::last_used_code;
 pub use handler::{ErrorHandler, raise};
@@ -21,16 +23,28 @@ pub type Result<T> = std::result::Result<T, Error>;
 const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());
 
 /// Why a call failed.
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
+#[derive(Clone)]
 struct Details {
     cause: Cause,
     message: String,
-    /// The communicator of the request that failed, and its handler, since it may be gone by now.
-    comm: Option<(DecodedComm, ErrorHandler)>,
+    /// The object that failed, and its handler, since it may be gone by now.
+    subject: Option<(Subject, ErrorHandler)>,
 }
 
-#[derive(Debug)]
+/// An object that has an error handler. A file or a session has no key while it is being opened.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the standard's four kinds")]
+pub enum Subject {
+    Comm(DecodedComm),
+    Win(Key),
+    File(Option<Key>),
+    Session(Option<Key>),
+}
+
+#[derive(Clone, Debug)]
 enum Cause {
     Class(Class),
     /// A code that came from the program, which gets it back unchanged.
@@ -55,13 +69,13 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: impl Display) -> Self {
-        Self(Box::new(Details { cause: Cause::Class(class), message: message.to_string(), comm: None }))
+        Self(Box::new(Details { cause: Cause::Class(class), message: message.to_string(), subject: None }))
     }
 
     /// An error that keeps the program's own `code`.
     #[cold]
     pub fn with_code(code: c_int, message: impl Display) -> Self {
-        Self(Box::new(Details { cause: Cause::Code(code), message: message.to_string(), comm: None }))
+        Self(Box::new(Details { cause: Cause::Code(code), message: message.to_string(), subject: None }))
     }
 
     /// Passes on the failure, if any, of the callback that `what` describes.
@@ -78,11 +92,11 @@ impl Error {
         )
     }
 
-    /// Sends the error to `handler`, which is that of `comm`, whatever communicator the call was given.
+    /// Sends the error to `handler`, which is that of `subject`, unless it already has somewhere to go.
     #[cold]
     #[must_use]
-    pub fn on(mut self, comm: DecodedComm, handler: ErrorHandler) -> Self {
-        self.0.comm = Some((comm, handler));
+    pub fn on(mut self, subject: Subject, handler: ErrorHandler) -> Self {
+        self.0.subject.get_or_insert((subject, handler));
         self
     }
 
@@ -91,7 +105,7 @@ impl Error {
     pub(crate) fn in_status(&self, index: usize) -> Self {
         let mut error =
             Self::new(Class::InStatus, format_args!("array_of_requests[{index}] failed: {}", self.0.message));
-        error.0.comm.clone_from(&self.0.comm);
+        error.0.subject.clone_from(&self.0.subject);
         error
     }
 

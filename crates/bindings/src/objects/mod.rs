@@ -2,6 +2,7 @@
 
 mod comm;
 mod datatype;
+mod generalized;
 mod group;
 mod op;
 mod outcome;
@@ -9,6 +10,7 @@ mod recipe;
 
 pub(crate) use comm::{CommData, Comms};
 pub(crate) use datatype::{BufferNames, Datatypes, DerivedType, plain};
+pub(crate) use generalized::Generalized;
 pub(crate) use op::UserOp;
 pub(crate) use op::plain_kernel;
 pub(crate) use outcome::fill_status;

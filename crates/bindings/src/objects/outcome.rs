@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use candor_engine::{ANY, Key, NOBODY, Outcome, Reaped};
 
 use crate::abi::{Abi, Status};
-use crate::runtime::{Mpi, State};
-use crate::{Class, Error, Result};
+use crate::runtime::{self, Mpi, State};
+use crate::{Class, Error, Result, Subject};
 
 /// Fills in a status, unless it is ignored. `MPI_ERROR` is left alone.
 #[inline(always)]
@@ -22,22 +22,6 @@ pub(crate) fn fill_status<A: Abi>(out: Option<&mut A::Status>, status: candor_en
 }
 
 impl State {
-    /// Reports a complete operation: its status, and its error if it failed.
-    #[inline(always)]
-    pub(crate) fn report<A: Abi>(
-        &self,
-        Reaped { status, comm, .. }: Reaped,
-        out: Option<&mut A::Status>,
-    ) -> Result<()> {
-        fill_status::<A>(out, status);
-        match status.outcome {
-            Outcome::Done | Outcome::Cancelled => Ok(()),
-            Outcome::WrongLength(sent) => {
-                Err(self.wrong_length(comm, status.source, status.tag, sent, status.len))
-            }
-        }
-    }
-
     #[cold]
     fn wrong_length(&self, comm: Key, source: u32, tag: u32, sent: usize, room: usize) -> Error {
         let tag = if tag == ANY { String::new() } else { format!(" with tag {tag}") };
@@ -60,7 +44,7 @@ impl State {
     #[cold]
     pub(crate) fn blame(&self, comm: Key, error: Error) -> Error {
         let (comm, handler) = self.handler_of(comm);
-        error.on(comm, handler)
+        error.on(Subject::Comm(comm), handler)
     }
 }
 
@@ -68,11 +52,59 @@ impl Mpi {
     /// Waits for a request that the program never sees, and reports it.
     #[inline(always)]
     pub(crate) fn finish<A: Abi>(self, request: Key, status: Option<&mut A::Status>) -> Result<Self> {
-        let (mut mpi, ()) = self.wait(
+        let (mpi, ()) = self.wait(
             #[inline(always)]
             |state| state.engine.is_settled(request).then_some(()),
         )?;
-        let reaped = mpi.engine.reap(request);
-        mpi.report::<A>(reaped, status).map(|()| mpi)
+        let (mpi, result) = mpi.conclude::<A>(request, false, status)?;
+        result.map(|()| mpi)
+    }
+
+    /// Reports a complete request, and reaps it unless it is to be kept.
+    ///
+    /// The inner result is the request's. The outer one fails only if MPI ends while a callback runs.
+    #[inline(always)]
+    pub(crate) fn conclude<A: Abi>(
+        mut self,
+        request: Key,
+        keep: bool,
+        out: Option<&mut A::Status>,
+    ) -> Result<(Self, Result<()>)> {
+        let Reaped { status, comm, .. } =
+            if keep { self.engine.inspect(request) } else { self.engine.reap(request) };
+        let result = match status.outcome {
+            Outcome::Done | Outcome::Cancelled => Ok(()),
+            Outcome::WrongLength(sent) => {
+                Err(self.wrong_length(comm, status.source, status.tag, sent, status.len))
+            }
+            Outcome::Referred => return self.conclude_referred::<A>(request, comm, keep, out),
+        };
+        fill_status::<A>(out, status);
+        Ok((self, result))
+    }
+
+    /// Reports a generalized request, or one that failed outside the engine.
+    #[cold]
+    fn conclude_referred<A: Abi>(
+        mut self,
+        request: Key,
+        comm: Key,
+        keep: bool,
+        out: Option<&mut A::Status>,
+    ) -> Result<(Self, Result<()>)> {
+        let (failure, generalized) = match keep {
+            true => (self.failures.get(&request).cloned(), self.generalized.get(&request).copied()),
+            false => (self.failures.remove(&request), self.generalized.remove(&request)),
+        };
+        if let Some(error) = failure {
+            fill_status::<A>(out, candor_engine::Status::EMPTY);
+            let error = self.blame(comm, error);
+            return Ok((self, Err(error)));
+        }
+        let generalized = generalized.expect("a referred request failed or is generalized");
+        drop(self);
+        let queried = generalized.query::<A>(out);
+        let freed = if keep { Ok(()) } else { generalized.free() };
+        Ok((runtime::enter()?, freed.and(queried)))
     }
 }

@@ -6,11 +6,13 @@ mod job;
 mod service;
 mod session;
 mod sleep;
+mod task;
 mod wait;
 
+use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
-use candor_engine::Slab;
+use candor_engine::{Key, Slab};
 use candor_os::{BiasedLock, Guard};
 use candor_transport::shm::SharedMemory;
 
@@ -18,7 +20,7 @@ pub(crate) use job::{abort, appnum, universe_size, world_rank};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
 use crate::abi::DecodedComm;
-use crate::objects::{Comms, Datatypes, UserOp};
+use crate::objects::{Comms, Datatypes, Generalized, UserOp};
 use crate::{Class, Error, ErrorHandler, Result};
 
 pub(crate) type Engine = candor_engine::Engine<SharedMemory>;
@@ -35,6 +37,10 @@ pub(crate) struct State {
     pub messages: Slab<candor_engine::Claimed>,
     /// The address and size that `MPI_Buffer_attach` was given.
     pub attached_buffer: Option<(usize, usize)>,
+    pub generalized: HashMap<Key, Generalized>,
+    /// Why complete requests failed, where the engine cannot say.
+    pub failures: HashMap<Key, Error>,
+    tasks: task::Tasks,
     waiting: wait::Waiting,
 }
 
@@ -48,7 +54,20 @@ impl State {
             ops: Slab::new(),
             messages: Slab::new(),
             attached_buffer: None,
+            generalized: HashMap::new(),
+            failures: HashMap::new(),
+            tasks: task::Tasks::default(),
             waiting,
+        }
+    }
+
+    /// Why a wait of this process may end though no rank of its job does anything, if it may.
+    #[allow(dead_code, reason = "the diagnosis of deadlocks is its user")]
+    pub fn outside_influence(&self) -> Option<&'static str> {
+        if self.generalized.values().any(|request| !request.is_complete) {
+            Some("a generalized request is pending")
+        } else {
+            self.has_tasks().then_some("a file operation is pending")
         }
     }
 }

@@ -116,7 +116,7 @@ impl Mpi {
         if self.progress_burst() {
             self.waiting.tests_in_vain = 0;
         }
-        if self.engine.has_callback() { self.run_callbacks() } else { Ok(self) }
+        if self.has_chores() { self.run_callbacks() } else { Ok(self) }
     }
 
     /// Notes that a test found nothing. A program that tests in a loop is waiting, as far as others can tell.
@@ -140,13 +140,13 @@ impl Mpi {
             self.engine.finish_callback(callback);
             self.progress();
         }
-        Ok(self)
+        self.run_due_tasks()
     }
 
     /// Returns once the engine has moved, on this thread or another.
     #[inline(never)]
     fn wait_for_anything(mut self) -> Result<Self> {
-        if self.engine.has_callback() {
+        if self.has_chores() {
             return self.run_callbacks();
         }
         if STATE.is_wanted() {
@@ -249,7 +249,7 @@ impl State {
     /// Polls until the engine moves, and says whether it did so soon and left no user code to run.
     #[inline(never)]
     fn spin(&mut self) -> bool {
-        if self.engine.has_callback() {
+        if self.has_chores() {
             return false;
         }
         let mut patience = self.patience();

@@ -1,6 +1,12 @@
 //! Requests: starting, cancelling and freeing them.
 
-pub mod completion;
+pub mod all;
+pub mod any;
+mod array;
+mod collect;
+pub mod generalized;
+pub mod one;
+pub mod some;
 
 use candor_engine::{Key, Mode, NOBODY, Persistent, RequestState};
 
@@ -56,8 +62,8 @@ pub unsafe fn startall<A: Abi>(count: c_int, array_of_requests: *mut A::Request)
 }
 
 /// Applies `action` to a request that is not a collective under way.
-fn unless_collective<A: Abi>(request: A::Request, action: fn(&mut runtime::Engine, Key)) -> Result<()> {
-    let mut mpi = runtime::enter()?;
+fn unless_collective<A: Abi>(request: A::Request, action: impl FnOnce(Mpi, Key) -> Result<()>) -> Result<()> {
+    let mpi = runtime::enter()?;
     let Some((key, _)) = live::<A>(&mpi, "request", request)? else { return Ok(()) };
     if mpi.engine.is_collective(key) {
         return Err(refuse::<A>(
@@ -68,19 +74,22 @@ fn unless_collective<A: Abi>(request: A::Request, action: fn(&mut runtime::Engin
             "a collective, which must run to its end",
         ));
     }
-    action(&mut mpi.engine, key);
-    Ok(())
+    action(mpi, key)
 }
 
 /// `MPI_Cancel`.
 pub unsafe fn cancel<A: Abi>(request: *mut A::Request) -> Result<()> {
-    unless_collective::<A>(arg::read("request", request)?, runtime::Engine::cancel)
+    unless_collective::<A>(arg::read("request", request)?, Mpi::cancel_request)
 }
 
 /// `MPI_Request_free`.
 pub unsafe fn request_free<A: Abi>(request: *mut A::Request) -> Result<()> {
     let request = arg::out("request", request)?;
-    unless_collective::<A>(request.get(), runtime::Engine::free_request)?;
+    unless_collective::<A>(request.get(), |mpi, key| {
+        // The request is gone even if its `free_fn` fails.
+        request.set(Handle::NULL);
+        mpi.free_request(key)
+    })?;
     request.set(Handle::NULL);
     Ok(())
 }
