@@ -1,9 +1,21 @@
 //! The typed table of every setting. `docs/generated/settings.md` is made from it.
+//!
+//! [`Sources`] finds a setting's value in the environment, under an alias, or in `mvapich2.conf`.
 
+pub mod affinity;
+pub mod aliases;
+mod files;
+mod launch;
+mod sources;
+mod table;
 mod value;
 
-use std::ffi::OsString;
-
+pub use files::meaningful_lines;
+pub use launch::Launch;
+pub use sources::{CHECKED, Origin, Sources, Warning, closest};
+use table::settings;
+pub use table::{Description, Error, describe};
+pub use value::switch;
 use value::{Bytes, Choice, Form, Number, PowerOfTwo};
 
 const KIB: usize = 1 << 10;
@@ -43,61 +55,10 @@ pub enum Cpus {
     Crowded,
 }
 
-/// A variable whose value cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{name} is {value:?}, but must be {expected}")]
-pub struct Error {
-    name: &'static str,
-    value: String,
-    expected: String,
-}
-
-/// One row of the table, in words.
-pub struct Description {
-    /// The environment variable.
-    pub name: &'static str,
-    /// The value when the variable is unset or empty.
-    pub default: String,
-    /// The values that it takes.
-    pub expected: String,
-    /// What it does.
-    pub meaning: &'static str,
-}
-
-macro_rules! settings {
-    ($($(#[doc = $doc:literal])+ $name:literal => $field:ident: $type:ty = $default:expr, $form:expr;)+) => {
-        /// The value of every setting. All ranks of a job must have the same.
-        #[derive(Clone, Debug)]
-        pub struct Settings {
-            $($(#[doc = $doc])+ pub $field: $type,)+
-        }
-
-        impl Default for Settings {
-            fn default() -> Self {
-                Self { $($field: $default,)+ }
-            }
-        }
-
-        impl Settings {
-            /// Reads the settings through `variable`, which looks a name up in the environment.
-            pub fn read(variable: impl Fn(&'static str) -> Option<OsString>) -> Result<Self, Error> {
-                Ok(Self { $($field: parse($name, variable($name), $form)?.unwrap_or($default),)+ })
-            }
-
-            /// Every setting, for the manual.
-            pub fn describe() -> Vec<Description> {
-                vec![$(Description {
-                    name: $name,
-                    default: $form.show($default),
-                    expected: $form.expected(),
-                    meaning: concat!($($doc),+).trim(),
-                },)+]
-            }
-        }
-    };
-}
-
 settings! {
+    /// The value of every setting of the library. All ranks of a job must have the same.
+    pub struct Settings;
+
     /// The longest message that is sent before its receive is known to be posted.
     "CANDOR_EAGER_LIMIT" => eager_limit: usize = 64 * KIB, Bytes(0..=GIB);
     /// How much payload a rank keeps for messages that match no receive yet. Past it, senders send
@@ -133,19 +94,6 @@ settings! {
         Choice(&[("auto", Cpus::Auto), ("dedicated", Cpus::Dedicated), ("crowded", Cpus::Crowded)]);
     /// How many microseconds a rank waits with nothing happening before it sleeps.
     "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
-}
-
-fn parse<F: Form>(name: &'static str, text: Option<OsString>, form: F) -> Result<Option<F::Value>, Error> {
-    let text = text.unwrap_or_default();
-    let text = text.to_string_lossy();
-    match text.trim() {
-        "" => Ok(None),
-        word => form.parse(word).map(Some).ok_or_else(|| Error {
-            name,
-            value: word.to_owned(),
-            expected: form.expected(),
-        }),
-    }
 }
 
 #[cfg(test)]

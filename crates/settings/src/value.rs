@@ -83,10 +83,56 @@ impl<T: Copy + PartialEq> Form for Choice<T> {
     }
 
     fn show(&self, value: T) -> String {
-        self.0.iter().filter(|(_, choice)| *choice == value).map(|(word, _)| *word).collect()
+        self.0.iter().find(|(_, choice)| *choice == value).map_or("", |(word, _)| word).into()
     }
 
     fn expected(&self) -> String {
         format!("one of {}", self.0.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// Reads `1`, `yes`, `true`, `on` and their opposites. Any other number is on, as in MVAPICH2.
+pub fn switch(text: &str) -> Option<bool> {
+    match &*text.trim().to_ascii_lowercase() {
+        "yes" | "true" | "on" => Some(true),
+        "no" | "false" | "off" => Some(false),
+        number => number.parse::<i64>().ok().map(|number| number != 0),
+    }
+}
+
+pub struct Switch;
+
+impl Form for Switch {
+    type Value = bool;
+
+    fn parse(&self, text: &str) -> Option<bool> {
+        switch(text)
+    }
+
+    fn show(&self, value: bool) -> String {
+        u8::from(value).to_string()
+    }
+
+    fn expected(&self) -> String {
+        "0 or 1".into()
+    }
+}
+
+/// Text that the setting's user interprets, with a description of it.
+pub struct Text(pub &'static str);
+
+impl Form for Text {
+    type Value = String;
+
+    fn parse(&self, text: &str) -> Option<String> {
+        Some(text.into())
+    }
+
+    fn show(&self, value: String) -> String {
+        value
+    }
+
+    fn expected(&self) -> String {
+        self.0.into()
     }
 }

@@ -34,6 +34,7 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         ("crates/bindings/src/abi/generated.rs", constants::rust(&constants)),
         ("crates/libmpi/include/mpi.h", header::text(&interface, &constants)),
         ("crates/libmpi/src/generated.rs", exports::rust(&interface.calls, &implemented)),
+        ("docs/generated/mvapich2-variables.md", settings::aliases_page()),
         ("docs/generated/settings.md", settings::page()),
         ("docs/generated/unsupported.md", exports::unsupported(&interface.calls, &implemented)),
     ] {

@@ -5,6 +5,7 @@
 mod job;
 mod service;
 mod session;
+mod settings;
 mod sleep;
 mod task;
 mod wait;

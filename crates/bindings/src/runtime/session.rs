@@ -78,7 +78,7 @@ impl Session {
     fn first_start(&mut self) -> Result<State> {
         let job = job::join()?;
         crate::ensure!(job.layout.hosts() == 1, Other, "the job is on several hosts, but Candor runs on one");
-        let settings = Settings::read(std::env::var_os).map_err(|error| Error::new(Class::Arg, error))?;
+        let settings = super::settings::read(job.rank)?;
         let segment =
             self.share_memory(job, &settings).map_err(cannot("share memory with the other ranks"))?;
         let doorbell = Arc::new(Doorbell::new().map_err(cannot("open a socket"))?);

@@ -1,0 +1,16 @@
+//! The settings of `mpiexec` and `mpirun_rsh`.
+
+use crate::table::settings;
+use crate::value::{Form, Number};
+
+settings! {
+    /// How the launcher reaches and watches the hosts.
+    pub struct Launch;
+
+    /// How many hosts the launcher, and each host's agent, starts itself.
+    "CANDOR_TREE_WIDTH" => tree_width: usize = 64, Number(1..=65536);
+    /// How many seconds a host may take to answer at the start of a job. 0 is no limit.
+    "CANDOR_START_TIMEOUT" => start_timeout: usize = 60, Number(0..=1_000_000);
+    /// How many seconds a host may be silent before it counts as lost. 0 is no limit.
+    "CANDOR_HOST_TIMEOUT" => host_timeout: usize = 300, Number(0..=1_000_000);
+}
