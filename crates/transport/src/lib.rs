@@ -111,6 +111,11 @@ pub trait Transport {
     /// A failure that has not been reported yet.
     fn take_failure(&mut self) -> Option<Failure>;
 
+    /// A number that the peers of this job have in common if, and only if, they are on one host.
+    fn host(&self, _peer: Peer) -> u32 {
+        0
+    }
+
     /// The pool of slots for collectives, if `members` all share memory with this process.
     fn slots(&mut self, members: impl Iterator<Item = Peer>) -> Option<&mut Slots>;
 }

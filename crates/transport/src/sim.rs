@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
-use crate::shm::Slots;
+use crate::shm::{SharedMemory, Slots};
 use crate::{Appetite, Blocked, Failure, Header, Peer, Transport};
 
 /// How a simulated network behaves.
@@ -30,6 +30,7 @@ struct Packet {
 
 #[derive(Default)]
 struct Node {
+    host: u32,
     /// How often it has polled.
     clock: u64,
     /// Packets on their way here, by sender. No queue is empty.
@@ -58,9 +59,14 @@ impl Network {
         Self(Rc::new(RefCell::new(State { conditions, random, nodes, cut: BTreeSet::new() })))
     }
 
+    /// Gives each process its host. Until then all are on one.
+    pub fn place(&self, hosts: impl IntoIterator<Item = u32>) {
+        self.0.borrow_mut().nodes.iter_mut().zip(hosts).for_each(|(node, host)| node.host = host);
+    }
+
     /// The transport of process `me`.
     pub fn endpoint(&self, me: Peer) -> Endpoint {
-        Endpoint { network: self.clone(), me }
+        Endpoint { network: self.clone(), me, memory: None }
     }
 
     /// Breaks the link between two processes, losing what is on it, and tells both.
@@ -84,6 +90,15 @@ impl Network {
 pub struct Endpoint {
     network: Network,
     me: Peer,
+    memory: Option<Box<SharedMemory>>,
+}
+
+impl Endpoint {
+    /// Lends the slots of `memory` to groups that are all on this host. Packets still take the network.
+    #[must_use]
+    pub fn with_slots(self, memory: SharedMemory) -> Self {
+        Self { memory: Some(Box::new(memory)), ..self }
+    }
 }
 
 impl Transport for Endpoint {
@@ -139,7 +154,12 @@ impl Transport for Endpoint {
         self.network.0.borrow_mut().nodes[self.me as usize].failures.pop()
     }
 
-    fn slots(&mut self, _: impl Iterator<Item = Peer>) -> Option<&mut Slots> {
-        None
+    fn host(&self, peer: Peer) -> u32 {
+        self.network.0.borrow().nodes[peer as usize].host
+    }
+
+    fn slots(&mut self, mut members: impl Iterator<Item = Peer>) -> Option<&mut Slots> {
+        let are_here = members.all(|peer| self.host(peer) == self.host(self.me));
+        self.memory.as_mut().filter(|_| are_here)?.slots(members)
     }
 }
