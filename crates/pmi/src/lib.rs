@@ -1,7 +1,7 @@
-//! PMI-1, the protocol in which a rank learns its place in a job and trades addresses with the others.
+//! PMI, through which a rank learns its place in a job and trades addresses with the others.
 //!
-//! The library is a [`Client`] of whichever launcher started it. Candor's own launcher answers with a
-//! [`Server`], which does no I/O. Both use the one codec in `wire`.
+//! The library is a [`Client`] of whichever launcher started it, in PMI-1, PMI-2 or PMIx. Candor's own launcher
+//! answers the first two with a [`Server`], which does no I/O. Both use the one codec in `wire`.
 
 mod client;
 mod credentials;
@@ -19,10 +19,10 @@ pub use server::{Event, Server, Stage, World};
 /// Why a rank could not talk to its launcher, or the launcher to a rank.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The job was started by a launcher that offers no PMI-1 socket.
+    /// The job was started by a launcher that offers no kind of PMI.
     #[error(
-        "{variable}={value:?} shows a launcher that Candor cannot join, as it gave no PMI_FD; \
-         start the program with Candor's mpiexec"
+        "{variable}={value:?} shows a launcher that Candor cannot join, as it offers neither PMI nor PMIx; \
+         start the program with mpiexec, or with srun --mpi=pmi2 or --mpi=pmix"
     )]
     ForeignLauncher {
         /// The environment variable that gave the launcher away.
@@ -46,13 +46,38 @@ pub enum Error {
          (unset the PMI_ variables to run it alone)"
     )]
     NotASocket(i32),
+    /// Nothing answers at `PMI_PORT`.
+    #[error("cannot reach the launcher at PMI_PORT={0}: {1}")]
+    Port(String, std::io::Error),
+    /// The launcher speaks only PMIx, whose library cannot be loaded.
+    #[error(
+        "the launcher speaks PMIx, but its library cannot be loaded: {0}; add the folder of libpmix.so.2 to \
+         LD_LIBRARY_PATH, or start the program with mpiexec or srun --mpi=pmi2"
+    )]
+    NoPmix(String),
+    /// A call of the PMIx library failed.
+    #[error("cannot work with the launcher through PMIx: {call} failed: {reason}")]
+    Pmix {
+        /// The call.
+        call: &'static str,
+        /// What the library says of it.
+        reason: String,
+    },
+    /// A value was asked for that nobody has put.
+    #[error("the launcher holds no {key:?} from rank {rank}")]
+    Missing {
+        /// Who should have put it.
+        rank: u32,
+        /// Its key.
+        key: String,
+    },
     /// The launcher closed its end.
     #[error("the launcher has gone")]
     Closed,
     /// The socket failed.
     #[error("cannot reach the launcher: {0}")]
     Io(#[from] std::io::Error),
-    /// A line that is not PMI-1, or not one that fits here.
+    /// A message that is not PMI, or not one that fits here.
     #[error("unexpected PMI message {0:?}")]
     Unexpected(String),
     /// The launcher answered with an error.
@@ -64,7 +89,9 @@ pub enum Error {
         reply: String,
     },
     /// A key or value that the protocol cannot carry.
-    #[error("PMI cannot carry {text:?}: it must be 1 to {limit} printable characters, with no space")]
+    #[error(
+        "PMI cannot carry {text:?}: it must be 1 to {limit} printable characters, with no space or semicolon"
+    )]
     Unsendable {
         /// The key or value.
         text: String,

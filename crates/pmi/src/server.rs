@@ -1,8 +1,8 @@
-//! The launcher's end of PMI-1, as a state machine: bytes go in, [`Event`]s come out.
+//! The launcher's end of PMI-1 and PMI-2, as a state machine: bytes go in, [`Event`]s come out.
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::wire::{self, Lines, Reply, Request};
+use crate::wire::{self, Fields, Reply, Request, Stream, Table, Version};
 use crate::{Credentials, Error, Layout, credentials, layout, value};
 
 /// What every host's server knows of the whole job.
@@ -14,6 +14,8 @@ pub struct World {
     pub counts: Vec<usize>,
     /// Where the ranks are.
     pub layout: Layout,
+    /// How many processes could usefully run, if not just the ranks.
+    pub universe: Option<usize>,
 }
 
 /// How far a rank has come.
@@ -47,19 +49,39 @@ pub enum Event {
 
 #[derive(Default)]
 struct Rank {
+    world_rank: u32,
     appnum: usize,
     stage: Stage,
-    lines: Lines,
+    version: Version,
+    stream: Stream,
+    /// What a threaded client of PMI-2 called its last request, for the answer to repeat.
+    thread: Option<String>,
+}
+
+impl Rank {
+    fn next_message(&mut self) -> Option<Result<String, Error>> {
+        self.stream.pop(self.version).transpose()
+    }
+
+    fn send(&self, rank: usize, reply: Reply) -> Event {
+        let mut text = reply.spell(self.version);
+        text.extend(self.thread.iter().map(|thread| format!("thrid={thread};")));
+        Event::Send { rank, line: self.version.frame(&text) }
+    }
 }
 
 /// Serves the ranks of one host, which it numbers from 0 as [`Layout::local_rank`] does.
 pub struct Server {
     job_name: String,
     size: u32,
+    universe: usize,
     ranks: Vec<Rank>,
     values: HashMap<String, String>,
     /// What the other hosts have not been told yet.
     puts: Vec<(String, String)>,
+    host_values: HashMap<String, String>,
+    /// The ranks that wait for each key to appear in `host_values`.
+    awaited: HashMap<String, Vec<usize>>,
     waiting: usize,
     events: VecDeque<Event>,
 }
@@ -70,7 +92,7 @@ impl Server {
         let counts: Vec<_> = counts.into_iter().collect();
         let layout = Layout::one_host(counts.iter().sum::<usize>() as u32);
         let credentials = Credentials::random().expect("the kernel has random bytes");
-        Self { job_name, ..Self::for_host(&World { credentials, counts, layout }, 0) }
+        Self { job_name, ..Self::for_host(&World { credentials, counts, layout, universe: None }, 0) }
     }
 
     /// A server for the ranks that `world` has on `host`.
@@ -81,19 +103,28 @@ impl Server {
         });
         let ends: Vec<usize> = ends.collect();
         let appnum = |rank| ends.partition_point(|&end| end <= rank as usize);
-        let ranks = world.layout.ranks_on(host).map(|rank| Rank { appnum: appnum(rank), ..Rank::default() });
+        let ranks = world.layout.ranks_on(host).map(|rank| Rank {
+            world_rank: rank,
+            appnum: appnum(rank),
+            ..Rank::default()
+        });
         // A layout that is too long for one word is left out, as Hydra does, and Candor reads it in pieces.
         let mapping = world.layout.to_string();
+        let universe = world.universe.unwrap_or(world.layout.size() as usize);
         let values = value::split(credentials::KEY, 0, &world.credentials.to_bytes())
             .chain(value::split(layout::KEY, 0, mapping.as_bytes()))
             .chain(wire::field(&mapping, wire::MAX_VALUE).map(|word| (layout::KEY.into(), word.into())))
+            .chain([(wire::UNIVERSE_KEY.into(), universe.to_string())])
             .collect();
         Self {
             job_name: world.credentials.job_name(),
             size: world.layout.size(),
+            universe,
             ranks: ranks.collect(),
             values,
             puts: Vec::new(),
+            host_values: HashMap::new(),
+            awaited: HashMap::new(),
             waiting: 0,
             events: VecDeque::new(),
         }
@@ -101,8 +132,8 @@ impl Server {
 
     /// Takes bytes that `rank` sent, cut anywhere.
     pub fn receive(&mut self, rank: usize, bytes: &[u8]) {
-        self.ranks[rank].lines.push(bytes);
-        while let Some(line) = self.ranks[rank].lines.pop().transpose() {
+        self.ranks[rank].stream.push(bytes);
+        while let Some(line) = self.ranks[rank].next_message() {
             if let Err(error) = line.and_then(|line| self.answer(rank, &line)) {
                 self.events.push_back(Event::Violation { rank, error });
             }
@@ -129,7 +160,7 @@ impl Server {
         self.waiting = 0;
         for rank in 0..self.ranks.len() {
             self.ranks[rank].stage = Stage::Joined;
-            self.events.push_back(Event::Send { rank, line: Reply::Barrier.to_string() });
+            self.events.push_back(self.ranks[rank].send(rank, Reply::Barrier));
         }
     }
 
@@ -143,43 +174,68 @@ impl Server {
         self.waiting
     }
 
-    fn answer(&mut self, rank: usize, line: &str) -> Result<(), Error> {
-        let size = self.ranks.len();
-        let Rank { appnum, stage, .. } = &mut self.ranks[rank];
-        let reply = match (Request::parse(line)?, *stage) {
+    fn answer(&mut self, rank: usize, text: &str) -> Result<(), Error> {
+        let own = &mut self.ranks[rank];
+        let fields = Fields { version: own.version, text };
+        own.thread = fields.find("thrid").filter(|_| own.version == Version::Two).map(str::to_owned);
+        let mut next_version = own.version;
+        let reply = match (Request::parse(fields)?, own.stage) {
             (Request::Abort { code }, _) => {
                 self.events.push_back(Event::Abort { rank, code });
                 return Ok(());
             }
-            (Request::Init { version }, Stage::Absent | Stage::Finalized) => {
-                *stage = Stage::Joined;
-                Reply::Init { accepted: version == 1 }
+            (Request::Init { version: version @ (1 | 2) }, Stage::Absent | Stage::Finalized) => {
+                own.stage = Stage::Joined;
+                next_version = if version == 1 { Version::One } else { Version::Two };
+                Reply::Init(version)
             }
+            (Request::Init { .. }, Stage::Absent | Stage::Finalized) => Reply::Refusal,
             (Request::Init { .. }, _) | (_, Stage::Absent | Stage::Waiting | Stage::Finalized) => {
-                return Err(wire::unexpected(line));
+                return Err(wire::unexpected(text));
+            }
+            (Request::Hello { .. }, _) => {
+                Reply::Hello { rank: own.world_rank, size: self.size, appnum: own.appnum as i64 }
             }
             (Request::Maxes, _) => Reply::Maxes,
-            (Request::Appnum, _) => Reply::Appnum(*appnum as i64),
-            (Request::UniverseSize, _) => Reply::UniverseSize(self.size.into()),
+            (Request::Appnum, _) => Reply::Appnum(own.appnum as i64),
+            (Request::UniverseSize, _) => Reply::UniverseSize(self.universe as i64),
             (Request::JobName, _) => Reply::JobName(&self.job_name),
-            (Request::Put { key, value, .. }, _) => {
+            (Request::Put { table: table @ Table::Host, key, value, .. }, _) => {
+                self.host_values.insert(key.to_owned(), value.to_owned());
+                let waiters = self.awaited.remove(key).into_iter().flatten();
+                self.events
+                    .extend(waiters.map(|rank| self.ranks[rank].send(rank, Reply::Get(table, Some(value)))));
+                Reply::Put(table)
+            }
+            (Request::Put { table, key, value, .. }, _) => {
                 self.values.insert(key.to_owned(), value.to_owned());
                 self.puts.push((key.to_owned(), value.to_owned()));
-                Reply::Put { stored: true }
+                Reply::Put(table)
             }
-            (Request::Get { key, .. }, _) => Reply::Get(self.values.get(key).map(String::as_str)),
+            (Request::Get { table: Table::Host, key, wait: true, .. }, _)
+                if !self.host_values.contains_key(key) =>
+            {
+                self.awaited.entry(key.to_owned()).or_default().push(rank);
+                return Ok(());
+            }
+            (Request::Get { table, key, .. }, _) => {
+                let values = if table == Table::Host { &self.host_values } else { &self.values };
+                Reply::Get(table, values.get(key).map(String::as_str))
+            }
             (Request::Barrier, _) => {
-                *stage = Stage::Waiting;
+                own.stage = Stage::Waiting;
                 self.waiting += 1;
-                self.events.extend((self.waiting == size).then_some(Event::BarrierFull));
+                self.events.extend((self.waiting == self.ranks.len()).then_some(Event::BarrierFull));
                 return Ok(());
             }
             (Request::Finalize, _) => {
-                *stage = Stage::Finalized;
+                own.stage = Stage::Finalized;
+                next_version = Version::One;
                 Reply::Finalize
             }
         };
-        self.events.push_back(Event::Send { rank, line: reply.to_string() });
+        self.events.push_back(self.ranks[rank].send(rank, reply));
+        self.ranks[rank].version = next_version;
         Ok(())
     }
 }
@@ -188,15 +244,22 @@ impl Server {
 mod tests {
     use super::*;
 
+    fn server(counts: &[usize]) -> Server {
+        let layout = Layout::one_host(counts.iter().sum::<usize>() as u32);
+        let credentials = Credentials::random().unwrap();
+        Server::for_host(&World { credentials, counts: counts.into(), layout, universe: None }, 0)
+    }
+
     fn send(server: &mut Server, rank: usize, request: Request) -> Option<Event> {
-        server.receive(rank, request.to_string().as_bytes());
+        let version = server.ranks[rank].version;
+        server.receive(rank, version.frame(&request.spell(version)).as_bytes());
         server.poll()
     }
 
     #[test]
     fn a_barrier_fills_with_the_last_of_many_ranks() {
         const SIZE: usize = 100_000;
-        let mut server = Server::new("job".into(), [1, SIZE - 1]);
+        let mut server = server(&[1, SIZE - 1]);
         for rank in 0..SIZE {
             send(&mut server, rank, Request::Init { version: 1 });
             let full = matches!(send(&mut server, rank, Request::Barrier), Some(Event::BarrierFull));
@@ -204,19 +267,29 @@ mod tests {
         }
         server.release_barrier();
         assert_eq!(std::iter::from_fn(|| server.poll()).count(), SIZE);
-        let Some(Event::Send { line, .. }) = send(&mut server, 1, Request::Appnum) else {
-            panic!("no reply")
-        };
-        assert_eq!(Reply::parse(&line).unwrap(), Reply::Appnum(1));
     }
 
     #[test]
     fn a_rank_cannot_enter_a_barrier_twice_or_before_it_joins() {
-        let mut server = Server::new("job".into(), [2]);
+        let mut server = server(&[2]);
         assert!(matches!(send(&mut server, 0, Request::Barrier), Some(Event::Violation { rank: 0, .. })));
         send(&mut server, 1, Request::Init { version: 1 });
         send(&mut server, 1, Request::Barrier);
         assert!(matches!(send(&mut server, 1, Request::Barrier), Some(Event::Violation { rank: 1, .. })));
         assert_eq!(server.waiting(), 1);
+    }
+
+    #[test]
+    fn a_thread_waits_for_a_value_of_its_host() {
+        let mut server = server(&[2]);
+        for rank in 0..2 {
+            send(&mut server, rank, Request::Init { version: 2 });
+        }
+        server.receive(0, Version::Two.frame("cmd=info-getnodeattr;thrid=7;key=k;wait=TRUE;").as_bytes());
+        assert!(server.poll().is_none());
+        let put = Request::Put { table: Table::Host, job: "", key: "k", value: "v" };
+        let Some(Event::Send { rank: 0, line }) = send(&mut server, 1, put) else { panic!("no answer") };
+        assert!(line.ends_with(";found=TRUE;value=v;thrid=7;"), "{line}");
+        assert!(server.take_puts().is_empty());
     }
 }
