@@ -47,6 +47,7 @@ mod error;
 pub mod export;
 mod form;
 mod info;
+mod lifetime;
 mod objects;
 mod registry;
 mod runtime;

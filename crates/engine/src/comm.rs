@@ -1,43 +1,18 @@
-//! Communicators, and the contexts that keep their messages apart.
+//! Communicators.
 
 use candor_transport::{Peer, Transport};
 use rustc_hash::FxHashMap;
 
 use crate::collective::Collectives;
+use crate::context::Companion;
 use crate::engine::Core;
 use crate::matching::{Posted, Queues};
-use crate::{Engine, Error, Group, Key, Process, Rank, Slab};
+use crate::{Context, Engine, Error, Group, Key, Rank, Slab};
 
 /// The communicator of this process's job.
 pub const WORLD: Key = Key::from_bits(0);
 /// The communicator of this process alone.
 pub const SELF: Key = Key::from_bits(1);
-
-/// Names a communicator everywhere: who made the name, and a number that they never use again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Context {
-    pub(crate) creator: u64,
-    pub(crate) number: u64,
-}
-
-impl Context {
-    pub(crate) const BYTES: usize = 16;
-    /// Held by a communicator whose members have not yet agreed on one.
-    pub(crate) const PENDING: Self = Self { creator: u64::MAX, number: 0 };
-
-    pub(crate) fn new(creator: Process, number: u64) -> Self {
-        Self { creator: u64::from(creator.job) << 32 | u64::from(creator.rank), number }
-    }
-
-    pub(crate) fn encode(self) -> [u8; Self::BYTES] {
-        (u128::from(self.creator) << 64 | u128::from(self.number)).to_le_bytes()
-    }
-
-    pub(crate) fn decode(bytes: [u8; Self::BYTES]) -> Self {
-        let bits = u128::from_le_bytes(bytes);
-        Self { creator: (bits >> 64) as u64, number: bits as u64 }
-    }
-}
 
 /// The two kinds of traffic on a communicator, which never match each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +30,17 @@ enum Life {
     Freed,
 }
 
+/// Where the groups of an intercommunicator lie in the hidden one on which its collectives run.
+#[derive(Clone, Copy, Debug)]
+pub struct Inter {
+    /// An intracommunicator of the two groups, end to end, in the same order on both sides.
+    pub both: Key,
+    /// The rank there of the local group's rank 0.
+    pub local_first: Rank,
+    /// The rank there of the remote group's rank 0.
+    pub remote_first: Rank,
+}
+
 /// A communicator.
 pub struct Comm {
     pub(crate) context: Context,
@@ -62,6 +48,7 @@ pub struct Comm {
     local: Group,
     /// Who ranks name in a send or receive: the local group, unless this is an intercommunicator.
     remote: Group,
+    inter: Option<Inter>,
     /// The program's handle, and each request and claimed message.
     users: u32,
     life: Life,
@@ -93,6 +80,12 @@ impl Comm {
     pub fn remote(&self) -> &Group {
         &self.remote
     }
+
+    /// What an intercommunicator has that others lack.
+    #[inline(always)]
+    pub fn inter(&self) -> Option<Inter> {
+        self.inter
+    }
 }
 
 /// Every communicator of this process.
@@ -119,6 +112,7 @@ impl Comms {
             rank: 0,
             local: Group::range(self.me, 1),
             remote: Group::range(self.me, 1),
+            inter: None,
             users: 1,
             life: Life::BeingMade,
             channels: Channels::default(),
@@ -127,7 +121,29 @@ impl Comms {
         self.all.insert(comm).ok_or(Error::TooMany("communicators"))
     }
 
-    pub fn name(&mut self, key: Key, context: Context, local: Group, remote: Group) {
+    /// Like [`Comms::reserve`], for an intercommunicator.
+    pub fn reserve_inter(&mut self) -> Result<Key, Error> {
+        let both = self.reserve()?;
+        let key = self.reserve().inspect_err(|_| drop(self.all.remove(both)))?;
+        self.all[key].inter = Some(Inter { both, local_first: 0, remote_first: 0 });
+        Ok(key)
+    }
+
+    pub fn name(&mut self, key: Key, context: Context, group: Group) {
+        self.name_with_groups(key, context, group.clone(), group);
+    }
+
+    /// Names an intercommunicator, whose groups every member gives in the same order.
+    pub fn name_inter(&mut self, key: Key, context: Context, [low, high]: [Group; 2]) {
+        let both = self.all[key].inter.expect("it was reserved as one").both;
+        self.name(both, context.of(Companion::Both), low.peers().chain(high.peers()).collect());
+        let (local_first, remote_first, local, remote) =
+            if low.contains(self.me) { (0, low.size(), low, high) } else { (low.size(), 0, high, low) };
+        self.all[key].inter = Some(Inter { both, local_first, remote_first });
+        self.name_with_groups(key, context, local, remote);
+    }
+
+    fn name_with_groups(&mut self, key: Key, context: Context, local: Group, remote: Group) {
         let comm = &mut self.all[key];
         comm.rank = local.rank_of(self.me).expect("a process is in its own communicators");
         (comm.context, comm.local, comm.remote) = (context, local, remote);
@@ -181,7 +197,8 @@ impl Core {
 
     #[cold]
     fn destroy_comm(&mut self, key: Key) {
-        let Comm { context, channels, collectives, .. } = self.comms.all.remove(key).expect("it had a user");
+        let Comm { context, inter, channels, collectives, .. } =
+            self.comms.all.remove(key).expect("it had a user");
         self.comms.by_context.remove(&context);
         self.comms.recent.0 = Context::PENDING;
         if !channels.iter().all(|queues| queues.unexpected.is_empty()) {
@@ -189,6 +206,9 @@ impl Core {
             self.comms.early.insert(context, channels);
         }
         self.retire(collectives);
+        if let Some(Inter { both, .. }) = inter {
+            self.release_comm(both);
+        }
     }
 
     pub(crate) fn new_context(&mut self) -> Context {
@@ -210,10 +230,31 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Makes a communicator on a context that its members have agreed on.
-    pub fn add_comm(&mut self, context: Context, local: Group, remote: Group) -> Result<Key, Error> {
+    pub fn add_comm(&mut self, context: Context, group: Group) -> Result<Key, Error> {
         let key = self.core.comms.reserve()?;
-        self.core.comms.name(key, context, local, remote);
+        self.core.comms.name(key, context, group);
         Ok(key)
+    }
+
+    /// Like [`Engine::add_comm`], between two groups that have no member in common, given in one order by all.
+    pub fn add_intercomm(&mut self, context: Context, groups: [Group; 2]) -> Result<Key, Error> {
+        let key = self.core.comms.reserve_inter()?;
+        self.core.comms.name_inter(key, context, groups);
+        Ok(key)
+    }
+
+    /// Makes a communicator for processes that share only a name, unless they are meeting under it already.
+    ///
+    /// The next meeting under that name has the same context. So it serves to agree on another, and is freed.
+    pub fn add_meeting(&mut self, name: &[u8], group: Group) -> Result<Option<Key>, Error> {
+        let context = Context::named((name, self.core.processes.roster(&group)));
+        let is_free = !self.core.comms.by_context.contains_key(&context);
+        is_free.then(|| self.add_comm(context, group)).transpose()
+    }
+
+    /// The hidden communicator of an intercommunicator, which may still be in the making.
+    pub fn both_groups(&self, key: Key) -> Option<Key> {
+        Some(self.core.comms.all[key].inter?.both)
     }
 
     /// Gives up the program's hold on a communicator. Operations on it go on, and it goes with the last.

@@ -80,7 +80,7 @@ impl<T: Transport> Engine<T> {
         let mut engine = Self { transport, core };
         let alone = (engine.new_context(), Group::range(process.rank, 1));
         for (context, group) in [(Context::new(Process { rank: 0, ..process }, 0), world), alone] {
-            engine.add_comm(context, group.clone(), group).expect("the table is empty");
+            engine.add_comm(context, group).expect("the table is empty");
         }
         engine
     }
@@ -105,6 +105,11 @@ impl<T: Transport> Engine<T> {
     /// Whether a send is waiting for its receive.
     pub fn has_unaccepted_sends(&self) -> bool {
         self.core.outbox.has_unaccepted()
+    }
+
+    /// Whether any data or reply has yet to leave.
+    pub fn has_unsent(&self) -> bool {
+        self.core.outbox.has_backlog() || self.has_unaccepted_sends()
     }
 
     /// The peers that started operations are waiting for, apart from senders that have sent nothing yet.

@@ -6,6 +6,7 @@
 
 mod collective;
 mod comm;
+mod context;
 mod counters;
 mod engine;
 mod group;
@@ -17,7 +18,8 @@ mod slab;
 pub mod topology;
 
 pub use collective::{Blocks, Callback, Collective, Creation, Reduction, Short, UserOperation, Waiting};
-pub use comm::{Comm, Context, SELF, WORLD};
+pub use comm::{Comm, Inter, SELF, WORLD};
+pub use context::Context;
 pub use counters::{Counter, Counters};
 pub use engine::{Awaited, Engine, Error};
 pub use group::Group;

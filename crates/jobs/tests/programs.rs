@@ -44,6 +44,9 @@ programs! {
 
     groups: "groups.c" on &[1, 4, 9];
     communicators: "communicators.c" on RANKS;
+    intercommunicators: "intercommunicators.c" on &[2, 5];
+    sessions: "sessions.c" on RANKS;
+    sessions_around_the_world: "sessions.c" on &[1, 3], arguments "world";
     attributes: "attributes.c" on RANKS;
     topologies: "topologies.c" on &[1, 2, 5, 6];
 

@@ -2,19 +2,22 @@
 
 use std::collections::HashSet;
 
-use candor_engine::{Group, Rank, SELF};
+use candor_engine::{Group, Key, Rank};
 
 use super::prelude::*;
 
-/// Hands the program the group that `make` makes, through the output `name`.
+/// Hands the program the group that `make` makes, with the session that it derives from.
 pub(crate) unsafe fn write_group<A: Abi>(
     name: &str,
     pointer: *mut A::Group,
-    make: impl FnOnce(&State) -> Result<Group>,
+    make: impl FnOnce(&State) -> Result<(Group, Option<Key>)>,
 ) -> Result<()> {
     let mut mpi = runtime::enter()?;
-    let group = make(&mpi)?;
-    arg::out(name, pointer)?.set(mpi.add_group::<A>(group)?);
+    let ((group, session), out) = (make(&mpi)?, arg::out(name, pointer)?);
+    out.set(mpi.add_group::<A>(group)?);
+    if let (Decoded::Object(key), Some(session)) = (out.get().decode(), session) {
+        mpi.group_sessions.insert(key, session);
+    }
     Ok(())
 }
 
@@ -37,8 +40,7 @@ pub unsafe fn group_size<A: Abi>(group: A::Group, size: *mut c_int) -> Result<()
 /// `MPI_Group_rank`.
 pub unsafe fn group_rank<A: Abi>(group: A::Group, rank: *mut c_int) -> Result<()> {
     let mpi = runtime::enter()?;
-    let me = mpi.engine.comm(SELF).expect("it is never freed").local().peer(0);
-    arg::write("rank", rank, c_int::or_undefined::<A>(mpi.group::<A>("group", group)?.rank_of(me)))
+    arg::write("rank", rank, c_int::or_undefined::<A>(mpi.own_rank_in(mpi.group::<A>("group", group)?)))
 }
 
 /// `MPI_Group_compare`.
@@ -80,7 +82,8 @@ unsafe fn combine<A: Abi>(
     newgroup: *mut A::Group,
 ) -> Result<()> {
     write_group::<A>("newgroup", newgroup, |state| {
-        Ok(operation(state.group::<A>("group1", group1)?, state.group::<A>("group2", group2)?))
+        let group = operation(state.group::<A>("group1", group1)?, state.group::<A>("group2", group2)?);
+        Ok((group, state.session_of_group::<A>(group1).or(state.session_of_group::<A>(group2))))
     })
 }
 
@@ -141,7 +144,9 @@ unsafe fn derive<A: Abi>(
     newgroup: *mut A::Group,
     make: impl FnOnce(&Group) -> Result<Group>,
 ) -> Result<()> {
-    write_group::<A>("newgroup", newgroup, |state| make(state.group::<A>("group", group)?))
+    write_group::<A>("newgroup", newgroup, |state| {
+        Ok((make(state.group::<A>("group", group)?)?, state.session_of_group::<A>(group)))
+    })
 }
 
 /// `MPI_Group_incl`.
@@ -190,6 +195,7 @@ pub unsafe fn group_free<A: Abi>(group: *mut A::Group) -> Result<()> {
     mpi.group::<A>("group", group.get())?;
     if let Decoded::Object(key) = group.replace(Handle::NULL).decode() {
         mpi.groups.remove(key);
+        mpi.group_sessions.remove(&key);
     }
     Ok(())
 }

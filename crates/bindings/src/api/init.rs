@@ -10,7 +10,10 @@ use rustix::thread::{Pid, gettid};
 use super::prelude::*;
 use crate::error::report;
 use crate::form::Blocking;
-use crate::{Attributes, Info};
+use crate::{Attributes, Info, lifetime};
+
+pub(super) const THREAD_LEVELS: [&str; 4] =
+    ["MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE"];
 
 static STARTING: AtomicBool = AtomicBool::new(false);
 /// The main thread, and the level of thread support.
@@ -29,17 +32,12 @@ pub unsafe fn init_thread<A: Abi>(
     required: c_int,
     provided: *mut c_int,
 ) -> Result<()> {
-    let levels = [
-        (A::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
-        (A::THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
-        (A::THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
-        (A::THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
-    ];
-    let Some((_, level)) = levels.into_iter().find(|(level, _)| *level == required) else {
+    let levels = [A::THREAD_SINGLE, A::THREAD_FUNNELED, A::THREAD_SERIALIZED, A::THREAD_MULTIPLE];
+    let Some((_, level)) = levels.into_iter().zip(THREAD_LEVELS).find(|(level, _)| *level == required) else {
         bail!(Arg, "required is {required}, which is no level of thread support");
     };
     ensure!(!STARTING.swap(true, Relaxed), Other, "MPI can be initialised only once");
-    runtime::acquire()?;
+    lifetime::begin()?;
     runtime::meet_job()?;
     runtime::enter()?.go_home();
     let size = runtime::enter()?.engine.comm(WORLD).map_or(1, candor_engine::Comm::size);
@@ -55,6 +53,8 @@ pub unsafe fn init_thread<A: Abi>(
 
 /// `MPI_Finalize`.
 pub unsafe fn finalize<A: Abi>() -> Result<()> {
+    ensure!(!FINALIZED.load(Acquire), Other, "it was called after MPI_Finalize");
+    started()?;
     runtime::enter()?.wait(|state| (!state.has_tasks()).then_some(()))?;
     for comm in [PredefinedComm::Myself, PredefinedComm::World] {
         Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;
@@ -62,9 +62,8 @@ pub unsafe fn finalize<A: Abi>() -> Result<()> {
     super::datatype::clear_predefined::<A>()?;
     // Until every rank is here, one may yet receive what this rank sent and forgot, or ask to cancel.
     Form::<A>::collective(Blocking, runtime::enter()?, WORLD, Collective::Barrier)?;
-    runtime::release();
     FINALIZED.store(true, Release);
-    runtime::leave_job()
+    lifetime::end_world()
 }
 
 /// `MPI_Initialized`.

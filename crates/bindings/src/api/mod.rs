@@ -25,6 +25,7 @@ pub mod memory;
 pub mod op;
 pub mod p2p;
 pub mod request;
+pub mod session;
 pub mod status;
 pub mod tool;
 pub mod topology;

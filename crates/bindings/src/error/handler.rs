@@ -69,6 +69,11 @@ impl ErrorHandler {
         Ok(Self(Action::Call(function)))
     }
 
+    /// Like [`ErrorHandler::from_handle`], for a call that makes the object. As in MPICH, null is the default.
+    pub(crate) fn or_fatal<A: Abi, H: Handle>(errhandler: A::Errhandler) -> Result<Self> {
+        if errhandler == Handle::NULL { Ok(Self::FATAL) } else { Self::from_handle::<A, H>(errhandler) }
+    }
+
     /// A handle that the program must free, as `MPI_Comm_get_errhandler` gives.
     pub fn new_handle<A: Abi>(&self) -> A::Errhandler {
         match &self.0 {

@@ -109,6 +109,17 @@ impl Error {
         error
     }
 
+    /// The class and the message, for another process that fails with this one.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let class = if let Cause::Class(class) = self.0.cause { class } else { Class::Other };
+        [&[class as u8], self.0.message.as_bytes()].concat()
+    }
+
+    /// The inverse of [`Error::encode`].
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
+        Self::new(Class::ALL[usize::from(bytes[0])], String::from_utf8_lossy(&bytes[1..]))
+    }
+
     /// The code for this failure of `call`, such as `"MPI_Waitall"`. No handler runs.
     #[cold]
     pub fn into_code<A: Abi>(self, call: &str) -> c_int {

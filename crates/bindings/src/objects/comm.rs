@@ -19,6 +19,10 @@ pub(crate) struct CommData {
     /// Shared with its duplicates.
     pub topology: Option<Arc<Topology>>,
     pub labels: Option<Box<Labels>>,
+    /// The session that it derives from, unless it derives from `MPI_Init`.
+    pub session: Option<Key>,
+    /// The intercommunicator whose collectives run on this hidden one.
+    pub serves: Option<Key>,
 }
 
 /// What the program has said about a communicator. Few have any, and none is inherited.
@@ -108,6 +112,7 @@ impl State {
 
     /// Who hears of an error on the communicator `key`, which may have been freed.
     pub(crate) fn handler_of(&self, key: Key) -> (DecodedComm, ErrorHandler) {
+        let key = self.comms[key].serves.unwrap_or(key);
         match &self.comms[key].error_handler {
             Some(handler) => (decoded(key), handler.clone()),
             None if key == SELF => self.handler_of(WORLD),

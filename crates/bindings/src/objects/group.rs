@@ -1,6 +1,6 @@
 //! Groups.
 
-use candor_engine::Group;
+use candor_engine::{Group, Key, Rank, SELF};
 
 use crate::abi::{Abi, Decoded, Handle, PredefinedGroup};
 use crate::runtime::State;
@@ -16,6 +16,17 @@ impl State {
             Decoded::Object(key) if let Some(group) = self.groups.get(key) => Ok(group),
             _ => Err(group.invalid(name)),
         }
+    }
+
+    /// The session that a group derives from, unless it derives from `MPI_Init`.
+    pub(crate) fn session_of_group<A: Abi>(&self, group: A::Group) -> Option<Key> {
+        let Decoded::Object(key) = group.decode() else { return None };
+        self.group_sessions.get(&key).copied()
+    }
+
+    /// This process's rank in `group`, if it is a member.
+    pub(crate) fn own_rank_in(&self, group: &Group) -> Option<Rank> {
+        group.rank_of(self.engine.comm(SELF).expect("it is never freed").local().peer(0))
     }
 
     /// A handle that the program must free. Every empty group is `MPI_GROUP_EMPTY`.

@@ -7,6 +7,7 @@ mod group;
 mod op;
 mod outcome;
 mod recipe;
+mod session;
 
 pub(crate) use comm::{CommData, Comms};
 pub(crate) use datatype::{BufferNames, Datatypes, DerivedType, plain};
@@ -15,3 +16,4 @@ pub(crate) use op::UserOp;
 pub(crate) use op::plain_kernel;
 pub(crate) use outcome::fill_status;
 pub(crate) use recipe::{Component, Parameter, Recipe};
+pub(crate) use session::Session;

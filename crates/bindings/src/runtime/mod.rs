@@ -21,7 +21,7 @@ pub(crate) use job::{abort, appnum, universe_size, world_rank};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
 use crate::abi::DecodedComm;
-use crate::objects::{Comms, Datatypes, Generalized, UserOp};
+use crate::objects::{Comms, Datatypes, Generalized, Session, UserOp};
 use crate::{Class, Error, ErrorHandler, Result};
 
 pub(crate) type Engine = candor_engine::Engine<SharedMemory>;
@@ -33,6 +33,8 @@ pub(crate) struct State {
     pub engine: Engine,
     pub comms: Comms,
     pub groups: Slab<candor_engine::Group>,
+    pub group_sessions: HashMap<Key, Key>,
+    pub sessions: Slab<Session>,
     pub datatypes: Datatypes,
     pub ops: Slab<UserOp>,
     pub messages: Slab<candor_engine::Claimed>,
@@ -51,6 +53,8 @@ impl State {
             engine,
             comms: Comms::new(),
             groups: Slab::new(),
+            group_sessions: HashMap::new(),
+            sessions: Slab::new(),
             datatypes: Datatypes::new(),
             ops: Slab::new(),
             messages: Slab::new(),

@@ -57,9 +57,18 @@ impl<T: Transport> Engine<T> {
         pattern: Pattern,
         room: Buffer,
     ) -> Result<Key, Error> {
-        let pair = self.core.plain_request(comm, Owner::Program, Phase::Pair(2))?;
-        self.receive_for(Owner::Pair(pair), comm, Channel::Program, pattern, room)?;
-        let address = Address { comm, channel: Channel::Program, dest, tag };
+        self.start_pair(Address { comm, channel: Channel::Program, dest, tag }, data, pattern, room)
+    }
+
+    pub(crate) fn start_pair(
+        &mut self,
+        address: Address,
+        data: Buffer,
+        pattern: Pattern,
+        room: Buffer,
+    ) -> Result<Key, Error> {
+        let pair = self.core.plain_request(address.comm, Owner::Program, Phase::Pair(2))?;
+        self.receive_for(Owner::Pair(pair), address.comm, address.channel, pattern, room)?;
         if self.send_for(Owner::Pair(pair), address, data, Mode::Standard)? == Started::Done {
             self.core.half_done(pair, crate::Status::EMPTY);
         }

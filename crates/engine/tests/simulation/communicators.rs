@@ -100,13 +100,13 @@ fn messages_wait_for_an_intercommunicator_that_is_made_late() {
             let (early, late): (Group, Group) =
                 ([4, 1].into_iter().collect(), [2, 0, 3].into_iter().collect());
             let is_late = late.rank_of(me.rank).is_some();
-            let (local, remote) = if is_late { (late, early) } else { (early, late) };
+            let remote = if is_late { early.clone() } else { late.clone() };
             if is_late {
                 for source in remote.peers() {
                     me.expect(WORLD, source, 0, &[]).await;
                 }
             }
-            let comm = me.engine().add_comm(context.get().unwrap(), local, remote.clone()).unwrap();
+            let comm = me.engine().add_intercomm(context.get().unwrap(), [early, late]).unwrap();
             let bytes = |from: Rank, to: Rank, len| noise(u64::from(from * 5 + to), len);
             let mut sends = Vec::new();
             for (dest, peer) in (0..).zip(remote.peers()) {

@@ -5,17 +5,22 @@ use std::sync::Arc;
 use candor_engine::topology::Topology;
 use candor_engine::{Creation, Key, Started};
 
-use super::enter;
+use super::{enter, enter_intra};
 use crate::api::p2p;
 use crate::api::prelude::*;
 use crate::form::Blocking;
 use crate::objects::CommData;
 use crate::{Attributes, Info};
 
-/// Gives the new communicator `key` its parent's error handler, and nothing else.
-fn adopt(state: &mut State, parent: Key, key: Key) -> &mut CommData {
-    let error_handler = state.comms[parent].error_handler.clone();
-    state.comms.insert(key, CommData { error_handler, ..CommData::default() });
+/// Gives the new communicator `key` its parent's error handler and session, and nothing else.
+pub(crate) fn adopt(state: &mut State, parent: Key, key: Key) -> &mut CommData {
+    let CommData { ref error_handler, session, .. } = state.comms[parent];
+    state
+        .comms
+        .insert(key, CommData { error_handler: error_handler.clone(), session, ..CommData::default() });
+    if let Some(both) = state.engine.both_groups(key) {
+        state.comms.insert(both, CommData { serves: Some(key), ..CommData::default() });
+    }
     &mut state.comms[key]
 }
 
@@ -29,8 +34,16 @@ pub(crate) unsafe fn complete<A: Abi>(
     if let Some(key) = comm {
         adopt(&mut mpi, parent, key).topology = topology.map(Arc::new);
     }
-    Form::<A>::run(Blocking, mpi, |_| Ok(started))?;
-    Ok(comm.map_or(Handle::NULL, Handle::object))
+    if let Started::Request(request) = started {
+        mpi = mpi.finish::<A>(request, None)?;
+    }
+    let Some(key) = comm else { return Ok(Handle::NULL) };
+    if mpi.engine.comm(key).is_some() {
+        return Ok(Handle::object(key));
+    }
+    // No rank of the remote group chose it.
+    release(&mut mpi, key);
+    Ok(Handle::NULL)
 }
 
 /// Lets go of a communicator whose attributes are gone. Its error handler stays, for requests that fail late.
@@ -183,6 +196,7 @@ pub unsafe fn comm_create_group<A: Abi>(
     tag: c_int,
     newcomm: *mut A::Comm,
 ) -> Result<()> {
+    enter_intra::<A>("comm", comm)?;
     create::<A>(comm, group, Some(p2p::tag("tag", tag)?), newcomm)
 }
 

@@ -2,6 +2,9 @@
 
 pub mod attributes;
 pub mod create;
+pub mod from_group;
+pub mod inter;
+pub(crate) mod link;
 pub mod properties;
 
 use candor_engine::Key;
@@ -14,6 +17,19 @@ use super::prelude::*;
 pub(crate) fn enter<A: Abi>(name: &str, comm: A::Comm) -> Result<(Mpi, Key)> {
     let mpi = runtime::enter()?;
     let (key, _) = mpi.comm::<A>(name, comm)?;
+    Ok((mpi, key))
+}
+
+/// Like [`enter`], for a call that takes no intercommunicator.
+pub(crate) fn enter_intra<A: Abi>(name: &str, comm: A::Comm) -> Result<(Mpi, Key)> {
+    let (mpi, key) = enter::<A>(name, comm)?;
+    let is_intra = mpi.engine.both_groups(key).is_none();
+    ensure!(
+        is_intra,
+        Comm,
+        "{name} is {:#x}, an intercommunicator, which this call does not take",
+        comm.to_int()
+    );
     Ok((mpi, key))
 }
 
@@ -33,7 +49,10 @@ pub unsafe fn comm_size<A: Abi>(comm: A::Comm, size: *mut c_int) -> Result<()> {
 
 /// `MPI_Comm_group`.
 pub unsafe fn comm_group<A: Abi>(comm: A::Comm, group: *mut A::Group) -> Result<()> {
-    write_group::<A>("group", group, |state| Ok(state.comm::<A>("comm", comm)?.1.local().clone()))
+    write_group::<A>("group", group, |state| {
+        let (key, comm) = state.comm::<A>("comm", comm)?;
+        Ok((comm.local().clone(), state.comms[key].session))
+    })
 }
 
 /// `MPI_Comm_compare`.
@@ -41,28 +60,10 @@ pub unsafe fn comm_compare<A: Abi>(comm1: A::Comm, comm2: A::Comm, result: *mut 
     let mpi = runtime::enter()?;
     let ((_, first), (_, second)) = (mpi.comm::<A>("comm1", comm1)?, mpi.comm::<A>("comm2", comm2)?);
     let same = if comm1 == comm2 { A::IDENT } else { A::CONGRUENT };
-    arg::write("result", result, likeness::<A>(first.local(), second.local(), same))
-}
-
-/// `MPI_Comm_test_inter`. No call makes an intercommunicator.
-pub unsafe fn comm_test_inter<A: Abi>(comm: A::Comm, flag: *mut c_int) -> Result<()> {
-    enter::<A>("comm", comm)?;
-    arg::write("flag", flag, false.into())
-}
-
-fn refuse_intracommunicator<A: Abi>(comm: A::Comm) -> Result<()> {
-    enter::<A>("comm", comm)?;
-    bail!(Comm, "comm is {:#x}, an intracommunicator, which has no remote group", comm.to_int())
-}
-
-/// `MPI_Comm_remote_size`.
-pub fn comm_remote_size<A: Abi>(comm: A::Comm, _size: *mut c_int) -> Result<()> {
-    refuse_intracommunicator::<A>(comm)
-}
-
-/// `MPI_Comm_remote_group`.
-pub fn comm_remote_group<A: Abi>(comm: A::Comm, _group: *mut A::Group) -> Result<()> {
-    refuse_intracommunicator::<A>(comm)
+    let local = likeness::<A>(first.local(), second.local(), same);
+    let remote = likeness::<A>(first.remote(), second.remote(), same);
+    let worse = [A::UNEQUAL, A::SIMILAR].into_iter().find(|likeness| [local, remote].contains(likeness));
+    arg::write("result", result, worse.unwrap_or(same))
 }
 
 /// `MPI_Comm_get_parent`. No call spawns a job, so none has a parent.

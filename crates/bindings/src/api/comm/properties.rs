@@ -20,6 +20,17 @@ const ASSERTED_MEMORY: &str = "mpi_assert_memory_alloc_kinds";
 /// The kinds of memory that a buffer can be in.
 const MEMORY_KINDS: [&str; 2] = ["mpi", "system"];
 
+pub(crate) const MEMORY_KINDS_KEY: &str = "mpi_memory_alloc_kinds";
+/// What may follow a kind, after a colon.
+const RESTRICTED_KINDS: [&str; 3] = ["mpi:alloc_mem", "mpi:win_allocate", "mpi:win_allocate_shared"];
+
+/// The kinds of memory that always work, and those that `asked` names and that work too.
+pub(crate) fn supported_memory_kinds(asked: &Info) -> String {
+    let asked = asked.parse::<String>(MEMORY_KINDS_KEY).unwrap_or_default();
+    let restricted = asked.split(',').filter(|kind| RESTRICTED_KINDS.contains(kind));
+    MEMORY_KINDS.into_iter().chain(restricted).collect::<Vec<_>>().join(",")
+}
+
 impl CommData {
     /// Keeps those of `info`'s hints that mean something.
     pub(super) fn take_hints(&mut self, info: &Info) {
@@ -51,7 +62,11 @@ pub unsafe fn comm_get_info<A: Abi>(comm: A::Comm, info_used: *mut A::Info) -> R
     let (mpi, key) = enter::<A>("comm", comm)?;
     let mut info = Info::default();
     ASSERTIONS.iter().for_each(|key| info.set(key, "false"));
-    info.set("mpi_memory_alloc_kinds", MEMORY_KINDS.join(","));
+    let session = mpi.comms[key].session.and_then(|session| mpi.sessions.get(session));
+    info.set(
+        MEMORY_KINDS_KEY,
+        supported_memory_kinds(session.map_or(&Info::default(), |session| &session.hints)),
+    );
     for (key, value) in mpi.comms[key].labels.iter().flat_map(|labels| labels.hints.iter()) {
         info.set(key, value);
     }

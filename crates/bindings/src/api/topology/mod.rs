@@ -8,7 +8,7 @@ use candor_engine::topology::Topology;
 use candor_engine::{NOBODY, Rank};
 
 use super::comm::create::complete;
-use super::comm::enter;
+use super::comm::{enter, enter_intra};
 use super::p2p::no_such_rank;
 use super::prelude::*;
 
@@ -33,7 +33,7 @@ struct Place {
 
 impl Place {
     fn within<A: Abi>(name: &str, comm: A::Comm) -> Result<Self> {
-        let mpi = runtime::enter()?;
+        let (mpi, _) = enter_intra::<A>(name, comm)?;
         let (_, comm) = mpi.comm::<A>(name, comm)?;
         Ok(Self { rank: comm.rank(), size: comm.size() })
     }

@@ -1,0 +1,88 @@
+//! Who is using the engine, and what is left to do when the last of them stops or the process exits.
+
+#![allow(unsafe_code, reason = "asks the C library for a call at exit")]
+
+use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
+
+use crate::error::report;
+use crate::{Result, lock, runtime};
+
+static USERS: Mutex<Users> =
+    Mutex::new(Users { count: 0, has_left: false, is_exiting: false, process: None });
+
+struct Users {
+    /// The open sessions, and `MPI_Init`.
+    count: usize,
+    /// Whether the launcher has been told that this process may exit.
+    has_left: bool,
+    /// The program's own exit handlers may still end a session.
+    is_exiting: bool,
+    /// Who started the engine. A forked child's exit ends nothing.
+    process: Option<u32>,
+}
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Starts the engine for one more user.
+pub(crate) fn begin() -> Result<()> {
+    let mut users = lock(&USERS);
+    runtime::acquire()?;
+    users.count += 1;
+    if users.process.replace(std::process::id()).is_none() {
+        // SAFETY: the function takes no pointer, and the library is never unloaded.
+        unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+    }
+    Ok(())
+}
+
+/// Ends a session. Another may follow, so the process stays in its job until it exits.
+pub(crate) fn end_session() -> Result<()> {
+    // A stopped engine sends nothing. Another user may start during the wait, and then there is no need.
+    let is_last = || USERS.try_lock().is_ok_and(|users| users.count == 1);
+    if lock(&USERS).count == 1 {
+        runtime::enter()?.wait(|state| {
+            let is_drained = !state.has_tasks() && !state.engine.has_unsent();
+            (is_drained || !is_last()).then_some(())
+        })?;
+    }
+    let mut users = lock(&USERS);
+    users.release();
+    if users.is_exiting { users.leave_if_unused() } else { Ok(()) }
+}
+
+/// Ends what `MPI_Init` began, once every rank has got here.
+pub(crate) fn end_world() -> Result<()> {
+    let mut users = lock(&USERS);
+    users.release();
+    users.leave_if_unused()
+}
+
+impl Users {
+    fn release(&mut self) {
+        self.count -= 1;
+        runtime::release();
+    }
+
+    fn leave_if_unused(&mut self) -> Result<()> {
+        if self.count > 0 || std::mem::replace(&mut self.has_left, true) {
+            return Ok(());
+        }
+        // A rank that starts later needs this one for the host's memory, and for what it sent.
+        runtime::meet_job()?;
+        runtime::leave_job()
+    }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    let Ok(mut users) = USERS.try_lock() else { return };
+    users.is_exiting = true;
+    if status == 0
+        && users.process == Some(std::process::id())
+        && let Err(error) = users.leave_if_unused()
+    {
+        report(format_args!("cannot leave the job: {error:?}"));
+    }
+}
