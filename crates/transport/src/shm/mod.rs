@@ -5,6 +5,7 @@ mod board;
 #[cfg(all(test, loom))]
 mod loom_models;
 mod ring;
+mod runway;
 mod segment;
 mod shared;
 mod slots;
@@ -22,6 +23,7 @@ use candor_settings::Settings;
 
 pub use board::{Board, Chunk, Cut};
 use ring::{Reader, Writer};
+use runway::Runway;
 pub use segment::Segment;
 pub use slots::{Slots, Ticket};
 use stores::StoreChooser;
@@ -53,6 +55,7 @@ struct Path {
     writer: Writer,
     step: PathStep,
     stores: StoreChooser,
+    runway: Runway,
 }
 
 enum PathStep {
@@ -80,6 +83,7 @@ impl Path {
                 writer,
                 step: PathStep::Quiet(settings.private_ring_after),
                 stores: StoreChooser::new(settings.stores),
+                runway: Runway::default(),
             })
         });
         match &mut path.step {
@@ -317,6 +321,9 @@ impl Transport for SharedMemory {
         }
         if let Some(Some(path)) = expected.map(|peer| &self.paths[peer as usize]) {
             path.writer.prepare_if(any);
+            if !any {
+                path.runway.clear(&path.writer, &path.stores);
+            }
         }
         any
     }

@@ -4,6 +4,7 @@
 //! Longer payloads lie in the same order in a ring of bytes beside the cells. So a cell only ever holds a
 //! stamp of this lap or the last, and nobody needs to clear it.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use candor_os::sync::{AtomicU64, UnsafeCell};
@@ -139,13 +140,8 @@ impl Writer {
     /// # Safety
     /// Every writer of the ring is made by this function.
     pub(super) unsafe fn one_of_many(ring: Ring) -> Self {
-        Self {
-            ring,
-            contested: true,
-            replying: false,
-            next: Position::default(),
-            released: Position::default(),
-        }
+        // SAFETY: a contested writer reserves through the ring's own counter, as the others do.
+        Self { contested: true, ..unsafe { Self::only(ring) } }
     }
 
     #[inline(always)]
@@ -169,6 +165,21 @@ impl Writer {
             std::ptr::from_ref(self.ring.cell(self.next)),
             own_line,
         ));
+    }
+
+    /// How much payload has been written, wrapping. It stays 0 on a contested ring.
+    #[inline(always)]
+    pub(super) fn written(&self) -> u32 {
+        self.next.bytes
+    }
+
+    /// Asks for the lines of this part of the payloads to come.
+    pub(super) fn prepare_payload(&self, bytes: Range<usize>) {
+        for offset in bytes.step_by(LINE) {
+            prefetch_for_write(
+                &self.ring.bulk[(self.next.bytes as usize + offset) & (self.ring.bulk.len() - 1)],
+            );
+        }
     }
 
     /// Writes one packet, unless the ring is full.

@@ -26,6 +26,8 @@ pub(super) struct StoreChooser {
     classes: [Class; CLASSES],
     /// The latest choice, whatever the length.
     streams: bool,
+    /// The class of the latest copy.
+    latest: usize,
 }
 
 #[derive(Default)]
@@ -39,7 +41,7 @@ struct Class {
 
 impl StoreChooser {
     pub(super) fn new(policy: StorePolicy) -> Self {
-        Self { policy, classes: Default::default(), streams: policy == StorePolicy::Streaming }
+        Self { policy, classes: Default::default(), streams: policy == StorePolicy::Streaming, latest: 0 }
     }
 
     /// The shortest piece that is worth a packet of its own. Each streamed one ends with a wait for memory.
@@ -47,11 +49,18 @@ impl StoreChooser {
         if self.streams { 2 * SHORTEST } else { SHORTEST }
     }
 
+    /// Whether to take the lines for the next `len` bytes early. That would spoil a streamed copy, or a timed one.
+    pub(super) fn gains_by_owning(&self, len: usize) -> bool {
+        let copies = (len / SHORTEST) as u32;
+        copies == 0 || !self.streams && self.classes[self.latest].copies % TIMED_EVERY + copies < TIMED_EVERY
+    }
+
     /// Runs `copy`, which writes `len` bytes, with the stores that have been quicker.
     #[inline(always)]
     pub(super) fn run(&mut self, len: usize, copy: impl FnOnce(Stores)) {
         let Some(doublings) = (len / SHORTEST).checked_ilog2() else { return copy(Stores::Cached) };
-        let class = &mut self.classes[(doublings as usize).min(CLASSES - 1)];
+        self.latest = (doublings as usize).min(CLASSES - 1);
+        let class = &mut self.classes[self.latest];
         let (stores, is_timed) = match self.policy {
             StorePolicy::Auto => class.next(),
             StorePolicy::Cached => (Stores::Cached, false),
