@@ -25,6 +25,7 @@ const COMMANDS: [(&str, Command); 5] = [
 ];
 
 fn main() -> ExitCode {
+    candor_launcher::serve_if_agent();
     match dispatch() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

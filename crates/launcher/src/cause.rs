@@ -1,14 +1,21 @@
 //! Why a job failed: the line that says so, and the exit status.
 
 use std::fmt;
+use std::time::Duration;
 
 use candor_pmi::Stage;
 use rustix::process::WaitStatus;
+use serde::{Deserialize, Serialize};
 
+use crate::message::StageForm;
+use crate::plan::{HostId, Plan};
 use crate::signals;
 
+/// The status of a job that ran out of time, as under Hydra.
+const OUT_OF_TIME: u8 = 255;
+
 /// How a process ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Exit {
     Status(u8),
     Signal(i32),
@@ -43,36 +50,46 @@ impl fmt::Display for Exit {
 }
 
 /// The first thing that went wrong in a job.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Cause {
     /// A rank failed, or left between `MPI_Init` and `MPI_Finalize`.
     Exited {
-        rank: usize,
+        rank: u32,
         exit: Exit,
+        #[serde(with = "StageForm")]
         stage: Stage,
     },
     /// A rank exited with status 0 and without `MPI_Finalize`, and so far that has harmed no other.
     Unfinalized {
-        rank: usize,
+        rank: u32,
     },
-    /// A rank died of a signal that the launcher passed on.
+    /// A rank died of a signal that the launcher passed on, from `mpiexec` or from the agent of a host.
     Signalled {
-        rank: usize,
+        rank: u32,
         signal: i32,
+        receiver: Option<HostId>,
     },
     /// A rank exited with status 0, and others wait for it in `MPI_Init`.
     Missing {
-        rank: usize,
+        rank: u32,
     },
     Aborted {
         code: i32,
     },
     Violation {
-        rank: usize,
-        error: candor_pmi::Error,
+        rank: u32,
+        error: String,
     },
     /// The user pressed Ctrl-C again.
     Interrupted,
+    TimedOut {
+        limit: Duration,
+    },
+    /// A host could not be reached, could not run its ranks, or was lost.
+    Host {
+        text: String,
+        status: u8,
+    },
 }
 
 impl Cause {
@@ -85,29 +102,40 @@ impl Cause {
             // A code such as 256 must not read as success.
             Self::Aborted { code } => (code as u8).max((code != 0).into()),
             Self::Interrupted => Exit::Signal(libc::SIGINT).status(),
+            Self::TimedOut { .. } => OUT_OF_TIME,
+            Self::Host { status, .. } => status,
         }
     }
 
     /// What to tell the user. A rank that aborts has said why itself.
-    pub fn message(&self) -> Option<String> {
+    pub fn message(&self, plan: &Plan) -> Option<String> {
+        let name = |rank: &u32| plan.describe(*rank);
         Some(match self {
             Self::Exited { rank, exit: exit @ Exit::Status(_), stage: Stage::Joined | Stage::Waiting } => {
-                format!("rank {rank} {exit} without calling MPI_Finalize")
+                format!("{} {exit} without calling MPI_Finalize", name(rank))
             }
             Self::Exited { rank, exit, stage: Stage::Finalized } => {
-                format!("rank {rank} {exit} after MPI_Finalize")
+                format!("{} {exit} after MPI_Finalize", name(rank))
             }
-            Self::Exited { rank, exit, .. } => format!("rank {rank} {exit}"),
-            Self::Unfinalized { rank } => format!("warning: rank {rank} exited without calling MPI_Finalize"),
-            Self::Signalled { rank, signal } => {
-                format!("rank {rank} {}, which mpiexec received and passed on", Exit::Signal(*signal))
+            Self::Exited { rank, exit, .. } => format!("{} {exit}", name(rank)),
+            Self::Unfinalized { rank } => {
+                format!("warning: {} exited without calling MPI_Finalize", name(rank))
+            }
+            Self::Signalled { rank, signal, receiver } => {
+                let receiver = receiver
+                    .map_or("mpiexec".into(), |host| format!("the agent on {}", plan.host(host).name));
+                format!("{} {}, which {receiver} received and passed on", name(rank), Exit::Signal(*signal))
             }
             Self::Missing { rank } => {
-                format!("rank {rank} exited without calling MPI_Init, where other ranks wait for it")
+                format!("{} exited without calling MPI_Init, where other ranks wait for it", name(rank))
             }
             Self::Aborted { .. } => return None,
-            Self::Violation { rank, error } => format!("rank {rank} sent an {error}"),
+            Self::Violation { rank, error } => format!("{} sent an {error}", name(rank)),
             Self::Interrupted => "interrupted again: every rank was killed".into(),
+            Self::TimedOut { limit } => {
+                format!("the job timed out after {} s (MPIEXEC_TIMEOUT)", limit.as_secs_f64())
+            }
+            Self::Host { text, .. } => text.clone(),
         })
     }
 }

@@ -1,14 +1,16 @@
 //! What to run, where, and how: all that a command line says.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 /// Names and values of environment variables. A later one replaces an earlier one of the same name.
 pub type Variables = Vec<(OsString, OsString)>;
 
 /// The programs that form one `MPI_COMM_WORLD`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     /// Ranks are numbered through the programs in order.
     pub programs: Vec<Program>,
@@ -17,6 +19,7 @@ pub struct Job {
     /// Variables for every rank, on top of those that it inherits.
     pub environment: Variables,
     /// The folder of Candor's libraries, if they are to replace the MPI that the programs were built for.
+    #[serde(with = "path_form")]
     pub swap_from: Option<PathBuf>,
     /// How other hosts are reached.
     pub remote: Remote,
@@ -39,7 +42,7 @@ pub struct Job {
 }
 
 /// One program of a job.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// How many ranks run it.
     pub ranks: usize,
@@ -52,13 +55,14 @@ pub struct Program {
     /// Variables for its ranks, on top of the job's and the host's.
     pub environment: Variables,
     /// Where its ranks start, if not in the launcher's directory.
+    #[serde(with = "path_form")]
     pub directory: Option<PathBuf>,
     /// Folders in which a bare name is looked for before `PATH`. They may be relative to the ranks' directory.
     pub search_first: Vec<OsString>,
 }
 
 /// Which of the launcher's variables a rank gets. Those that describe a host or a login never travel.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Inherit {
     /// Every one.
     #[default]
@@ -70,7 +74,7 @@ pub enum Inherit {
 }
 
 /// A host and its part in a job.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
     /// The name or address that the remote shell gets. Entries that have the same name are one host.
     pub name: String,
@@ -85,7 +89,7 @@ pub struct Host {
 }
 
 /// How agents are started on other hosts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remote {
     /// The kind of command.
     pub method: Method,
@@ -117,8 +121,14 @@ impl Default for Remote {
     }
 }
 
+impl Remote {
+    pub(crate) fn command(&self) -> &OsStr {
+        self.executable.as_deref().unwrap_or(self.method.name().as_ref())
+    }
+}
+
 /// A way to start an agent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Method {
     /// `ssh`, in a tree.
     #[default]
@@ -131,8 +141,19 @@ pub enum Method {
     Srun,
 }
 
+impl Method {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Ssh => "ssh",
+            Self::Rsh => "rsh",
+            Self::Fork => "fork",
+            Self::Srun => "srun",
+        }
+    }
+}
+
 /// Patterns, in which `%r` is the rank, `%g` the job (0), `%p` the host's number, `%h` its name and `%%` a `%`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     /// What to put before each line.
     pub label: Option<OsString>,
@@ -140,4 +161,19 @@ pub struct Output {
     pub stdout: Option<OsString>,
     /// The file for standard error.
     pub stderr: Option<OsString>,
+}
+
+/// Serde's own form of a path takes only UTF-8.
+mod path_form {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize, OsString, PathBuf, Serialize};
+
+    pub fn serialize<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_ref().map(|path| path.as_os_str()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
+        Ok(Option::<OsString>::deserialize(deserializer)?.map(PathBuf::from))
+    }
 }

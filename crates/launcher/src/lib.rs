@@ -1,33 +1,42 @@
 //! Runs a [`Job`]: starts its ranks, serves them PMI, carries their output and sees that they all end.
 //!
 //! ```text
-//! front       the process that the user started: owns the terminal, passes on signals
-//! └─ agent    one per host, in a session of its own: parent of the ranks and heir to their orphans
-//!    └─ rank  each in a process group of its own
+//! front               the process that the user started: owns the terminal, passes on signals
+//! └─ agent            the root, in a session of its own: parent of the ranks and heir to their orphans
+//!    ├─ rank          each in a process group of its own
+//!    └─ ssh ┄ front   the same again on each other host, in a tree
+//!             └─ agent
 //! ```
 //!
-//! Whichever of the front and the agent is killed, the other ends the job. What to do when a rank exits or a
-//! signal comes is decided by `supervisor`, which does no I/O; `agent` carries it out.
+//! Whichever of a front and its agent is killed, the other ends their part of the job; an agent that loses its
+//! parent does the same. All decisions are made in `tree`, which does no I/O; `agent` carries them out, and
+//! `message` is what agents say to each other.
 
 mod agent;
 mod cause;
+mod environment;
 mod front;
+mod input;
 mod job;
+mod link;
 mod locate;
+mod message;
 mod orphans;
 mod output;
+mod plan;
+mod remote;
 mod signals;
 mod spawn;
-mod supervisor;
 mod swap;
-mod terminal;
+mod text;
+mod tree;
 mod wait;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-pub use front::launch;
+pub use front::{launch, serve_if_agent};
 pub use job::{Host, Inherit, Job, Method, Output, Program, Remote, Variables};
 
 /// Why a job could not be run.
@@ -46,12 +55,19 @@ pub enum Error {
     #[error("cannot load {0:?} into the ranks: {1}; -no-swap runs without it")]
     Swap(PathBuf, &'static str),
     /// The job needs more descriptors than the hard limit allows.
-    #[error("{ranks} ranks need about {needed} open files, but the hard limit (ulimit -Hn) is {limit}")]
+    #[error("{ranks} ranks{} need about {needed} open files, but the hard limit (ulimit -Hn) is {limit}",
+        if *children == 0 { String::new() } else { format!(" and the links to {children} hosts") })]
     #[expect(missing_docs, reason = "the message explains the fields")]
-    OpenFiles { ranks: usize, needed: u64, limit: u64 },
+    OpenFiles { ranks: usize, children: usize, needed: u64, limit: u64 },
+    /// A host or user has a name that no remote shell may be given.
+    #[error("{0:?} cannot be the name of a host or a user")]
+    Name(String),
+    /// A file for the ranks' output cannot be made.
+    #[error("cannot create {0:?} for the job's output: {1}")]
+    File(PathBuf, io::Error),
     /// The system had no room for another rank.
     #[error("cannot start rank {0}: {1}")]
-    Start(usize, io::Error),
+    Start(u32, io::Error),
     /// The ranks' output could not be written.
     #[error("cannot write the job's output: {0}")]
     Output(io::Error),
@@ -61,9 +77,14 @@ pub enum Error {
 }
 
 impl Error {
-    /// Prints the error and gives the exit status for it, which is a shell's where a shell has one.
+    /// Prints the error and gives its status.
     fn report(&self) -> u8 {
         report(self);
+        self.status()
+    }
+
+    /// The exit status for the error, which is a shell's where a shell has one.
+    fn status(&self) -> u8 {
         match self {
             Self::NoProgram(_) => 127,
             Self::NotExecutable(..) => 126,
@@ -81,5 +102,9 @@ impl From<rustix::io::Errno> for Error {
 /// Prints a `candor:` line, in one write.
 pub fn report(message: impl std::fmt::Display) {
     // If standard error is broken, the exit status is all that is left to speak with.
-    let _ = io::stderr().write_all(format!("candor: {message}\n").as_bytes());
+    let _ = io::stderr().write_all(line(message).as_bytes());
+}
+
+fn line(message: impl std::fmt::Display) -> String {
+    format!("candor: {message}\n")
 }

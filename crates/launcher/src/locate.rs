@@ -1,44 +1,55 @@
-//! How a job's programs turn into files and environments on this host.
+//! How a job's programs turn into files on this host.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use rustix::fs::{Access, access};
 
-use crate::{Error, Job, Program, swap};
-
-pub type Environment = BTreeMap<OsString, OsString>;
+use crate::environment::{self, Environment};
+use crate::plan::{HostId, Plan};
+use crate::{Error, Program, swap, text};
 
 /// A program that has been found on this host.
 pub struct Located<'a> {
     pub program: &'a Program,
+    /// Its ranks on this host.
+    pub ranks: Vec<u32>,
     pub path: PathBuf,
     pub environment: Environment,
 }
 
-impl Job {
-    pub(crate) fn size(&self) -> usize {
-        self.programs.iter().map(|program| program.ranks).sum()
+/// Finds every program of `host`, which is this one, so that a mistake shows before any rank starts.
+pub fn programs(plan: &Plan, host: HostId) -> Result<Vec<Located<'_>>, Error> {
+    if plan.local != Some(host)
+        && let Err(error) = std::env::set_current_dir(&plan.origin.directory)
+        && plan
+            .programs_on(host)
+            .any(|(program, _)| program.directory.as_ref().is_none_or(|path| path.is_relative()))
+    {
+        return Err(Error::Directory(plan.origin.directory.clone().into(), error));
     }
-
-    /// Finds every program, so that a mistake shows before any rank starts.
-    pub(crate) fn locate(&self) -> Result<Vec<Located<'_>>, Error> {
-        let library = self.swap_from.as_deref().map(swap::library).transpose()?;
-        let located = self.programs.iter().map(|program| {
-            let mut environment: Environment = std::env::vars_os().collect();
-            environment.extend(self.environment.iter().chain(&program.environment).cloned());
-            let path = program.find(&environment)?;
-            swap::arrange(&mut environment, library.as_deref(), &path);
-            Ok(Located { program, path, environment })
-        });
-        located.collect()
-    }
+    let library = plan.job.swap_from.as_deref().map(swap::library).transpose()?;
+    let located = plan.programs_on(host).map(|(program, ranks)| {
+        let mut environment = environment::of_program(plan, host, program);
+        let path = program.find(&environment)?;
+        if let Some(directory) = &program.directory {
+            environment.insert("PWD".into(), directory.canonicalize()?.into());
+        } else if plan.local != Some(host) {
+            environment.insert("PWD".into(), plan.origin.directory.clone());
+        }
+        swap::arrange(&mut environment, library.as_deref(), &path);
+        Ok(Located { program, ranks, path, environment })
+    });
+    located.collect()
 }
 
 impl Program {
-    /// Looks in `PATH` for a bare name, then in the ranks' directory, then in the launcher's.
+    pub(crate) fn command_line(&self) -> String {
+        text::command(&self.name, self.arguments.iter().map(AsRef::as_ref))
+    }
+
+    /// Looks in `search_first` and `PATH` for a bare name, then in the ranks' directory, then in the launcher's.
     fn find(&self, environment: &Environment) -> Result<PathBuf, Error> {
         let mut start = PathBuf::from(".");
         if let Some(directory) = &self.directory {
@@ -48,9 +59,9 @@ impl Program {
                 .map_err(|error| Error::Directory(directory.clone(), error))?;
         }
         let is_bare = !self.name.as_bytes().contains(&b'/');
-        let search_path = environment.get(OsStr::new("PATH")).filter(|_| is_bare);
-        let folders =
-            search_path.into_iter().flat_map(std::env::split_paths).map(|folder| start.join(folder));
+        let search_path = environment.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
+        let folders = self.search_first.iter().map(PathBuf::from).chain(search_path);
+        let folders = folders.filter(|_| is_bare).map(|folder| start.join(folder));
         let mut error = Error::NoProgram(self.name.clone());
         for folder in folders.chain([start.clone(), ".".into()]) {
             let path = folder.join(&self.name);

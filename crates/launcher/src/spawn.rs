@@ -11,19 +11,22 @@ use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
-use crate::Error;
 use crate::locate::Located;
+use crate::{Error, environment};
 
 /// The PMI socket and two pipes.
 const FILES_PER_RANK: u64 = 3;
+/// The link, the starter's standard error, and both ends of two pipes.
+const FILES_PER_CHILD: u64 = 7;
 const SPARE_FILES: u64 = 32;
 const STACK_BYTES: usize = 64 << 10;
-/// The variables that hold a rank's number.
-const RANK_VARIABLES: [&str; 2] = ["PMI_RANK", "MPI_LOCALRANKID"];
 
 /// A started rank, and the agent's ends of its channels.
 pub struct Rank {
@@ -33,9 +36,16 @@ pub struct Rank {
     pub stderr: PipeReader,
 }
 
+/// What a rank reads.
+pub enum Input {
+    Nothing,
+    /// The launcher's own standard input.
+    Inherited,
+    Pipe(PipeReader),
+}
+
 /// What all ranks of a host start with.
 pub struct Spawner {
-    size: usize,
     agent: Pid,
     mask: libc::sigset_t,
     open_files: Rlimit,
@@ -45,7 +55,7 @@ pub struct Spawner {
 }
 
 /// A program in the form that `execve` takes.
-struct Image {
+pub struct Image {
     path: CString,
     directory: Option<CString>,
     arguments: Vec<CString>,
@@ -67,50 +77,31 @@ struct Child<'a> {
 }
 
 impl Spawner {
-    /// Makes room for `size` ranks. They get `mask`, and the limit on open files as it is now.
-    pub fn new(size: usize, mask: libc::sigset_t) -> Result<Self, Error> {
+    /// What this starts gets `mask`, and the limit on open files as it is now.
+    pub fn new(mask: libc::sigset_t) -> io::Result<Self> {
         let open_files = process::getrlimit(Resource::Nofile);
-        let needed = size as u64 * FILES_PER_RANK + SPARE_FILES;
-        if let Some(limit) = open_files.maximum.filter(|&limit| limit < needed) {
-            return Err(Error::OpenFiles { ranks: size, needed, limit });
-        }
-        process::setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
-        Ok(Self { size, agent: process::getpid(), mask, open_files, null: File::open("/dev/null")?.into() })
+        Ok(Self { agent: process::getpid(), mask, open_files, null: File::open("/dev/null")?.into() })
     }
 
-    /// Starts every rank of `programs`. Rank 0 reads `input`, or else the launcher's own standard input.
-    pub fn start(&self, programs: Vec<Located>, input: Option<PipeReader>) -> Result<Vec<Rank>, Error> {
-        let mut ranks = Vec::with_capacity(self.size);
-        for located in programs {
-            let (count, path) = (located.program.ranks, located.path.clone());
-            let image = self.image(located)?;
-            // `execvpe` copies the argument list to the stack when it hands a script to the shell.
-            let mut stack = Vec::with_capacity(STACK_BYTES / size_of::<u128>() + image.arguments.len());
-            for _ in 0..count {
-                let rank = ranks.len();
-                let stdin = if rank == 0 { input.as_ref().map(AsFd::as_fd) } else { Some(self.null.as_fd()) };
-                let started = self.start_rank(&image, rank, stdin, &mut stack);
-                ranks.push(started.map_err(|error| Error::Start(rank, error))?.map_err(|errno| {
-                    let flaw = match errno {
-                        Errno::NOENT => "the interpreter that it names is missing".into(),
-                        _ => errno.to_string(),
-                    };
-                    Error::NotExecutable(path.clone(), flaw)
-                })?);
-            }
+    /// Makes room for the descriptors of so many ranks and child agents.
+    pub fn make_room(&self, ranks: usize, children: usize) -> Result<(), Error> {
+        let needed = ranks as u64 * FILES_PER_RANK + children as u64 * FILES_PER_CHILD + SPARE_FILES;
+        match self.open_files.maximum {
+            Some(limit) if limit < needed => Err(Error::OpenFiles { ranks, children, needed, limit }),
+            limit => Ok(process::setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?),
         }
-        Ok(ranks)
     }
 
-    fn image(&self, Located { program, path, mut environment }: Located) -> io::Result<Image> {
-        let (socket, size) = (self.null.as_raw_fd().to_string(), self.size.to_string());
-        for (name, value) in [("PMI_FD", &socket), ("PMI_SIZE", &size), ("MPI_LOCALNRANKS", &size)] {
-            environment.insert(name.into(), value.into());
-        }
-        if let Some(directory) = &program.directory {
-            environment.insert("PWD".into(), directory.canonicalize()?.into());
-        }
-        environment.retain(|name, _| RANK_VARIABLES.iter().all(|own| name != own));
+    /// Starts a program that is no rank, in a process group of its own.
+    pub fn start_helper(&self, command: &mut Command) -> io::Result<std::process::Child> {
+        let (mask, open_files) = (self.mask, self.open_files);
+        // SAFETY: `restore` makes only system calls.
+        unsafe { command.pre_exec(move || Ok(restore(&mask, open_files)?)) }.process_group(0).spawn()
+    }
+
+    pub fn image(&self, Located { program, path, environment, .. }: &Located) -> io::Result<Image> {
+        let mut environment = environment.clone();
+        environment.insert("PMI_FD".into(), self.null.as_raw_fd().to_string().into());
         let assignments =
             environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
         let c_string = |text: &OsStr| CString::new(text.as_bytes());
@@ -123,18 +114,34 @@ impl Spawner {
         })
     }
 
+    /// Starts `rank`, which has this `place` among the ranks of the host.
+    pub fn start(&self, image: &Image, rank: u32, place: u32, input: &Input) -> Result<Rank, Error> {
+        let stdin = match input {
+            Input::Nothing => Some(self.null.as_fd()),
+            Input::Inherited => None,
+            Input::Pipe(pipe) => Some(pipe.as_fd()),
+        };
+        let started = self.start_rank(image, environment::of_rank(rank, place), stdin);
+        started.map_err(|error| Error::Start(rank, error))?.map_err(|errno| {
+            let flaw = match errno {
+                Errno::NOENT => "the interpreter that it names is missing".into(),
+                _ => errno.to_string(),
+            };
+            Error::NotExecutable(PathBuf::from(OsStr::from_bytes(image.path.as_bytes())), flaw)
+        })
+    }
+
     /// The outer error is the system's; the inner one is the program's.
     fn start_rank(
         &self,
         image: &Image,
-        rank: usize,
+        own: [(&str, u32); 4],
         stdin: Option<BorrowedFd>,
-        stack: &mut Vec<u128>,
     ) -> io::Result<Result<Rank, Errno>> {
         let (pmi, their_pmi) = UnixStream::pair()?;
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = io::pipe()?;
-        let own = RANK_VARIABLES.map(|name| CString::new(format!("{name}={rank}")).expect("no NUL is in it"));
+        let own = own.map(|(name, value)| CString::new(format!("{name}={value}")).expect("no NUL is in it"));
         let mut child = Child {
             spawner: self,
             image,
@@ -146,6 +153,8 @@ impl Spawner {
             pmi: their_pmi.as_fd(),
             failure: None,
         };
+        // `execvpe` copies the argument list to the stack when it hands a script to the shell.
+        let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>() + image.arguments.len());
         let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         // SAFETY: this thread sleeps until the child execs or exits, so the child has `stack` and `child` to
@@ -154,6 +163,13 @@ impl Spawner {
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
         Ok(child.failure.map_or(Ok(Rank { pid, pmi, stdout, stderr }), Err))
     }
+}
+
+/// Undoes in a new process what the agent changed for itself.
+fn restore(mask: &libc::sigset_t, open_files: Rlimit) -> Result<(), Errno> {
+    // SAFETY: the mask is a valid set, and the old one is not asked for.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, mask, std::ptr::null_mut()) };
+    process::setrlimit(Resource::Nofile, open_files)
 }
 
 fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_char> {
@@ -183,10 +199,9 @@ impl Child<'_> {
         // null-terminated and point to strings that outlive the call.
         unsafe {
             if libc::dup2(self.pmi.as_raw_fd(), null.as_raw_fd()) >= 0 {
-                process::setrlimit(Resource::Nofile, *open_files)?;
                 // Rust's runtime ignores this signal, and exec would keep it so.
                 libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-                libc::sigprocmask(libc::SIG_SETMASK, mask, std::ptr::null_mut());
+                restore(mask, *open_files)?;
                 libc::execvpe(self.image.path.as_ptr(), self.arguments.as_ptr(), self.environment.as_ptr());
             }
         }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::locate::Environment;
+use crate::environment::Environment;
 
 const LIBRARY: &str = "libcandor_swap.so";
 /// glibc skips an entry of `LD_AUDIT` that is longer, without a word.

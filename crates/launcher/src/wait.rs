@@ -1,12 +1,36 @@
 //! The ways in which the launcher sleeps.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use mio::{Events, Poll};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::retry_on_intr;
+
+/// A way to make descriptors wake a [`Poll`] with one token.
+#[derive(Clone, Copy)]
+pub struct Watch<'a> {
+    poll: &'a Poll,
+    token: Token,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(poll: &'a Poll, token: Token) -> Self {
+        Self { poll, token }
+    }
+
+    /// Watches `source`, which then no longer blocks.
+    pub fn add(self, source: &impl AsFd, interest: Interest) -> io::Result<()> {
+        rustix::io::ioctl_fionbio(source, true)?;
+        self.poll.registry().register(&mut SourceFd(&source.as_fd().as_raw_fd()), self.token, interest)
+    }
+
+    pub fn remove(self, source: &impl AsFd) -> io::Result<()> {
+        self.poll.registry().deregister(&mut SourceFd(&source.as_fd().as_raw_fd()))
+    }
+}
 
 /// Sleeps until one of `sources` can be read, and gives its index; `None` if `deadline` comes first.
 pub fn for_input<const N: usize>(

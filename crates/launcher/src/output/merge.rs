@@ -27,9 +27,22 @@ const CHUNK: usize = 64 << 10;
 const BLOCK: usize = 4096;
 const CONTROL: u64 = u64::MAX;
 
-/// One stream of one rank.
+pub type Sink = Box<dyn AsFd + Send>;
+
+/// Who writes a stream. Only one writer's streams may share a line.
+#[derive(PartialEq)]
+pub enum Writer {
+    Rank(u32),
+    /// A child agent, which has merged the output of its part of the tree.
+    Child(usize),
+    Launcher,
+}
+
+/// One stream of one writer.
 pub struct Source {
-    rank: usize,
+    writer: Writer,
+    /// What goes before each line.
+    label: Option<Vec<u8>>,
     /// `None` after its end.
     pipe: Option<PipeReader>,
     held: Vec<u8>,
@@ -40,8 +53,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(rank: usize, pipe: PipeReader) -> Self {
-        Self { rank, pipe: Some(pipe), held: Vec::new(), line_since: None, due: None }
+    pub fn new(writer: Writer, label: Option<Vec<u8>>, pipe: PipeReader) -> Self {
+        Self { writer, label, pipe: Some(pipe), held: Vec::new(), line_since: None, due: None }
     }
 
     /// Reads once, without waiting, and gives the number of bytes.
@@ -85,7 +98,7 @@ impl Source {
 
 pub struct Merger {
     sources: Vec<Source>,
-    sink: BorrowedFd<'static>,
+    sink: Sink,
     /// The source whose unfinished line the sink ends with.
     open_line: Option<usize>,
     /// No source is due before this.
@@ -93,7 +106,7 @@ pub struct Merger {
 }
 
 impl Merger {
-    pub fn new(sources: Vec<Source>, sink: BorrowedFd<'static>) -> Self {
+    pub fn new(sources: Vec<Source>, sink: Sink) -> Self {
         Self { sources, sink, open_line: None, next_due: None }
     }
 
@@ -176,9 +189,14 @@ impl Merger {
     fn write_held(&mut self, index: usize, length: usize) -> io::Result<()> {
         if length > 0 {
             self.end_open_line(index)?;
-            let held = &mut self.sources[index].held;
+            let Source { held, label, .. } = &mut self.sources[index];
+            let in_mid_line = self.open_line.is_some();
             self.open_line = (held[length - 1] != b'\n').then_some(index);
-            write_all(self.sink, held.drain(..length).as_slice())?;
+            let bytes = held.drain(..length);
+            match label {
+                Some(label) => write_all(self.sink.as_fd(), &labelled(bytes.as_slice(), label, in_mid_line))?,
+                None => write_all(self.sink.as_fd(), bytes.as_slice())?,
+            }
         }
         Ok(())
     }
@@ -186,7 +204,7 @@ impl Merger {
     /// Makes way for source `next`, if another rank's line is open.
     fn end_open_line(&mut self, next: usize) -> io::Result<()> {
         while let Some(owner) =
-            self.open_line.filter(|&owner| self.sources[owner].rank != self.sources[next].rank)
+            self.open_line.filter(|&owner| self.sources[owner].writer != self.sources[next].writer)
         {
             let source = &mut self.sources[owner];
             let deadline = source.line_since.map_or_else(Instant::now, |since| since + PATIENCE);
@@ -194,11 +212,17 @@ impl Merger {
                 self.write_ready(owner)?;
             } else {
                 self.open_line = None;
-                write_all(self.sink, b"\n")?;
+                write_all(self.sink.as_fd(), b"\n")?;
             }
         }
         Ok(())
     }
+}
+
+fn labelled(bytes: &[u8], label: &[u8], in_mid_line: bool) -> Vec<u8> {
+    let pieces: Vec<&[u8]> =
+        bytes.split_inclusive(|&byte| byte == b'\n').flat_map(|line| [label, line]).collect();
+    pieces[usize::from(in_mid_line)..].concat()
 }
 
 /// Blocks even where another program has left the sink non-blocking.

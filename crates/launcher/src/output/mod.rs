@@ -1,41 +1,32 @@
-//! Carries the ranks' output to the launcher's own.
+//! Carries the ranks' output to files, to the launcher's own, or towards that.
 //!
 //! Each destination has a thread that writes to it and may block. A slow reader then holds back the ranks
 //! through their pipes, and holds back nothing else: not the other stream, nor signals, nor PMI.
 
 mod merge;
+mod pattern;
+mod routes;
 
-use std::io::{self, PipeReader, Write};
+use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::thread::JoinHandle;
 
-use merge::{Merger, Source};
-use rustix::fs::fstat;
-use rustix::stdio::{stderr, stdout};
+use merge::{Merger, Sink, Source};
+pub use routes::{Routes, are_joined};
 
-/// The pumps of a job.
-pub struct Output {
-    pub stderr: Pump,
-    /// `None` when both streams lead to one file. One pump serves both then, lest two cut each other's lines.
-    pub stdout: Option<Pump>,
+/// The pumps of an agent.
+pub struct Pumps {
+    /// It serves standard output too when both lead to one file, lest two pumps cut each other's lines.
+    pub stderr: Option<Pump>,
+    pub others: Vec<Pump>,
 }
 
-impl Output {
-    /// Starts to copy from each rank's standard output and standard error.
-    pub fn start(pipes: Vec<(PipeReader, PipeReader)>) -> io::Result<Self> {
-        let sources = pipes
-            .into_iter()
-            .enumerate()
-            .map(|(rank, (out, err))| (Source::new(rank, out), Source::new(rank, err)));
-        let identity = |stream| fstat(stream).map(|file| (file.st_dev, file.st_ino));
-        if identity(stdout())? == identity(stderr())? {
-            let both = sources.flat_map(|(out, err)| [out, err]).collect();
-            return Ok(Self { stderr: Pump::start(both, stdout())?, stdout: None });
-        }
-        let (out, err) = sources.unzip();
-        Ok(Self { stderr: Pump::start(err, stderr())?, stdout: Some(Pump::start(out, stdout())?) })
+impl Pumps {
+    /// Tells each to stop once it has written what its pipes now hold.
+    pub fn finish(&self) -> io::Result<()> {
+        self.stderr.iter().chain(&self.others).try_for_each(|pump| pump.control.shutdown(Shutdown::Write))
     }
 }
 
@@ -51,16 +42,11 @@ pub struct Ending {
 }
 
 impl Pump {
-    fn start(sources: Vec<Source>, sink: BorrowedFd<'static>) -> io::Result<Self> {
+    fn start(sources: Vec<Source>, sink: Sink) -> io::Result<Self> {
         let (control, theirs) = UnixStream::pair()?;
         let thread =
             std::thread::Builder::new().spawn(move || Merger::new(sources, sink).run(theirs.as_fd()))?;
         Ok(Self { control, thread })
-    }
-
-    /// Tells the pump to stop once it has written what the pipes now hold.
-    pub fn finish(&self) -> io::Result<()> {
-        self.control.shutdown(Shutdown::Write)
     }
 
     pub fn join(self) -> io::Result<Ending> {

@@ -1,0 +1,319 @@
+//! What the agents decide, with no sockets or clock in it.
+//!
+//! Every agent is a [`Node`]: events and the time go in, and [`Action`]s come out. A node serves the ranks of its
+//! host, watches its children, passes orders down and reports up. The root alone has a [`Supervisor`], which
+//! turns reports into orders.
+
+mod child;
+mod pulse;
+mod ranks;
+#[cfg(test)]
+mod simulation;
+mod supervisor;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustix::process::Signal;
+
+pub use child::ChildEvent;
+use child::{Child, Verdict};
+use pulse::{Pulse, Silence};
+use ranks::{RankEvent, Ranks};
+pub use supervisor::Supervisor;
+
+use crate::cause::{Cause, Exit};
+use crate::message::{Message, Order, Puts, Report};
+use crate::plan::{HostId, Plan};
+use crate::signals::{self, ENDING};
+use crate::{Error, Method, text};
+
+/// The other end of a link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Peer {
+    Parent,
+    Child(usize),
+}
+
+/// Something for the agent to do. A `place` counts the ranks of the host.
+#[derive(Debug)]
+pub enum Action {
+    Send(Peer, Message),
+    /// Close the link to a child that is done.
+    Dismiss(usize),
+    /// Close the link to a child that is lost, and end the command that started it.
+    Drop(usize),
+    Answer {
+        place: usize,
+        line: String,
+    },
+    Signal {
+        place: usize,
+        signal: Signal,
+    },
+    /// Tell the user.
+    Say(String),
+}
+
+pub struct Node {
+    plan: Arc<Plan>,
+    /// Only the root may have no host, and so no ranks.
+    host: Option<HostId>,
+    ranks: Option<Ranks>,
+    children: Vec<Child>,
+    supervisor: Option<Supervisor>,
+    /// How many of the children and of this host are in the barrier, and what they put.
+    arrived: (usize, Puts),
+    pulse: Pulse,
+    parent_silence: Silence,
+    born: Instant,
+    actions: VecDeque<Action>,
+}
+
+impl Node {
+    pub fn root(plan: Arc<Plan>, now: Instant) -> Self {
+        let supervisor = Some(Supervisor::new(&plan.job, now));
+        Self::new(plan.local, &plan.remote_hosts(), supervisor, plan, now)
+    }
+
+    /// The node that a [`Message::Start`] asks for.
+    pub fn branch(plan: Arc<Plan>, host: HostId, below: &[HostId], now: Instant) -> Self {
+        Self::new(Some(host), below, None, plan, now)
+    }
+
+    fn new(
+        host: Option<HostId>,
+        below: &[HostId],
+        supervisor: Option<Supervisor>,
+        plan: Arc<Plan>,
+        now: Instant,
+    ) -> Self {
+        let remote = &plan.job.remote;
+        // One srun starts every agent.
+        let width =
+            if remote.method == Method::Srun { below.len() } else { remote.tree_width.min(below.len()) };
+        let (mut children, mut actions) = (Vec::new(), VecDeque::new());
+        for index in 0..width {
+            let hosts = &below[index * below.len() / width..(index + 1) * below.len() / width];
+            children.push(Child::new(&plan, hosts, now));
+            let start = Message::Start { plan: plan.clone(), host: hosts[0], below: hosts[1..].into() };
+            actions.push_back(Action::Send(Peer::Child(index), start));
+        }
+        Self {
+            host,
+            ranks: host.map(|host| Ranks::new(&plan, host)),
+            children,
+            supervisor,
+            arrived: Default::default(),
+            pulse: Pulse::new(remote.host_timeout.filter(|_| plan.is_spread()), now),
+            parent_silence: Silence::default(),
+            born: now,
+            actions,
+            plan,
+        }
+    }
+
+    pub fn host(&self) -> Option<HostId> {
+        self.host
+    }
+
+    /// The hosts whose agents this one must start.
+    pub fn children(&self) -> Vec<HostId> {
+        self.children.iter().map(|child| child.host).collect()
+    }
+
+    pub fn supervisor(&self) -> Option<&Supervisor> {
+        self.supervisor.as_ref()
+    }
+
+    /// Whether this host's ranks have ended, and every child is done or lost.
+    pub fn is_over(&self) -> bool {
+        self.ranks.as_ref().is_none_or(|ranks| ranks.running() == 0)
+            && self.children.iter().all(Child::is_gone)
+    }
+
+    /// Whether the parent has been silent for so long that it must have given this host up.
+    pub fn is_forsaken(&self) -> bool {
+        self.parent_silence.is_fatal()
+    }
+
+    /// When [`Self::handle_time`] is due.
+    pub fn deadline(&self) -> Option<Instant> {
+        let own = [self.pulse.deadline(), self.supervisor.as_ref().and_then(Supervisor::deadline)];
+        self.children.iter().map(Child::deadline).chain(own).flatten().min()
+    }
+
+    pub fn poll(&mut self, now: Instant) -> Option<Action> {
+        while self.actions.is_empty() {
+            let order = self.supervisor.as_mut()?.poll()?;
+            self.obey(&order, now);
+        }
+        self.actions.pop_front()
+    }
+
+    pub fn handle_message(&mut self, from: Peer, message: Message, now: Instant) {
+        match from {
+            Peer::Parent => self.parent_silence = Silence::default(),
+            Peer::Child(index) if self.children[index].is_gone() => return,
+            Peer::Child(index) => self.handle_child(index, ChildEvent::Spoke, now),
+        }
+        match (from, message) {
+            (Peer::Parent, Message::Order(order)) => self.obey(&order, now),
+            (Peer::Child(_), Message::Report(Report::Arrived(puts))) => self.arrive(puts, now),
+            (Peer::Child(index), Message::Report(report)) => {
+                self.children[index].count(&report);
+                self.report(report, now);
+            }
+            (Peer::Child(index), Message::Done) => self.handle_child(index, ChildEvent::Done, now),
+            _ => {}
+        }
+    }
+
+    pub fn handle_child(&mut self, index: usize, event: ChildEvent, now: Instant) {
+        let host = self.children[index].host;
+        if self.plan.job.trace && !self.children[index].is_gone() {
+            let plan = self.plan.clone();
+            event.describe(&plan.host(host).name).into_iter().for_each(|step| self.trace(|| step, now));
+        }
+        match self.children[index].handle(event, &self.plan, now) {
+            None => {}
+            Some(Verdict::Note(note)) => self.report(Report::Note(note), now),
+            Some(Verdict::Done) => self.actions.push_back(Action::Dismiss(index)),
+            Some(Verdict::Lost { mut text, status, lost_ranks }) => {
+                self.actions.push_back(Action::Drop(index));
+                if self.supervisor.is_none() {
+                    text += &format!("\n  it is reached from {}, as CANDOR_TREE_WIDTH allows", self.name());
+                }
+                self.report(Report::Failed { cause: Cause::Host { text, status }, lost_ranks }, now);
+            }
+        }
+    }
+
+    /// Takes bytes from the PMI socket of a rank.
+    pub fn handle_pmi(&mut self, place: usize, bytes: &[u8], now: Instant) {
+        self.with_ranks(|ranks| ranks.receive(place, bytes), now);
+    }
+
+    /// Takes the end of a rank, after all that it sent.
+    pub fn handle_exit(&mut self, place: usize, exit: Exit, now: Instant) {
+        self.with_ranks(|ranks| ranks.exited(place, exit), now);
+    }
+
+    /// Takes a failure of this host's agent, which has no rank running after it.
+    pub fn handle_failure(&mut self, error: &Error, now: Instant) {
+        let text =
+            if self.supervisor.is_some() { error.to_string() } else { format!("{}: {error}", self.name()) };
+        let lost_ranks = self.ranks.take().map_or(0, |ranks| ranks.running());
+        self.report(Report::Failed { cause: Cause::Host { text, status: error.status() }, lost_ranks }, now);
+    }
+
+    /// Takes a signal that this agent received.
+    pub fn handle_signal(&mut self, signal: Signal, now: Instant) {
+        match (&mut self.supervisor, self.host) {
+            (Some(supervisor), _) => supervisor.handle_signal(signal, now),
+            (None, Some(host)) if ENDING.contains(&signal) => {
+                self.report(Report::Signalled { host, signal: signal.as_raw() }, now);
+            }
+            (None, _) => self.with_ranks(|ranks| ranks.signal(signal, false), now),
+        }
+    }
+
+    pub fn handle_time(&mut self, now: Instant) {
+        self.supervisor.iter_mut().for_each(|supervisor| supervisor.handle_time(now));
+        let beat = self.pulse.beat(now);
+        for index in 0..self.children.len() {
+            if self.children[index].deadline().is_some_and(|deadline| deadline <= now) {
+                self.handle_child(index, ChildEvent::Overdue, now);
+            } else if let Some(period) = beat.filter(|_| self.children[index].is_up()) {
+                self.actions.push_back(Action::Send(Peer::Child(index), Message::Beat));
+                self.handle_child(index, ChildEvent::Beat(period), now);
+            }
+        }
+        if let Some(period) = beat.filter(|_| self.supervisor.is_none()) {
+            self.parent_silence.grow(period);
+            self.actions.push_back(Action::Send(Peer::Parent, Message::Beat));
+        }
+    }
+
+    /// Adds a step to the trace of the launch, if there is one.
+    pub fn trace(&mut self, step: impl FnOnce() -> String, now: Instant) {
+        if self.plan.job.trace {
+            self.report(Report::Trace(format!("{}: {}", self.name(), step())), now);
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.host.filter(|_| self.supervisor.is_none()).map_or("mpiexec", |host| &self.plan.host(host).name)
+    }
+
+    fn report(&mut self, report: Report, now: Instant) {
+        match (&mut self.supervisor, report) {
+            (None, report) => self.actions.push_back(Action::Send(Peer::Parent, Message::Report(report))),
+            (Some(_), Report::Note(note)) => self.actions.push_back(Action::Say(note)),
+            (Some(_), Report::Trace(step)) => {
+                self.actions
+                    .push_back(Action::Say(format!("[{:7.3}] {step}", (now - self.born).as_secs_f64())));
+            }
+            (Some(supervisor), report) => supervisor.handle_report(report, now),
+        }
+    }
+
+    fn obey(&mut self, order: &Order, now: Instant) {
+        for (index, _) in self.children.iter().enumerate().filter(|(_, child)| !child.is_gone()) {
+            self.actions.push_back(Action::Send(Peer::Child(index), Message::Order(order.clone())));
+        }
+        let is_root = self.supervisor.is_some();
+        match *order {
+            Order::Release(ref puts) => {
+                if is_root {
+                    self.trace(
+                        || format!("all ranks are in the barrier, and get {} values", puts.len()),
+                        now,
+                    );
+                }
+                self.with_ranks(|ranks| ranks.release(puts), now);
+            }
+            Order::Departed { rank } => self.with_ranks(|ranks| ranks.departed(rank), now),
+            Order::Signal { signal, spare_finalized } => {
+                let Some(signal) = Signal::from_named_raw(signal) else { return };
+                if is_root {
+                    self.trace(
+                        || format!("sending {} to the ranks", signals::describe(signal.as_raw())),
+                        now,
+                    );
+                }
+                self.with_ranks(|ranks| ranks.signal(signal, spare_finalized), now);
+                if signal == Signal::KILL && self.plan.is_spread() {
+                    self.pulse.hurry(now);
+                }
+                if signal == Signal::KILL || ENDING.contains(&signal) {
+                    (0..self.children.len())
+                        .for_each(|index| self.handle_child(index, ChildEvent::Ending(signal), now));
+                }
+            }
+        }
+    }
+
+    /// Does something to this host's ranks, and then all that follows from it.
+    fn with_ranks(&mut self, act: impl FnOnce(&mut Ranks), now: Instant) {
+        self.ranks.as_mut().map(act);
+        while let Some(event) = self.ranks.as_mut().and_then(Ranks::poll) {
+            match event {
+                RankEvent::Act(action) => self.actions.push_back(action),
+                RankEvent::Step(rank, step) => self.trace(|| format!("{} {step}", text::ranks(&[rank])), now),
+                RankEvent::Report(Report::Arrived(puts)) => self.arrive(puts, now),
+                RankEvent::Report(report) => self.report(report, now),
+            }
+        }
+    }
+
+    fn arrive(&mut self, mut puts: Puts, now: Instant) {
+        self.arrived.0 += 1;
+        self.arrived.1.append(&mut puts);
+        if self.arrived.0 == self.children.len() + usize::from(self.host.is_some()) {
+            let (_, puts) = std::mem::take(&mut self.arrived);
+            self.report(Report::Arrived(puts), now);
+        }
+    }
+}
