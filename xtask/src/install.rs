@@ -28,7 +28,7 @@ const BUILDS: [(&str, &[Product]); 2] = [
 /// The other names of installed files, in the same folder.
 const ALIASES: [(&str, &[&str]); 2] = [
     ("lib/libmpi.so.12", &["libmpi.so", "libmpi.so.0", "libmpich.so", "libmpich.so.12"]),
-    ("bin/candor", &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"]),
+    ("bin/candor", &["mpiexec", "mpiexec.hydra", "mpirun", "mpirun_rsh", "mpicc", "mpicxx", "mpic++"]),
 ];
 
 const HEADERS: &str = "crates/libmpi/include";

@@ -86,7 +86,7 @@ impl Wrapper {
         if words.is_empty() { vec![self.compiler.into()] } else { words }
     }
 
-    fn help(&self) -> String {
+    pub fn help(&self) -> String {
         let Self { name, compiler, variable, flag } = self;
         format!(
             "usage: {name} [OPTIONS] [COMPILER ARGUMENTS]\n  \
@@ -118,7 +118,7 @@ fn print_words(words: &[OsString]) -> Result<()> {
 }
 
 /// Quotes a word for a shell, in the one form that CMake reads too: `-I"/a b"`.
-fn quoted(word: &[u8]) -> Vec<u8> {
+pub fn quoted(word: &[u8]) -> Vec<u8> {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./,=+:@%".contains(byte);
     if !word.is_empty() && word.iter().all(is_plain) {
         return word.to_vec();

@@ -1,9 +1,16 @@
 //! Candor's commands. They are one program, which acts on the name that it is called by.
 
+mod commands;
 mod compiler;
+mod flags;
+mod hosts;
+mod info;
+mod launch;
 mod mpiexec;
+mod mpirun_rsh;
+mod text_file;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,16 +20,6 @@ use anyhow::{Context, Result, bail};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The exit status for a command line that cannot be carried out.
 const MISUSE: u8 = 2;
-
-type Command = fn(Vec<OsString>) -> Result<()>;
-
-const COMMANDS: [(&str, Command); 5] = [
-    ("mpiexec", mpiexec::main),
-    ("mpirun", mpiexec::main),
-    ("mpicc", |words| compiler::C.main(words)),
-    ("mpicxx", |words| compiler::CXX.main(words)),
-    ("mpic++", |words| compiler::CXX.main(words)),
-];
 
 fn main() -> ExitCode {
     candor_launcher::serve_if_agent();
@@ -37,21 +34,31 @@ fn main() -> ExitCode {
 
 /// Runs the command that the program is named after, or else the one that its first argument names.
 fn dispatch() -> Result<()> {
-    let find = |word: &OsStr| COMMANDS.iter().find(|(name, _)| *name == word).map(|(_, command)| command);
     let mut words = std::env::args_os();
     let called = words.next().unwrap_or_default();
-    if let Some(command) = Path::new(&called).file_name().and_then(find) {
-        return command(words.collect());
+    let command = match Path::new(&called).file_name().and_then(commands::find) {
+        Some(command) => command,
+        None => match words.next() {
+            Some(word) if word == "--version" => return print_version(),
+            Some(word) if word == "--help" || word == "-h" || word == "help" => {
+                return print(commands::help());
+            }
+            Some(word) => commands::find(&word)
+                .with_context(|| format!("there is no command {word:?}; candor --help lists them"))?,
+            None => bail!(commands::help()),
+        },
+    };
+    let words: Vec<_> = words.collect();
+    if words.first().is_some_and(|word| word == "--help") {
+        print((command.help)())
+    } else {
+        (command.run)(words)
     }
-    let word = words.next().unwrap_or_default();
-    let usage = format!("usage: candor {} [ARGUMENTS]", COMMANDS.map(|(name, _)| name).join("|"));
-    match find(&word) {
-        Some(command) => command(words.collect()),
-        None if word == "--version" => print_version(),
-        None if word == "--help" || word == "-h" => print(usage),
-        None if word.is_empty() => bail!(usage),
-        None => bail!("there is no command {word:?}; {usage}"),
-    }
+}
+
+/// The value of an environment variable, unless it is empty.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 /// The folder that holds `bin`, `include` and `lib`, wherever it has been moved.

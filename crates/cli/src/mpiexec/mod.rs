@@ -1,19 +1,23 @@
-//! `mpiexec` and `mpirun`.
+//! `mpiexec` and `mpirun`, which take the command lines of MPICH's launcher, Hydra.
 
+mod open_mpi;
 mod options;
 mod parser;
+mod plan;
 
 use std::ffi::OsString;
 
 use anyhow::Result;
-use parser::Request;
+pub use options::OPTIONS;
+use plan::Answer;
 
-use crate::{prefix, print, print_version};
+use crate::{launch, print, print_version};
 
 pub fn main(words: Vec<OsString>) -> Result<()> {
-    match parser::parse(words, prefix()?.join("lib"))? {
-        Request::Run(job) => candor_launcher::launch(&job),
-        Request::Help => print(options::help()),
-        Request::Version => print_version(),
+    let plan = parser::parse(words)?;
+    match plan.answer {
+        Some(Answer::Help) => print(OPTIONS.help()),
+        Some(Answer::Version) => print_version(),
+        None => plan.into_job().and_then(|(job, launcher)| launch::run(job, launcher)),
     }
 }

@@ -1,115 +1,146 @@
-//! Reads `mpiexec`'s command line: groups of options, a program and its arguments, with `:` between them.
+//! Reads `mpiexec`'s command line and configuration files: groups of options, a program and its arguments,
+//! with `:` between them.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::mem::take;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use candor_launcher::{Job, Program};
+use anyhow::{Context, Result, ensure};
+use candor_launcher::Inherit;
 
-use super::options::FLAGS;
+use super::options::{OPTIONS, VARIABLES};
+use super::plan::Plan;
+use crate::flags::Words;
+use crate::text_file::TextFile;
+use crate::{launch, variable};
 
-/// What the user asks for.
-#[derive(Debug, PartialEq)]
-pub enum Request {
-    Run(Box<Job>),
-    Help,
-    Version,
-}
+const NO_PROGRAM: &str = "no program to run; mpiexec -help shows the usage";
 
-/// What an option may read and change.
-pub struct Parser {
-    pub job: Job,
-    /// The program whose options are being read.
-    pub program: Program,
-    words: std::vec::IntoIter<OsString>,
-    answer: Option<Request>,
-}
-
-/// `libraries` is the folder of Candor's libraries.
-pub fn parse(words: Vec<OsString>, libraries: PathBuf) -> Result<Request> {
-    let job = Job { swap_from: Some(libraries), ..Job::default() };
-    let mut parser = Parser { job, program: Program::default(), words: words.into_iter(), answer: None };
-    loop {
-        parser.program.ranks = 1;
-        parser.program.directory = parser.job.programs.first().and_then(|first| first.directory.clone());
-        parser.read_options()?;
-        if let Some(request) = parser.answer {
-            return Ok(request);
-        }
-        let is_last = !parser.words.as_slice().iter().any(|word| word == ":");
-        let mut command = parser.words.by_ref().take_while(|word| word != ":");
-        parser.program.name = command.next().context("no program to run; mpiexec -help shows the usage")?;
-        parser.program.arguments = command.collect();
-        parser.job.programs.push(std::mem::take(&mut parser.program));
-        if is_last {
-            return Ok(Request::Run(parser.job.into()));
-        }
+/// The command line beats the user's file of defaults, which beats the variables.
+pub fn parse(words: Vec<OsString>) -> Result<Plan> {
+    let mut plan = Plan { job: launch::new_job()?, ..Plan::default() };
+    VARIABLES.iter().try_for_each(|(name, option)| OPTIONS.read_variable(&mut plan, name, option))?;
+    if variable("HYDRA_ENV").is_some_and(|which| which != "all") {
+        plan.inherit = Inherit::Only(Vec::new());
     }
+    let in_home = variable("HOME").map(|home| Path::new(&home).join(".mpiexec.hydra.conf"));
+    let defaults = [variable("HYDRA_CONFIG_FILE").map(PathBuf::from), in_home];
+    if let Some(path) = defaults.iter().flatten().find(|path| path.is_file()) {
+        plan.read_file(path)?;
+    }
+    plan.read_command_line(Words::from_iter(words))?;
+    Ok(plan)
 }
 
-impl Parser {
-    /// Reads up to the program's name.
-    fn read_options(&mut self) -> Result<()> {
-        while self.answer.is_none()
-            && self.words.as_slice().first().is_some_and(|word| word.as_bytes().starts_with(b"-"))
-        {
-            let word = self.operand()?;
-            if word == "--" {
-                break;
+impl Plan {
+    fn read_command_line(&mut self, mut words: Words) -> Result<()> {
+        self.read_groups(&mut words)?;
+        if self.answer.is_some() {
+            return Ok(());
+        }
+        self.share_hosts();
+        if let Some(path) = self.config_file.clone() {
+            self.read_file(Path::new(&path))?;
+        }
+        ensure!(!self.groups.is_empty(), NO_PROGRAM);
+        Ok(())
+    }
+
+    /// A line is a group. Options with no program after them carry on to the next.
+    fn read_file(&mut self, path: &Path) -> Result<()> {
+        let file = TextFile::read(path)?;
+        for (number, mut line) in file.commands()? {
+            line.pop_if(|word| word == ":");
+            self.read_groups(&mut Words::from_iter(line)).with_context(|| file.at(number))?;
+        }
+        self.share_hosts();
+        Ok(())
+    }
+
+    fn read_groups(&mut self, words: &mut Words) -> Result<()> {
+        let mut after_colon = false;
+        loop {
+            OPTIONS.read(self, words)?;
+            if words.0.is_empty() && (!after_colon || self.answer.is_some()) {
+                return Ok(());
             }
-            let text = word.to_string_lossy();
-            let name = text.strip_prefix("--").unwrap_or(&text[1..]);
-            let Some(flag) = FLAGS.iter().find(|flag| flag.names.contains(&name)) else {
-                bail!("unknown option {word:?}; mpiexec -help lists the options");
-            };
-            (flag.apply)(self).with_context(|| format!("{text} {}", flag.operands))?;
+            let mut command = std::iter::from_fn(|| words.0.pop_front_if(|word| word != ":"));
+            self.group.program.name = command.next().context(NO_PROGRAM)?;
+            self.group.program.arguments = command.collect();
+            match self.groups.first() {
+                None => self.share_hosts(),
+                Some(first) if self.group.program.directory.is_none() => {
+                    self.group.program.directory.clone_from(&first.program.directory);
+                }
+                Some(_) => {}
+            }
+            self.groups.push(take(&mut self.group));
+            after_colon = words.0.pop_front().is_some();
+            if !after_colon {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
-    /// Stops reading, and runs no job.
-    pub fn answer(&mut self, request: Request) -> Result<()> {
-        self.answer = Some(request);
-        Ok(())
-    }
-
-    pub fn operand(&mut self) -> Result<OsString> {
-        self.words.next().context("the value is missing")
-    }
-
-    pub fn count(&mut self) -> Result<usize> {
-        let word = self.operand()?;
-        let count = word.to_str().and_then(|text| text.parse::<i32>().ok()).filter(|&count| count > 0);
-        Ok(count.with_context(|| format!("{word:?} is not a number from 1 to {}", i32::MAX))? as usize)
-    }
-
-    /// Reads `NAME VALUE` or `NAME=VALUE`.
-    pub fn variable(&mut self) -> Result<(OsString, OsString)> {
-        let word = self.operand()?;
-        let mut parts =
-            word.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).into());
-        let name: OsString = parts.next().unwrap_or_default();
-        ensure!(!name.is_empty(), "{word:?} names no variable");
-        Ok((name, parts.next().map_or_else(|| self.operand(), Ok)?))
+    /// Makes the hosts that were just named the default for all programs.
+    fn share_hosts(&mut self) {
+        if !self.group.hosts.is_empty() {
+            self.hosts = take(&mut self.group.hosts);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use candor_launcher::Job;
+
     use super::*;
 
-    fn read(line: &str) -> Result<Request> {
-        parse(line.split_whitespace().map(Into::into).collect(), "lib".into())
+    fn read(line: &str) -> Result<Job> {
+        let mut plan = Plan::default();
+        plan.read_command_line(line.split_whitespace().collect())?;
+        Ok(plan.into_job()?.0)
+    }
+
+    /// The first letter of each rank's host.
+    fn placement(line: &str) -> String {
+        let hosts = read(line).unwrap().hosts;
+        let ranks = hosts.iter().flat_map(|host| host.ranks.iter().map(|rank| (rank, &host.name[..1])));
+        ranks.collect::<std::collections::BTreeMap<_, _>>().into_values().collect()
+    }
+
+    #[test]
+    fn ranks_go_round_the_slots() {
+        for (line, expected) in [
+            ("-hosts a:2,b app", "aab"),
+            ("-hosts a:2,b -n 7 app", "aabaaba"),
+            ("-hosts a:3,b -ppn 2 -n 5 app", "aabba"),
+            ("-hosts a,a,b,a -ppn 2 app", "aabbaa"),
+            ("-hosts a:2,b:2 -n 3 app : -n 3 app", "aabbaa"),
+            ("-hosts a:2,b app : app", "aabaab"),
+            ("-host a -n 2 app : -host b,c app : -n 1 app", "aabca"),
+            ("-H a:3 -H b:2 --map-by node -n 7 app", "ababaab"),
+            ("-hosts a,b --map-by=ppr:2:node:PE=2 app", "aabb"),
+            ("-hosts a,b:3,c:2 -order-nodes descending app", "bbbcca"),
+            ("-hosts localhost:2,b:0,c -skip-launch-node -n 2 app", "cc"),
+        ] {
+            assert_eq!(placement(line), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn open_mpi_s_flags_are_understood() {
+        let line = "--oversubscribe --allow-run-as-root --mca btl self --map-by socket:PE=4 --bind-to core -x A=b -np=2 app";
+        let expected = [("CANDOR_BIND_TO", "core:4"), ("CANDOR_MAP_BY", "socket"), ("A", "b")];
+        assert_eq!(
+            read(line).unwrap().environment,
+            expected.map(|(name, value)| (name.into(), value.into()))
+        );
     }
 
     #[test]
     fn options_end_at_the_program() {
-        let Request::Run(job) =
-            read("--np 3 -genv A=b=c -wdir d app -n 5 --help : -env B -1 -- -odd").unwrap()
-        else {
-            panic!("not a job");
-        };
+        let job = read("-rmk user --np 3 -genv A=b=c -wdir d app -n 5 --help : -env B -1 -- -odd").unwrap();
         let [first, second] = &job.programs[..] else { panic!("{job:?}") };
         assert_eq!((first.ranks, second.ranks), (3, 1));
         assert_eq!(first.arguments, ["-n", "5", "--help"]);
@@ -132,6 +163,11 @@ mod tests {
             ("-env =x app", "names no variable"),
             ("-genv A", "-genv NAME VALUE: the value is missing"),
             ("-bogus app", "unknown option \"-bogus\""),
+            ("-hostfiel h app", "did you mean -hostfile?"),
+            ("-l=1 app", "-l takes no value"),
+            ("-hosts a -n 2000000000 app", "the limit is 16777216"),
+            ("-hosts -oProxyCommand=x app", "does not start with a host name"),
+            ("-launcher telnet app", "not one of ssh, rsh, fork"),
             ("- app", "unknown option \"-\""),
         ] {
             let message = format!("{:#}", read(line).unwrap_err());

@@ -31,7 +31,7 @@ pub fn run(script: &str) -> Outcome {
     fs::create_dir_all(&bin).unwrap();
     fs::create_dir_all(&lib).unwrap();
     fs::hard_link(&*SWAP_LIBRARY, lib.join("libcandor_swap.so")).unwrap();
-    for name in ["candor", "mpiexec", "mpirun", "mpicc", "mpicxx"] {
+    for name in ["candor", "mpiexec", "mpirun", "mpirun_rsh", "mpicc", "mpicxx"] {
         fs::hard_link(env!("CARGO_BIN_EXE_candor"), bin.join(name)).unwrap();
     }
     let output = Command::new("timeout")
