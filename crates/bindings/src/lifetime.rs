@@ -44,7 +44,7 @@ pub(crate) fn end_session() -> Result<()> {
     let is_last = || USERS.try_lock().is_ok_and(|users| users.count == 1);
     if lock(&USERS).count == 1 {
         runtime::enter()?.wait(|state| {
-            let is_drained = !state.has_tasks() && !state.engine.has_unsent();
+            let is_drained = !state.has_tasks() && !state.engine.has_unsent() && state.is_network_drained();
             (is_drained || !is_last()).then_some(())
         })?;
     }
@@ -79,10 +79,12 @@ impl Users {
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Ok(mut users) = USERS.try_lock() else { return };
     users.is_exiting = true;
-    if status == 0
-        && users.process == Some(std::process::id())
-        && let Err(error) = users.leave_if_unused()
-    {
+    if status != 0 || users.process != Some(std::process::id()) {
+        return;
+    }
+    if users.count > 0 {
+        runtime::drain_before_exit();
+    } else if let Err(error) = users.leave_if_unused() {
         report(format_args!("cannot leave the job: {error:?}"));
     }
 }

@@ -88,11 +88,7 @@ impl<T: Transport> Engine<T> {
     /// Does a bounded amount of whatever can be done now, and says whether there was any.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
-        let core = &mut self.core;
-        let mut moved = self.transport.poll(
-            #[inline(always)]
-            |peer, header, payload| core.receive_packet(peer, header, payload),
-        );
+        let mut moved = self.transport.poll_into(&mut self.core);
         if self.core.operations.have_work() {
             moved |= self.advance_operations();
         }
@@ -154,5 +150,11 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     pub fn transport(&self) -> &T {
         &self.transport
+    }
+
+    /// The transport, for all but sending and polling.
+    #[inline(always)]
+    pub fn transport_mut(&mut self) -> &mut T {
+        &mut self.transport
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -43,13 +44,19 @@ impl BellAddress {
 pub struct Doorbell {
     socket: OwnedFd,
     address: BellAddress,
+    companion: OnceLock<OwnedFd>,
 }
 
 impl Doorbell {
     /// A bell that has not been rung.
     pub fn new() -> io::Result<Self> {
         let (socket, address) = BellAddress::bind()?;
-        Ok(Self { socket, address })
+        Ok(Self { socket, address, companion: OnceLock::new() })
+    }
+
+    /// Makes later waits end whenever `file` is readable, too. A bell takes one such file.
+    pub fn ring_for(&self, file: OwnedFd) {
+        self.companion.set(file).expect("the bell has no other file");
     }
 
     /// Where others ring this bell.
@@ -68,7 +75,11 @@ impl Doorbell {
     /// Sleeps until the bell has been rung, `limit` has passed or a signal arrives, and silences the bell.
     pub fn wait(&self, limit: Option<Duration>) {
         let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
-        if poll(&mut [PollFd::new(self, PollFlags::IN)], limit.as_ref()) == Ok(1) {
+        let companion = self.companion.get();
+        let mut files =
+            [&self.socket, companion.unwrap_or(&self.socket)].map(|file| PollFd::new(file, PollFlags::IN));
+        let watched = if companion.is_some() { 2 } else { 1 };
+        if poll(&mut files[..watched], limit.as_ref()).is_ok() && !files[0].revents().is_empty() {
             while net::recv(&self.socket, &mut [0; 1], RecvFlags::empty()).is_ok() {}
         }
     }

@@ -5,6 +5,7 @@ mod doorbell;
 pub mod handover;
 mod lock;
 mod mapping;
+pub mod net;
 pub mod sync;
 pub mod thread;
 

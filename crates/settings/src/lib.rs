@@ -6,12 +6,15 @@ pub mod affinity;
 pub mod aliases;
 mod files;
 mod launch;
+mod network;
 mod sources;
 mod table;
 mod value;
 
 pub use files::meaningful_lines;
 pub use launch::Launch;
+use network::{PortRange, TransportList};
+pub use network::{Ports, Transports};
 pub use sources::{CHECKED, Origin, Sources, Warning, closest};
 use table::settings;
 pub use table::{Description, Error, describe};
@@ -92,6 +95,18 @@ settings! {
     /// affinity masks and the cgroup's quota allow.
     "CANDOR_CPUS" => cpus: Cpus = Cpus::Auto,
         Choice(&[("auto", Cpus::Auto), ("dedicated", Cpus::Dedicated), ("crowded", Cpus::Crowded)]);
+    /// The transports that may be used. Shared memory serves the ranks of one host if it is among them.
+    "CANDOR_TRANSPORT" => transports: Transports = Transports { shm: true, tcp: true }, TransportList;
+    /// The interfaces at which other hosts may call this one, best first. By default all are offered,
+    /// the fastest first.
+    "CANDOR_TCP_INTERFACE" => tcp_interface: String = String::new(),
+        value::Text("a comma list of names and networks, such as ib0,10.1.0.0/16");
+    /// The ports to listen on. Each rank of a host takes one.
+    "CANDOR_TCP_PORTS" => tcp_ports: Ports = Ports::ANY, PortRange;
+    /// For how many seconds another host may be silent before it counts as lost, which ends the job.
+    "CANDOR_TCP_TIMEOUT" => tcp_timeout: usize = 120, Number(1..=900);
+    /// How much of a stream of short messages is written to a socket at once. With 0, each goes by itself.
+    "CANDOR_TCP_BATCH" => tcp_batch: usize = 64 * KIB, Bytes(0..=MIB);
     /// How many microseconds a rank waits with nothing happening before it sleeps.
     "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
 }

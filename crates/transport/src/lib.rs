@@ -1,11 +1,16 @@
 //! Moves packets between processes. Matching, protocols and flow control are the engine's, above this.
 
+mod fabric;
+mod neighbours;
 pub mod shm;
 pub mod sim;
+pub mod tcp;
 
 use std::fmt;
 
-use candor_datatype::Stores;
+use candor_datatype::{Buffer, Stores};
+pub use fabric::Fabric;
+pub use neighbours::Neighbours;
 use shm::Slots;
 
 /// A process's place in the table of peers.
@@ -41,6 +46,17 @@ pub enum Appetite {
     More,
     /// Nothing until the next poll: a later packet may find its receive posted by then.
     Enough,
+}
+
+/// Takes the packets that a transport has for it.
+pub trait Receiver {
+    /// Borrows a packet.
+    fn receive(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite;
+
+    /// Where the `len` bytes of a packet that has begun to arrive belong, if that is known.
+    ///
+    /// The transport may put them there itself. It then lends that very memory as the payload.
+    fn room_for(&mut self, header: Header, len: usize) -> Option<Buffer>;
 }
 
 /// A peer that can no longer be reached.
@@ -88,11 +104,33 @@ pub trait Transport {
         self.send(peer, header, len, |payload| fill(Stores::Cached, payload))
     }
 
+    /// Sends `len` bytes of `data`, from `offset` on. They are not needed once this returns.
+    #[inline(always)]
+    fn send_from(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        data: &Buffer,
+        offset: usize,
+        len: usize,
+    ) -> Result<(), Blocked> {
+        self.send_bulk(peer, header, len, |stores, payload| data.read_with(stores, offset, payload))
+    }
+
     /// Notes that no blocked packet is waiting to be tried again.
     fn caught_up(&mut self) {}
 
     /// Lends a bounded number of arrived packets to `receive`, and says whether there was any.
     fn poll(&mut self, receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool;
+
+    /// [`Transport::poll`] for a receiver that can save a network the copying of long payloads.
+    #[inline(always)]
+    fn poll_into(&mut self, receiver: &mut impl Receiver) -> bool {
+        self.poll(
+            #[inline(always)]
+            |peer, header, payload| receiver.receive(peer, header, payload),
+        )
+    }
 
     /// Whether a packet has arrived, for a transport that can tell more cheaply than by polling.
     ///
@@ -114,6 +152,11 @@ pub trait Transport {
     /// A number that the peers of this job have in common if, and only if, they are on one host.
     fn host(&self, _peer: Peer) -> u32 {
         0
+    }
+
+    /// Whether packets to `peer` go through shared memory. Peers for which this holds share it with each other.
+    fn shares_memory(&self, _peer: Peer) -> bool {
+        false
     }
 
     /// The pool of slots for collectives, if `members` all share memory with this process.

@@ -60,6 +60,8 @@ pub unsafe fn finalize<A: Abi>() -> Result<()> {
         Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;
     }
     super::datatype::clear_predefined::<A>()?;
+    // A peer that has left could not take the connection that a forgotten send is still making.
+    runtime::drain()?;
     // Until every rank is here, one may yet receive what this rank sent and forgot, or ask to cancel.
     Form::<A>::collective(Blocking, runtime::enter()?, WORLD, Collective::Barrier)?;
     FINALIZED.store(true, Release);

@@ -74,7 +74,6 @@ pub(super) fn ask<T>(
 }
 
 /// What only the job's processes know. It needs no fence.
-#[allow(dead_code, reason = "for jobs on several hosts")]
 pub(super) fn secret() -> Result<[u8; 32]> {
     static ALONE: OnceLock<Credentials> = OnceLock::new();
     let fresh = Credentials::random().map_err(failed)?;
@@ -82,19 +81,16 @@ pub(super) fn secret() -> Result<[u8; 32]> {
 }
 
 /// Publishes a value, which all ranks can [`get`] after the next [`fence`]. A rank uses a key once.
-#[allow(dead_code, reason = "for jobs on several hosts")]
 pub(super) fn put(key: &str, value: &[u8]) -> Result<()> {
     ask(|client| client.put(key, value)).map(drop)
 }
 
 /// Waits until every rank has called this.
-#[allow(dead_code, reason = "for jobs on several hosts")]
 pub(super) fn fence() -> Result<()> {
     ask(Client::fence).map(drop)
 }
 
 /// The value that `rank` put before the last fence.
-#[allow(dead_code, reason = "for jobs on several hosts")]
 pub(super) fn get(rank: u32, key: &str) -> Result<Vec<u8>> {
     ask(|client| client.get(rank, key))?.ok_or_else(|| failed(format_args!("no launcher holds {key}")))
 }
@@ -112,6 +108,11 @@ pub(super) fn leave() -> Result<()> {
 /// This process's rank in `MPI_COMM_WORLD`, once it has one.
 pub(crate) fn world_rank() -> Option<u32> {
     JOB.get().map(|job| job.rank)
+}
+
+/// Whether all ranks of the job are on one host.
+pub(crate) fn is_on_one_host() -> Result<bool> {
+    Ok(join()?.layout.hosts() == 1)
 }
 
 /// Which of the launcher's programs this is, if it says.

@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "skips a check that the lock's holder has made")]
 
 mod job;
+mod network;
 mod service;
 mod session;
 mod settings;
@@ -15,16 +16,17 @@ use std::ops::{Deref, DerefMut};
 
 use candor_engine::{Key, Slab};
 use candor_os::{BiasedLock, Guard};
-use candor_transport::shm::SharedMemory;
+use candor_transport::Fabric;
 
-pub(crate) use job::{abort, appnum, universe_size, world_rank};
+pub(crate) use job::{abort, appnum, is_on_one_host, universe_size, world_rank};
+pub(crate) use network::{drain, drain_before_exit};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
 use crate::abi::DecodedComm;
 use crate::objects::{Comms, Datatypes, Generalized, Session, UserOp};
 use crate::{Class, Error, ErrorHandler, Result};
 
-pub(crate) type Engine = candor_engine::Engine<SharedMemory>;
+pub(crate) type Engine = candor_engine::Engine<Fabric>;
 
 static STATE: BiasedLock<Option<State>> = BiasedLock::new(None);
 

@@ -1,7 +1,7 @@
 //! The thread that keeps the engine moving while the program computes.
 //!
-//! It sleeps until a peer that has waited too long for this rank knocks, so a job whose ranks keep calling
-//! MPI pays nothing for it. It never runs user code.
+//! It sleeps until a peer that has waited too long for this rank knocks, or until the network has work that the
+//! program is not there to do. It never runs user code.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use candor_os::Doorbell;
-use candor_transport::shm::SharedMemory;
+use candor_transport::Fabric;
+use candor_transport::tcp::Call;
 
 use super::{Mpi, STATE};
 
@@ -30,16 +31,20 @@ struct Shared {
 }
 
 impl Service {
-    pub fn start(transport: &SharedMemory) -> io::Result<Self> {
+    pub fn start(fabric: &Fabric) -> io::Result<Self> {
         let shared = Arc::new(Shared { bell: Doorbell::new()?, stop: AtomicBool::new(false) });
-        transport.set_service_bell(shared.bell.address());
-        let own = shared.clone();
+        fabric.memory().set_service_bell(shared.bell.address());
+        let (own, mut lookout) = (shared.clone(), fabric.lookout());
         let thread = candor_os::thread::spawn_without_signals("candor-service", move || {
             while !own.stop.load(Relaxed) {
-                own.bell.wait(None);
+                let call = lookout.wait(&own.bell);
                 // If the program is inside MPI it makes the progress itself; if it leaves, the peer knocks again.
-                if let Some(mpi) = STATE.try_visit().and_then(Mpi::new) {
-                    serve(mpi);
+                match STATE.try_visit().and_then(Mpi::new) {
+                    Some(mut mpi) => {
+                        serve(&mut mpi, call);
+                        lookout.note_visit(STATE.is_wanted());
+                    }
+                    None => lookout.note_refusal(),
                 }
             }
         })?;
@@ -61,7 +66,7 @@ impl Drop for Service {
     }
 }
 
-fn serve(mut mpi: Mpi) {
+fn serve(mpi: &mut Mpi, call: Call) {
     if !mpi.progress() {
         return;
     }
@@ -69,7 +74,7 @@ fn serve(mut mpi: Mpi) {
     while !STATE.is_wanted() {
         if mpi.progress() {
             last_moved = Instant::now();
-        } else if last_moved.elapsed() > STAY {
+        } else if call == Call::Network || last_moved.elapsed() > STAY {
             // What held this rank up may in turn be a rank that computes.
             return mpi.knock();
         } else if mpi.is_crowded() {

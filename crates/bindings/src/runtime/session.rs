@@ -1,4 +1,4 @@
-//! Starts and stops the engine. Starting is counted, and waits for no other rank's program.
+//! Starts and stops the engine. Starting is counted, and waits for other ranks only if they must trade addresses.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -10,11 +10,12 @@ use candor_os::Doorbell;
 use candor_os::handover::{self, Meeting};
 use candor_settings::Settings;
 use candor_transport::shm::{Segment, SharedMemory};
+use candor_transport::{Fabric, Neighbours};
 
 use super::job::{self, Job};
 use super::service::Service;
 use super::wait::Waiting;
-use super::{Engine, STATE, State};
+use super::{Engine, STATE, State, network};
 use crate::error::report;
 use crate::{Class, Error, Result, lock};
 
@@ -29,7 +30,7 @@ struct Session {
     resting: Option<State>,
 }
 
-fn cannot(what: &str) -> impl FnOnce(io::Error) -> Error {
+pub(super) fn cannot(what: &str) -> impl FnOnce(io::Error) -> Error {
     move |error| Error::new(Class::Other, format_args!("cannot {what}: {error}"))
 }
 
@@ -70,26 +71,36 @@ pub(crate) fn meet_job() -> Result<()> {
 
 /// Frees the stopped engine for good, and tells the launcher that this process may exit.
 pub(crate) fn leave_job() -> Result<()> {
-    lock(&SESSION).resting = None;
+    let mut session = lock(&SESSION);
+    if let Some(state) = session.resting.take_if(|state| state.engine.transport().network().is_some()) {
+        *STATE.lock() = Some(state);
+        network::leave()?;
+        *STATE.lock() = None;
+    }
+    session.resting = None;
     job::leave()
 }
 
 impl Session {
     fn first_start(&mut self) -> Result<State> {
         let job = job::join()?;
-        crate::ensure!(job.layout.hosts() == 1, Other, "the job is on several hosts, but Candor runs on one");
         let settings = super::settings::read(job.rank)?;
         let segment =
             self.share_memory(job, &settings).map_err(cannot("share memory with the other ranks"))?;
         let doorbell = Arc::new(Doorbell::new().map_err(cannot("open a socket"))?);
-        let transport = SharedMemory::new(segment, job.rank, Some(doorbell.clone()), &settings)
+        let (ranks, host_of) = (job.layout.ranks_on(job.host()).collect(), |rank| job.layout.host_of(rank));
+        let neighbours = Neighbours::new(job.rank, ranks, settings.transports.shm, job.size, host_of);
+        let memory = SharedMemory::new(segment, neighbours.own_place(), Some(doorbell.clone()), &settings)
             .map_err(cannot("join the job"))?;
         let process = Process { job: job.identity as u32, rank: job.rank };
-        Ok(State::new(Engine::new(transport, process, job.size, settings), Waiting::new(doorbell)))
+        let fabric = Fabric::new(memory, neighbours, doorbell.clone());
+        let mut state = State::new(Engine::new(fabric, process, job.size, settings), Waiting::new(doorbell));
+        state.connect_job(job)?;
+        Ok(state)
     }
 
     fn share_memory(&mut self, job: &Job, settings: &Settings) -> io::Result<Arc<Segment>> {
-        let ranks = job.size as usize;
+        let ranks = job.layout.count_on(job.host()) as usize;
         if ranks == 1 {
             return Ok(Segment::create(ranks, settings)?.0);
         }

@@ -102,6 +102,7 @@ impl Mpi {
     pub fn wait<R>(mut self, mut done: impl FnMut(&mut State) -> Option<R>) -> Result<(Self, R)> {
         loop {
             if let Some(result) = done(&mut self) {
+                self.engine.transport_mut().flush();
                 return Ok((self, result));
             }
             if !self.spin() || STATE.is_wanted() {
@@ -284,10 +285,12 @@ impl State {
             report(format_args!("{failure}"));
             abort(1);
         }
-        self.engine.transport().declare_idle(period + IDLE_GRACE);
-        self.engine.has_unaccepted_sends()
-            && self.engine.transport().all_idle()
-            && self.engine.hold_past_the_bound()
+        self.engine.transport_mut().declare_idle(period + IDLE_GRACE);
+        if !self.engine.has_unaccepted_sends() {
+            return false;
+        }
+        let awaited: Vec<_> = self.engine.awaited().iter().map(|awaited| awaited.peer).collect();
+        self.engine.transport_mut().all_idle(&awaited) && self.engine.hold_past_the_bound()
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Packets as they arrive, and the messages that no receive has taken yet.
 
-use candor_transport::{Appetite, Header, INLINE_BYTES, Peer};
+use candor_datatype::Buffer;
+use candor_transport::{Appetite, Header, INLINE_BYTES, Peer, Receiver};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::SendId;
@@ -47,6 +48,19 @@ pub(crate) struct Inbox {
 impl Inbox {
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
         self.eager.keys().chain(self.accepted.keys()).copied()
+    }
+}
+
+impl Receiver for Core {
+    #[inline(always)]
+    fn receive(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite {
+        self.receive_packet(peer, header, payload)
+    }
+
+    fn room_for(&mut self, header: Header, len: usize) -> Option<Buffer> {
+        let (receive, offset) = Packet::data(header)?;
+        let data = &self.requests[receive].data;
+        data.address().map(|_| data.slice(offset, len))
     }
 }
 
@@ -237,7 +251,13 @@ impl Core {
 
     fn receive_data(&mut self, peer: Peer, receive: Key, offset: usize, payload: &[u8]) {
         let request = &self.requests[receive];
-        request.data.write(offset, payload);
+        let is_in_place = request
+            .data
+            .address()
+            .is_some_and(|start| std::ptr::eq(start.wrapping_add(offset), payload.as_ptr()));
+        if !is_in_place {
+            request.data.write(offset, payload);
+        }
         if offset + payload.len() == request.status.len {
             super::count_down(&mut self.inbox.accepted, peer);
             self.complete(receive);

@@ -120,9 +120,7 @@ impl Outgoing {
         len: usize,
         packet: impl Fn(usize) -> Packet,
     ) -> Result<(), Blocked> {
-        link.transport.send_bulk(self.peer, packet(self.sent).header(), len, |stores, payload| {
-            self.data.read_with(stores, self.sent, payload)
-        })?;
+        link.transport.send_from(self.peer, packet(self.sent).header(), &self.data, self.sent, len)?;
         link.moved = true;
         Ok(())
     }

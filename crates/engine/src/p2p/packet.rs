@@ -125,6 +125,14 @@ impl Packet {
         (header.kind == WHOLE).then(|| Envelope::from_words(header.words))
     }
 
+    /// The receive and the offset, if this is a [`Packet::Data`].
+    pub fn data(header: Header) -> Option<(Key, usize)> {
+        match (header.kind == DATA).then(|| Self::decode(header, &[])) {
+            Some(Self::Data { receive, offset }) => Some((receive, offset)),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub fn decode(Header { kind, words }: Header, payload: &[u8]) -> Self {
         let extra = |field: usize| u64::from_le_bytes(payload.as_chunks().0[field]);

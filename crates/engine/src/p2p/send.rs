@@ -155,8 +155,7 @@ impl<T: Transport> Engine<T> {
     pub(super) fn launch(&mut self, address: Address, data: Buffer, mode: Mode) -> Option<super::SendId> {
         if self.core.outbox.is_due_to_listen(data.len(), &self.core.settings) {
             // A rank that only sends would otherwise never hear that it is paused.
-            let core = &mut self.core;
-            self.transport.poll(|peer, header, payload| core.receive_packet(peer, header, payload));
+            self.transport.poll_into(&mut self.core);
         }
         if self.core.outbox.has_backlog() {
             self.flush();

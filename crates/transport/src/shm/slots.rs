@@ -10,9 +10,14 @@ use super::wake::Waker;
 use super::{Bell, Segment};
 use crate::Peer;
 
+/// Enough for every number that `CANDOR_SLOTS` allows.
+const NUMBER_BITS: u32 = 10;
+
 /// A slot that its owner has set aside for a communicator, and tells the other members about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket {
+    /// The owner's place on its host.
+    owner: u32,
     number: u32,
     tenancy: u32,
 }
@@ -23,15 +28,18 @@ impl Ticket {
 
     /// Encodes a ticket, or the lack of one.
     pub fn encode(ticket: Option<Self>) -> [u8; Self::BYTES] {
-        ticket
-            .map_or(0, |ticket| u64::from(ticket.tenancy) << 32 | u64::from(ticket.number + 1))
-            .to_le_bytes()
+        let bits = |Self { owner, number, tenancy }| {
+            u64::from(tenancy) << 32 | u64::from(owner << NUMBER_BITS | (number + 1))
+        };
+        ticket.map_or(0, bits).to_le_bytes()
     }
 
     /// Undoes [`Ticket::encode`].
     pub fn decode(bytes: [u8; Self::BYTES]) -> Option<Self> {
         let bits = u64::from_le_bytes(bytes);
-        Some(Self { number: (bits as u32).checked_sub(1)?, tenancy: (bits >> 32) as u32 })
+        let (owner, number) =
+            (bits as u32 >> NUMBER_BITS, (bits as u32 % (1 << NUMBER_BITS)).checked_sub(1)?);
+        Some(Self { owner, number, tenancy: (bits >> 32) as u32 })
     }
 }
 
@@ -58,7 +66,7 @@ impl Slots {
         let number = self.free.pop()?;
         let slot = self.segment.slot(self.waker.me, number as usize);
         slot.clear();
-        Some(Ticket { number, tenancy: slot.head.progress.0.tenancy.load(Relaxed) })
+        Some(Ticket { owner: self.waker.me, number, tenancy: slot.head.progress.0.tenancy.load(Relaxed) })
     }
 
     /// Takes back a slot that never became part of a board.
@@ -68,15 +76,19 @@ impl Slots {
 
     /// Joins the slots that `members` claimed for one communicator. Each of them does so once.
     pub fn attach(&self, members: impl Iterator<Item = (Peer, Ticket)>) -> Board {
-        let members: Box<[Member]> = members
-            .map(|(peer, Ticket { number, tenancy })| Member {
+        let members: Vec<_> = members.collect();
+        let me = members
+            .iter()
+            .position(|(_, ticket)| ticket.owner == self.waker.me)
+            .expect("this rank is a member");
+        let members = members
+            .into_iter()
+            .map(|(peer, Ticket { owner, number, tenancy })| Member {
                 peer,
-                slot: self.segment.slot(peer, number as usize),
+                slot: self.segment.slot(owner, number as usize),
                 tenancy,
             })
             .collect();
-        let me =
-            members.iter().position(|member| member.peer == self.waker.me).expect("this rank is a member");
         // SAFETY: a ticket comes only from `claim`, which cleared the slot and gives it to nobody else.
         unsafe { Board::new(members, me, self.waker.clone(), self.stores) }
     }

@@ -21,8 +21,8 @@ fn predefined<A: Abi>() -> [(c_int, Lookup); PREDEFINED] {
         (A::TAG_UB, || Ok(Some(c_int::MAX))),
         (A::HOST, || Ok(Some(A::PROC_NULL))),
         (A::IO, || Ok(Some(A::ANY_SOURCE))),
-        // Every rank reads the one host's clock.
-        (A::WTIME_IS_GLOBAL, || Ok(Some(true.into()))),
+        // The ranks of a host read one clock, and those of different hosts do not.
+        (A::WTIME_IS_GLOBAL, || Ok(Some(runtime::is_on_one_host()?.into()))),
         (A::LASTUSEDCODE, || Ok(Some(last_used_code::<A>()))),
         (A::APPNUM, || Ok(runtime::appnum()?.map(|number| number as c_int))),
         (A::UNIVERSE_SIZE, || Ok(runtime::universe_size()?.map(|size| size as c_int))),

@@ -23,6 +23,7 @@ unsafe fn all<A: Abi>(
     let collected =
         if style == Style::Wait { requests.collect_successes(&mut mpi, statuses.as_deref_mut()) } else { 0 };
     if style == Style::Wait && collected == count {
+        mpi.engine.transport_mut().flush();
         return Ok(());
     }
     requests.check(&mpi, collected)?;

@@ -37,6 +37,7 @@ pub(super) fn look<R>(
     if style == Style::Wait {
         return mpi.wait(found).map(Some);
     }
+    mpi.engine.transport_mut().flush();
     let mut result = found(&mut mpi);
     if result.is_none() {
         mpi = mpi.poll()?;

@@ -1,0 +1,45 @@
+//! A packet's form on a connection: a head of fixed length, then the payload.
+
+use super::card::take;
+use crate::Header;
+
+pub const HEAD: usize = 32;
+
+/// The longest payload. A longer message is cut, so that no other waits long behind it.
+pub const MAX_PAYLOAD: usize = 256 << 10;
+
+pub fn encode(Header { kind, words: [a, b, c] }: Header, len: usize) -> [u8; HEAD] {
+    let words = [(len as u64) << 8 | u64::from(kind), a, b, c].map(u64::to_le_bytes);
+    *words.as_flattened().as_array().expect("a head is four words")
+}
+
+/// Takes a head from the front of `bytes`, if all of it is there, and gives the length of its payload too.
+pub fn take_head(bytes: &mut &[u8]) -> Option<(Header, usize)> {
+    let head: [u8; HEAD] = take(bytes)?;
+    let [first, a, b, c] = std::array::from_fn(|word| u64::from_le_bytes(head.as_chunks().0[word]));
+    Some((Header { kind: first as u8, words: [a, b, c] }, (first >> 8) as usize))
+}
+
+/// What the two ends of a link tell each other, unseen by the engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// The sender has finalized, so the end of the connection is no failure.
+    Goodbye,
+    /// Asks for [`Note::Idle`], whenever that becomes true.
+    SayWhenIdle,
+    /// Every rank of the sender's host is waiting with nothing happening.
+    Idle,
+}
+
+impl Note {
+    const KIND: u8 = u8::MAX;
+
+    pub fn header(self) -> Header {
+        Header { kind: Self::KIND, words: [self as u64, 0, 0] }
+    }
+
+    pub fn of(header: Header) -> Option<Self> {
+        let all = [Self::Goodbye, Self::SayWhenIdle, Self::Idle];
+        all.get(header.words[0] as usize).copied().filter(|_| header.kind == Self::KIND)
+    }
+}

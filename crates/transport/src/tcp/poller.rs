@@ -1,0 +1,125 @@
+//! One descriptor that is readable whenever the transport has something to do.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+
+use super::setup::Line;
+use crate::Peer;
+
+/// What a descriptor in the poller is.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Link(Peer),
+    Line(Line),
+    Listener(usize),
+    Timer,
+}
+
+impl Source {
+    fn encode(self) -> EventData {
+        EventData::new_u64(match self {
+            Self::Link(peer) => u64::from(peer) << 2,
+            Self::Line(line) => line << 2 | 1,
+            Self::Listener(number) => (number as u64) << 2 | 2,
+            Self::Timer => 3,
+        })
+    }
+
+    fn decode(data: EventData) -> Self {
+        let number = data.u64() >> 2;
+        match data.u64() & 3 {
+            0 => Self::Link(number as Peer),
+            1 => Self::Line(number),
+            2 => Self::Listener(number as usize),
+            _ => Self::Timer,
+        }
+    }
+}
+
+/// A source that needs attention.
+pub struct Ready {
+    pub source: Source,
+    /// Whether reading it would give data, the end, or an error.
+    pub can_read: bool,
+    pub can_write: bool,
+}
+
+/// Room for the answer to one look.
+pub type Events = [MaybeUninit<Event>; 32];
+
+pub struct Poller(OwnedFd);
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(epoll::create(CreateFlags::CLOEXEC)?))
+    }
+
+    pub fn add(&self, file: impl AsFd, source: Source) -> Result<(), Errno> {
+        epoll::add(&self.0, file, source.encode(), EventFlags::IN)
+    }
+
+    /// Says whose link a socket in the poller is, and whether it waits for room to write.
+    pub fn watch_link(&self, socket: &OwnedFd, peer: Peer, wants_room: bool) {
+        let flags = if wants_room { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
+        epoll::modify(&self.0, socket, Source::Link(peer).encode(), flags).expect("the socket was added");
+    }
+
+    /// Closes a socket at once, though a forked child may hold a copy of it.
+    pub fn close(&self, socket: OwnedFd) {
+        // Either fails only if there is nothing left to undo.
+        let _ = epoll::delete(&self.0, &socket);
+        let _ = rustix::net::shutdown(&socket, rustix::net::Shutdown::Both);
+    }
+
+    /// What needs attention now. A source stays ready until it has had it.
+    pub fn look<'a>(&self, events: &'a mut Events) -> impl Iterator<Item = Ready> + use<'a> {
+        let found = epoll::wait(&self.0, events, Some(&Timespec::default())).map(|(found, _)| found);
+        found.unwrap_or_default().iter().map(|&Event { flags, data, .. }| Ready {
+            source: Source::decode(data),
+            can_read: flags != EventFlags::OUT,
+            can_write: flags.contains(EventFlags::OUT),
+        })
+    }
+}
+
+impl AsFd for Poller {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A descriptor that becomes readable at a set time.
+pub struct Timer(OwnedFd);
+
+impl Timer {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(time::timerfd_create(
+            TimerfdClockId::Monotonic,
+            TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC,
+        )?))
+    }
+
+    pub fn set(&self, delay: Duration) {
+        // A delay of zero would stop it.
+        let it_value = delay.max(Duration::from_nanos(1)).try_into().expect("the delay is short");
+        let once = Itimerspec { it_interval: Timespec::default(), it_value };
+        time::timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &once).expect("the time is valid");
+    }
+
+    pub fn silence(&self) {
+        // It fails if the timer is silent already.
+        let _ = rustix::io::read(&self.0, &mut [0; 8]);
+    }
+}
+
+impl AsFd for Timer {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
