@@ -270,6 +270,10 @@ impl Transport for Fabric {
         self.network.as_mut()?.take_failure()
     }
 
+    fn traffic(&self) -> (u64, u64) {
+        self.network().map_or((0, 0), Tcp::traffic)
+    }
+
     fn host(&self, peer: Peer) -> u32 {
         self.neighbours.host(peer)
     }

@@ -149,6 +149,13 @@ pub trait Transport {
     /// A failure that has not been reported yet.
     fn take_failure(&mut self) -> Option<Failure>;
 
+    /// How many packets this process has sent to, and received from, the ranks of its job that have not left.
+    ///
+    /// Paths on which nothing is ever in flight are left out. So none is in flight if the job's sums are equal.
+    fn traffic(&self) -> (u64, u64) {
+        (0, 0)
+    }
+
     /// A number that the peers of this job have in common if, and only if, they are on one host.
     fn host(&self, _peer: Peer) -> u32 {
         0

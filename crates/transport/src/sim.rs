@@ -38,6 +38,8 @@ struct Node {
     /// When each connection from here is ready.
     connections: BTreeMap<Peer, u64>,
     failures: Vec<Failure>,
+    sent: u64,
+    received: u64,
 }
 
 struct State {
@@ -131,6 +133,7 @@ impl Transport for Endpoint {
         let mut payload = vec![0; len];
         fill(&mut payload);
         link.push_back(Packet { due: receiver.clock + delay(), header, payload });
+        nodes[self.me as usize].sent += 1;
         Ok(())
     }
 
@@ -141,6 +144,7 @@ impl Transport for Endpoint {
         node.incoming.retain(|&sender, link| {
             while let Some(packet) = link.pop_front_if(|packet| packet.due < node.clock) {
                 any = true;
+                node.received += 1;
                 if receive(sender, packet.header, &packet.payload) == Appetite::Enough {
                     break;
                 }
@@ -152,6 +156,11 @@ impl Transport for Endpoint {
 
     fn take_failure(&mut self) -> Option<Failure> {
         self.network.0.borrow_mut().nodes[self.me as usize].failures.pop()
+    }
+
+    fn traffic(&self) -> (u64, u64) {
+        let node = &self.network.0.borrow().nodes[self.me as usize];
+        (node.sent, node.received)
     }
 
     fn host(&self, peer: Peer) -> u32 {

@@ -48,6 +48,15 @@ impl Tcp {
         self.links.keys().filter_map(|&peer| self.link_state(peer))
     }
 
+    pub(crate) fn traffic(&self) -> (u64, u64) {
+        let counts = |link: &&Link| {
+            link.peer < self.setup.me.size && !matches!(link.wire, Wire::Left) && !self.is_leaving
+        };
+        let links = self.links.values().filter(counts);
+        links
+            .fold((0, 0), |(sent, received), link| (sent + link.packets_sent, received + link.reader.packets))
+    }
+
     /// Whether the kernel has all that was sent. A link that was lost with bytes unsent never drains.
     pub fn is_drained(&self) -> bool {
         self.links.values().all(|link| link.writer.unsent() == 0)

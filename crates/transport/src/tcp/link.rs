@@ -39,6 +39,8 @@ pub struct Link {
     pub wire: Wire,
     pub reader: Reader,
     pub writer: Writer,
+    /// How many the engine has handed over.
+    pub packets_sent: u64,
     /// Whether the socket is full, so that the poller watches it for room.
     is_stalled: bool,
     /// Whether the link is on the list of those with a batch.
@@ -63,6 +65,7 @@ impl Link {
             wire: Wire::Connecting,
             reader: Reader::default(),
             writer: Writer::default(),
+            packets_sent: 0,
             is_stalled: false,
             is_listed: false,
             last_write: (0, now),

@@ -67,6 +67,8 @@ pub struct Reader {
     /// The start of a head.
     partial: Vec<u8>,
     landing: Option<Landing>,
+    /// How many have been handed to the engine.
+    pub packets: u64,
 }
 
 impl Reader {
@@ -126,6 +128,7 @@ impl Reader {
             return Ok(false);
         }
         if let Some(mut landing) = self.landing.take_if(|landing| landing.arrived == landing.len) {
+            self.packets += 1;
             harvest.is_sated |= to.receive(peer, landing.header, landing.payload()) == Appetite::Enough;
             if !landing.is_in_place && spare.len() < MOST_SPARE {
                 spare.push(landing.room);
@@ -162,6 +165,7 @@ impl Reader {
                 self.landing = Some(Landing { header, len, arrived: bytes.len(), room, is_in_place });
                 return Ok(());
             };
+            self.packets += 1;
             harvest.is_sated |= to.receive(peer, header, payload) == Appetite::Enough;
         }
         self.partial.extend(bytes);

@@ -39,6 +39,7 @@ impl Tcp {
 
     pub(crate) fn commit(&mut self, peer: Peer) {
         let link = self.links.get_mut(&peer).expect("a packet was reserved");
+        link.packets_sent += 1;
         if !link.is_flowing() {
             if let Wire::Left = link.wire {
                 link.writer = Writer::default();
@@ -61,11 +62,12 @@ impl Tcp {
         len: usize,
     ) -> Result<(), Blocked> {
         if len >= LONG_PAYLOAD
-            && self.links.get(&peer).is_some_and(Link::is_flowing)
+            && let Some(link) = self.links.get_mut(&peer).filter(|link| link.is_flowing())
             && let Some(start) = data.address().and_then(|_| data.slice(offset, len).address())
         {
             // SAFETY: the bytes are inside the buffer, which is left to the operation that is sending them.
             let payload = unsafe { std::slice::from_raw_parts(start, len) };
+            link.packets_sent += 1;
             self.write_with(peer, [&frame::encode(header, len), payload]);
         } else {
             data.read(offset, self.reserve(peer, header, len)?);
