@@ -11,7 +11,7 @@
 
 int rank, ranks;
 
-static const struct row *const families[] = {message_rows, collective_rows, floor_rows, NULL};
+static const struct row *const families[] = {message_rows, collective_rows, floor_rows, socket_rows, NULL};
 static const char *running = "bench";
 static const double LONGEST_WARM_UP = 0.5;
 static int samples = 5;

@@ -28,7 +28,7 @@ struct row {
 };
 
 /* Each ends with a row that has no name. */
-extern const struct row message_rows[], collective_rows[], floor_rows[];
+extern const struct row message_rows[], collective_rows[], floor_rows[], socket_rows[];
 
 extern int rank, ranks;
 

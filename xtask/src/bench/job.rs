@@ -45,7 +45,7 @@ pub fn run(
     cpus: [usize; 2],
     samples: &mut Vec<Sample>,
 ) -> Result<()> {
-    let mut command = built.launch(table.ranks, table.timing)?;
+    let mut command = built.launch(table)?;
     if let Timing::Rows { samples, length } = table.timing {
         command.args(["-s", &samples.to_string(), "-t", &length.as_millis().to_string()]);
         command.args(["-c", &format!("{},{}", cpus[0], cpus[1])]).args(rows);

@@ -37,8 +37,8 @@ impl Column {
 }
 
 /// Times `table` on every MPI.
-pub fn measure(table: &Table, mpis: &[Built], rounds: usize, cpus: [usize; 2]) -> Vec<Column> {
-    let column = |built: &Built| Column {
+pub fn measure(table: &Table, mpis: &[&Built], rounds: usize, cpus: [usize; 2]) -> Vec<Column> {
+    let column = |built: &&Built| Column {
         mpi: built.mpi,
         rounds: (0..rounds).map(|_| Vec::new()).collect(),
         failure: None,
@@ -61,7 +61,7 @@ pub fn measure(table: &Table, mpis: &[Built], rounds: usize, cpus: [usize; 2]) -
                 }
                 // Floors use no MPI, so the first job of a pass times them for all.
                 rows.append(&mut floors);
-                if let Err(error) = job::run(&mpis[index], table, &rows, cpus, &mut column.rounds[round]) {
+                if let Err(error) = job::run(mpis[index], table, &rows, cpus, &mut column.rounds[round]) {
                     eprintln!("{}: {} is left out from here on: {error:#}", table.name, column.mpi.title);
                     column.failure = Some(error);
                 }

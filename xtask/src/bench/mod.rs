@@ -36,7 +36,8 @@ pub fn main(words: &[OsString]) -> Result<()> {
     let cpus = keep_two_cpus()?;
     let mut candor_failed = false;
     for table in &options.tables {
-        let columns = measure::measure(table, &mpis, options.rounds, cpus);
+        let able: Vec<_> = mpis.iter().filter(|built| built.mpi.tuning(table.medium).is_some()).collect();
+        let columns = measure::measure(table, &able, options.rounds, cpus);
         print!("{}", report::report(table, &columns));
         candor_failed |= columns.iter().any(|column| column.mpi.is_candor() && column.failure.is_some());
     }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::rows::Timing;
+use super::rows::{Medium, Table, Timing};
 use crate::install::{stage, target_folder};
 use crate::root;
 
@@ -18,35 +18,68 @@ pub struct Mpi {
     pub title: &'static str,
     /// How `MPI_Get_library_version` starts.
     pub banner: &'static str,
-    options: &'static str,
-    variables: &'static [(&'static str, &'static str)],
+    memory: Tuning,
+    tcp: Option<Tuning>,
 }
 
-const fn on_ucx(name: &'static str, title: &'static str, banner: &'static str) -> Mpi {
-    Mpi { name, title, banner, options: "-bind-to core", variables: &[("UCX_TLS", "self,sm")] }
+/// What an MPI's launcher is told: its options, and variables as `NAME=VALUE` words.
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    options: &'static str,
+    variables: &'static str,
+}
+
+const fn mpich_family(name: &'static str, title: &'static str, banner: &'static str) -> Mpi {
+    let options = "-bind-to core";
+    let variables = "MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo";
+    let (memory, tcp) =
+        (Tuning { options, variables: "UCX_TLS=self,sm" }, Some(Tuning { options, variables }));
+    Mpi { name, title, banner, memory, tcp }
 }
 
 pub const ALL: &[Mpi] = &[
-    Mpi { name: "candor", title: "Candor", banner: "Candor ", options: "", variables: &[] },
-    on_ucx("mvapich", "MVAPICH", "MVAPICH Version:"),
-    on_ucx("mpich", "MPICH", "MPICH Version:"),
+    Mpi {
+        name: "candor",
+        title: "Candor",
+        banner: "Candor ",
+        memory: Tuning { options: "", variables: "" },
+        tcp: Some(Tuning { options: "", variables: "CANDOR_TRANSPORT=tcp" }),
+    },
+    mpich_family("mvapich", "MVAPICH", "MVAPICH Version:"),
+    mpich_family("mpich", "MPICH", "MPICH Version:"),
     Mpi {
         name: "openmpi",
         title: "Open MPI",
         banner: "Open MPI v",
-        options: "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm",
-        variables: &[],
+        memory: Tuning {
+            options: "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm",
+            variables: "",
+        },
+        tcp: Some(Tuning {
+            options: "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,tcp \
+                      --mca btl_tcp_if_include lo",
+            variables: "",
+        }),
     },
     Mpi {
         name: "impi",
         title: "Intel MPI",
         banner: "Intel(R) MPI Library",
-        options: "",
-        variables: &[("I_MPI_FABRICS", "shm")],
+        memory: Tuning { options: "", variables: "I_MPI_FABRICS=shm" },
+        // It does not start on loopback.
+        tcp: None,
     },
 ];
 
 impl Mpi {
+    /// How it runs at its best over `medium`, if it does.
+    pub fn tuning(&self, medium: Medium) -> Option<Tuning> {
+        match medium {
+            Medium::Memory => Some(self.memory),
+            Medium::Tcp => self.tcp,
+        }
+    }
+
     pub fn is_candor(&self) -> bool {
         self.name == "candor"
     }
@@ -94,16 +127,19 @@ impl Built {
         Ok(())
     }
 
-    /// The command that starts the program for `timing`.
-    pub fn launch(&self, ranks: u32, timing: Timing) -> Result<Command> {
+    /// The command that starts a job of `table`.
+    pub fn launch(&self, table: &Table) -> Result<Command> {
+        let tuning = self.mpi.tuning(table.medium).context("it cannot run this table")?;
         let bin = self.prefix.join("bin");
         let path = env::var_os("PATH").unwrap_or_default();
-        let program = Path::new(if matches!(timing, Timing::WholeJob) { "job" } else { "rows" });
+        let program = Path::new(if matches!(table.timing, Timing::WholeJob) { "job" } else { "rows" });
         let mut command = Command::new(bin.join("mpiexec"));
         command.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
         // Cargo sets this, and it would override the library that each program was linked to.
-        command.env_remove("LD_LIBRARY_PATH").envs(self.mpi.variables.iter().copied());
-        command.args(self.mpi.options.split_whitespace()).arg("-n").arg(ranks.to_string());
+        command
+            .env_remove("LD_LIBRARY_PATH")
+            .envs(tuning.variables.split_whitespace().filter_map(|word| word.split_once('=')));
+        command.args(tuning.options.split_whitespace()).arg("-n").arg(table.ranks.to_string());
         command.arg(self.programs.join(program));
         Ok(command)
     }

@@ -36,6 +36,14 @@ pub enum Timing {
     WholeJob,
 }
 
+/// What carries a table's messages.
+#[derive(Clone, Copy)]
+pub enum Medium {
+    Memory,
+    /// TCP on loopback, as if each rank had a host of its own.
+    Tcp,
+}
+
 /// Rows that run in the same jobs.
 #[derive(Clone)]
 pub struct Table {
@@ -46,6 +54,7 @@ pub struct Table {
     /// How many jobs each MPI runs in a round.
     pub passes: usize,
     pub timing: Timing,
+    pub medium: Medium,
     pub rows: Vec<Row>,
 }
 
@@ -72,6 +81,15 @@ const TWO_RANKS: &[Row] = &[
     row("split"),
 ];
 
+const TCP: &[Row] = &[
+    row("pingpong:8").floor("floor-tcp:8"),
+    row("pingpong:16384").floor("floor-tcp:16384"),
+    row("pingpong:1048576").floor("floor-tcp:1048576"),
+    row("stream:8").target(10.0),
+    row("stream:4096"),
+    row("allreduce:8").floor("floor-tcp-exchange:8"),
+];
+
 /// The slowest row is last, so that a job that runs out of time has done the others.
 const CROWDED: &[Row] = &[
     row("ring:1024"),
@@ -91,12 +109,14 @@ pub fn tables() -> Vec<Table> {
         ranks,
         passes,
         timing,
+        medium: Medium::Memory,
         rows: rows.to_vec(),
     };
     let job = &[row("job").target(10.0)];
     vec![
         // Many short jobs, so that every MPI meets each placement of the cores.
         table("two", "Two ranks", 2, 4, timed(4, 3), TWO_RANKS),
+        Table { medium: Medium::Tcp, ..table("tcp", "Two ranks over TCP", 2, 3, timed(4, 5), TCP) },
         table("crowded-8", "8 ranks on two cores", 8, 1, timed(5, 20), CROWDED),
         table("crowded-32", "32 ranks on two cores", 32, 1, timed(5, 20), CROWDED),
         table("job-2", "A whole job of 2 ranks", 2, 2, Timing::WholeJob, job),
