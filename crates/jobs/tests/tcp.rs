@@ -37,4 +37,23 @@ over_tcp! {
     flood_of_small_messages: "flood.c" on [2], arguments "isend 200000 1024";
     flood_of_blocking_sends_past_the_bound: "flood.c" on [2], arguments "send 200 65536",
         settings "CANDOR_UNEXPECTED_LIMIT=1M";
+
+    connections_and_batches_leave_while_the_program_computes: "network.c" on [2], arguments "computing";
+    an_idle_rank_is_not_woken: "network.c" on [2], arguments "idle";
+    sends_that_nobody_receives_do_not_spoil_finalizing: "network.c" on [7], arguments "forgotten";
+    a_stopped_rank_is_not_a_lost_host: "network.c" on [2], arguments "stopped", settings "CANDOR_TCP_TIMEOUT=1";
+    a_message_over_two_gibibytes: "network.c" on [2], arguments "huge";
+}
+
+#[test]
+fn a_job_on_one_host_opens_no_network_socket_by_default() {
+    let Some(program) = Program::compile("network.c") else { return };
+    program.on(3).arguments("no_sockets").passes();
+}
+
+#[test]
+fn a_rank_that_forgets_to_finalize_still_sends_its_batch() {
+    let Some(program) = Program::compile("network.c") else { return };
+    let outcome = program.on(2).arguments("unfinalized").settings(TCP).succeeds();
+    assert!(outcome.stdout.contains("rank 1 passed"), "{outcome}");
 }
