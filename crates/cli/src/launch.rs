@@ -80,6 +80,7 @@ fn settle(job: &mut Job) -> Result<()> {
     job.remote.start_timeout =
         limit(launch.start_timeout as u64).unwrap_or(Duration::from_secs(u32::MAX.into()));
     job.remote.host_timeout = limit(launch.host_timeout as u64);
+    job.start_report = limit(launch.start_report as u64);
 
     let mut checked = own.variable(CHECKED).unwrap_or(",").to_owned();
     let mut warnings = BTreeMap::new();
@@ -106,7 +107,7 @@ fn settle(job: &mut Job) -> Result<()> {
 /// The launcher's variables that the ranks of `program` get. A login gives them `HOME`.
 fn inherited(program: &Program) -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(name, _)| match &program.inherit {
-        Inherit::Only(names) => name == "HOME" || names.contains(name),
+        Inherit::Only(names) | Inherit::Login(names) => name == "HOME" || names.contains(name),
         Inherit::All | Inherit::Unset => true,
     })
 }

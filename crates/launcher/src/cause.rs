@@ -19,6 +19,8 @@ const OUT_OF_TIME: u8 = 255;
 pub enum Exit {
     Status(u8),
     Signal(i32),
+    /// By the kernel's `SIGKILL`, for lack of memory.
+    OutOfMemory,
 }
 
 impl Exit {
@@ -27,6 +29,7 @@ impl Exit {
         match self {
             Self::Status(status) => status,
             Self::Signal(signal) => 128 + signal as u8,
+            Self::OutOfMemory => Self::Signal(libc::SIGKILL).status(),
         }
     }
 }
@@ -45,6 +48,7 @@ impl fmt::Display for Exit {
         match self {
             Self::Status(status) => write!(f, "exited with status {status}"),
             Self::Signal(signal) => write!(f, "was killed by {}", signals::describe(*signal)),
+            Self::OutOfMemory => write!(f, "{}: out of memory", Self::Signal(libc::SIGKILL)),
         }
     }
 }

@@ -61,6 +61,7 @@ pub fn of_program(plan: &Plan, host: HostId, program: &Program) -> Environment {
     let is_remote = plan.local != Some(host);
     let is_login = is_remote && matches!(plan.job.remote.method, Method::Ssh | Method::Rsh);
     let is_inherited = |name: &OsString| match &program.inherit {
+        Inherit::Login(names) => !is_login || names.contains(name),
         Inherit::Only(names) => names.contains(name),
         Inherit::All | Inherit::Unset => true,
     };

@@ -29,6 +29,8 @@ pub struct Job {
     pub no_input: bool,
     /// How long the job may run.
     pub timeout: Option<Duration>,
+    /// How long start-up may take before the user is told what holds it up.
+    pub start_report: Option<Duration>,
     /// `MPI_UNIVERSE_SIZE`, if it is not the number of ranks.
     pub universe: Option<usize>,
     /// Whether the other ranks run on when one fails.
@@ -69,7 +71,9 @@ pub enum Inherit {
     All,
     /// Those that the remote shell has not set.
     Unset,
-    /// These, and what a login gives.
+    /// These, and what the host's shell has. On the launcher's own host, that is every one.
+    Login(Vec<OsString>),
+    /// These, and what a remote shell has, or else a few such as `HOME` and `PATH`.
     Only(Vec<OsString>),
 }
 
@@ -116,7 +120,7 @@ impl Default for Remote {
             local_name: None,
             tree_width: 64,
             start_timeout: Duration::from_secs(60),
-            host_timeout: Some(Duration::from_secs(300)),
+            host_timeout: Some(Duration::from_secs(120)),
         }
     }
 }

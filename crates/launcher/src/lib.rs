@@ -20,6 +20,7 @@ mod input;
 mod job;
 mod link;
 mod locate;
+mod memory;
 mod message;
 mod orphans;
 mod output;

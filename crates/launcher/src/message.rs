@@ -34,6 +34,8 @@ pub enum Message {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
+    /// Tell how far the ranks have come.
+    Census,
     /// Every rank is in the barrier, and may leave it.
     Release(Arc<Puts>),
     /// This rank was the first to exit, so no barrier can fill any more.
@@ -48,6 +50,10 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    /// The first rank of a host has entered the job's first barrier.
+    Waiting,
+    /// How far each rank of `host` has come.
+    Census { host: HostId, steps: Vec<Step> },
     /// Every rank below is in the barrier. Each agent gathers these into one.
     Arrived(Puts),
     Exited {
@@ -64,6 +70,15 @@ pub enum Report {
     Note(String),
     /// The same, for the trace of the launch.
     Trace(String),
+}
+
+/// How far a rank has come in the job's start-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Step {
+    Unheard,
+    Running,
+    Joined,
+    Waiting,
 }
 
 /// A standard stream, as it crosses a link.

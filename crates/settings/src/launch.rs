@@ -12,5 +12,7 @@ settings! {
     /// How many seconds a host may take to answer at the start of a job. 0 is no limit.
     "CANDOR_START_TIMEOUT" => start_timeout: usize = 60, Number(0..=1_000_000);
     /// How many seconds a host may be silent before it counts as lost. 0 is no limit.
-    "CANDOR_HOST_TIMEOUT" => host_timeout: usize = 300, Number(0..=1_000_000);
+    "CANDOR_HOST_TIMEOUT" => host_timeout: usize = 120, Number(0..=1_000_000);
+    /// After how many seconds of start-up to report which ranks hold it up. 0 is never.
+    "CANDOR_START_REPORT" => start_report: usize = 30, Number(0..=1_000_000);
 }

@@ -98,7 +98,7 @@ impl Request {
             let is_passed = |name: &OsString| {
                 ALWAYS_PASSED.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()))
             };
-            Inherit::Only(std::env::vars_os().map(|(name, _)| name).filter(is_passed).collect())
+            Inherit::Login(std::env::vars_os().map(|(name, _)| name).filter(is_passed).collect())
         });
         if self.window.is_empty() && self.group.is_none() {
             return program;

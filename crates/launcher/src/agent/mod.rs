@@ -18,6 +18,7 @@ use children::Children;
 pub use start::{Role, run};
 
 use crate::link::{Feed, Frame, Link};
+use crate::memory::Kills;
 use crate::plan::Plan;
 use crate::signals::Signals;
 use crate::tree::{Action, Node, Peer};
@@ -38,6 +39,7 @@ struct Agent<'a> {
     ranks: Vec<(Pid, UnixStream)>,
     /// The places of the ranks that have not been reaped.
     place_of: HashMap<Pid, usize>,
+    kills: Option<Kills>,
     /// The children whose links may have something to write.
     stirred: BTreeSet<usize>,
 }
@@ -152,7 +154,8 @@ impl Agent<'_> {
         match self.place_of.remove(&pid) {
             Some(place) => {
                 self.read_pmi(place);
-                self.node.handle_exit(place, status.into(), Instant::now());
+                let exit = self.kills.as_mut().map_or(status.into(), |kills| kills.explain(status.into()));
+                self.node.handle_exit(place, exit, Instant::now());
             }
             None => self.children.reaped(pid, status.into(), &mut self.node),
         }

@@ -10,6 +10,7 @@ use rustix::process::{self, Pid, Signal};
 
 use super::{Agent, Children, Source};
 use crate::link::{self, Frame, Link};
+use crate::memory::Kills;
 use crate::message::{Message, Stream};
 use crate::output::{Pumps, Routes};
 use crate::plan::{HostId, Plan};
@@ -65,6 +66,7 @@ pub fn run(role: Role, front: Pid, signals: &Signals) -> Result<u8, Error> {
         notes: None,
         ranks: Vec::new(),
         place_of: Default::default(),
+        kills: Kills::watch(),
         stirred: Default::default(),
     };
     let served = agent.start(&spawner, input).and_then(|pumps| Ok((pumps, agent.serve_to_the_end()?)));

@@ -8,7 +8,7 @@ use super::pulse::Silence;
 use crate::cause::Exit;
 use crate::message::Report;
 use crate::plan::{HostId, Plan};
-use crate::{signals, text};
+use crate::{Method, signals, text};
 
 /// From the end of a link to the end of the command that carried it, whose status and words explain it.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -148,6 +148,10 @@ impl Child {
                 self.printed.drain(..self.printed.len().saturating_sub(MOST_QUOTED));
             }
             (ChildEvent::Exited(exit), _) => self.exit = Some(exit),
+            // `srun` ends only after it has killed the other hosts' ranks, which would be taken for the cause.
+            (ChildEvent::Closed, State::Up(_)) if remote.method == Method::Srun => {
+                return Some(self.lose(plan, "its agent has gone", 1));
+            }
             (ChildEvent::Closed, State::Starting { .. } | State::Up(_)) => {
                 self.state = State::Closing { deadline: now + LAST_WORDS };
             }

@@ -5,10 +5,12 @@
 //! turns reports into orders.
 
 mod child;
+mod clock;
 mod pulse;
 mod ranks;
 #[cfg(test)]
 mod simulation;
+mod start_up;
 mod supervisor;
 
 use std::collections::VecDeque;
@@ -19,8 +21,10 @@ use rustix::process::Signal;
 
 pub use child::ChildEvent;
 use child::{Child, Verdict};
+use clock::Clock;
 use pulse::{Pulse, Silence};
 use ranks::{RankEvent, Ranks};
+use start_up::{Outcome, StartUp};
 pub use supervisor::Supervisor;
 
 use crate::cause::{Cause, Exit};
@@ -63,10 +67,12 @@ pub struct Node {
     ranks: Option<Ranks>,
     children: Vec<Child>,
     supervisor: Option<Supervisor>,
+    start_up: StartUp,
     /// How many of the children and of this host are in the barrier, and what they put.
     arrived: (usize, Puts),
     pulse: Pulse,
     parent_silence: Silence,
+    clock: Clock,
     born: Instant,
     actions: VecDeque<Action>,
 }
@@ -104,10 +110,12 @@ impl Node {
             host,
             ranks: host.map(|host| Ranks::new(&plan, host)),
             children,
+            start_up: StartUp::new(&plan, plan.job.start_report.filter(|_| supervisor.is_some()), now),
             supervisor,
             arrived: Default::default(),
             pulse: Pulse::new(remote.host_timeout.filter(|_| plan.is_spread()), now),
             parent_silence: Silence::default(),
+            clock: Clock::new(now),
             born: now,
             actions,
             plan,
@@ -140,8 +148,9 @@ impl Node {
 
     /// When [`Self::handle_time`] is due.
     pub fn deadline(&self) -> Option<Instant> {
-        let own = [self.pulse.deadline(), self.supervisor.as_ref().and_then(Supervisor::deadline)];
-        self.children.iter().map(Child::deadline).chain(own).flatten().min()
+        let own = [self.start_up.deadline(), self.supervisor.as_ref().and_then(Supervisor::deadline)];
+        let limit = self.children.iter().map(Child::deadline).chain(own).flatten().min();
+        limit.and_then(|due| self.clock.wake_for(due)).into_iter().chain(self.pulse.deadline()).min()
     }
 
     pub fn poll(&mut self, now: Instant) -> Option<Action> {
@@ -176,7 +185,7 @@ impl Node {
             let plan = self.plan.clone();
             event.describe(&plan.host(host).name).into_iter().for_each(|step| self.trace(|| step, now));
         }
-        match self.children[index].handle(event, &self.plan, now) {
+        match self.children[index].handle(event, &self.plan, self.clock.read(now)) {
             None => {}
             Some(Verdict::Note(note)) => self.report(Report::Note(note), now),
             Some(Verdict::Done) => self.actions.push_back(Action::Dismiss(index)),
@@ -211,7 +220,7 @@ impl Node {
     /// Takes a signal that this agent received.
     pub fn handle_signal(&mut self, signal: Signal, now: Instant) {
         match (&mut self.supervisor, self.host) {
-            (Some(supervisor), _) => supervisor.handle_signal(signal, now),
+            (Some(supervisor), _) => supervisor.handle_signal(signal, self.clock.read(now)),
             (None, Some(host)) if ENDING.contains(&signal) => {
                 self.report(Report::Signalled { host, signal: signal.as_raw() }, now);
             }
@@ -220,10 +229,16 @@ impl Node {
     }
 
     pub fn handle_time(&mut self, now: Instant) {
-        self.supervisor.iter_mut().for_each(|supervisor| supervisor.handle_time(now));
+        let job_time = self.clock.read(now);
+        self.supervisor.iter_mut().for_each(|supervisor| supervisor.handle_time(job_time));
+        match self.start_up.handle_time(&self.plan, job_time) {
+            Some(Outcome::TakeCensus) => self.obey(&Order::Census, now),
+            Some(Outcome::Report(text)) => self.actions.push_back(Action::Say(text)),
+            None => {}
+        }
         let beat = self.pulse.beat(now);
         for index in 0..self.children.len() {
-            if self.children[index].deadline().is_some_and(|deadline| deadline <= now) {
+            if self.children[index].deadline().is_some_and(|deadline| deadline <= job_time) {
                 self.handle_child(index, ChildEvent::Overdue, now);
             } else if let Some(period) = beat.filter(|_| self.children[index].is_up()) {
                 self.actions.push_back(Action::Send(Peer::Child(index), Message::Beat));
@@ -255,7 +270,11 @@ impl Node {
                 self.actions
                     .push_back(Action::Say(format!("[{:7.3}] {step}", (now - self.born).as_secs_f64())));
             }
-            (Some(supervisor), report) => supervisor.handle_report(report, now),
+            (Some(supervisor), report) => {
+                let job_time = self.clock.read(now);
+                self.start_up.handle_report(&report, &self.plan, job_time);
+                supervisor.handle_report(report, job_time);
+            }
         }
     }
 
@@ -265,6 +284,7 @@ impl Node {
         }
         let is_root = self.supervisor.is_some();
         match *order {
+            Order::Census => self.with_ranks(Ranks::take_census, now),
             Order::Release(ref puts) => {
                 if is_root {
                     self.trace(
@@ -284,6 +304,7 @@ impl Node {
                     );
                 }
                 self.with_ranks(|ranks| ranks.signal(signal, spare_finalized), now);
+                self.clock.pause(signal == Signal::TSTP, now);
                 if signal == Signal::KILL && self.plan.is_spread() {
                     self.pulse.hurry(now);
                 }
@@ -301,7 +322,9 @@ impl Node {
         while let Some(event) = self.ranks.as_mut().and_then(Ranks::poll) {
             match event {
                 RankEvent::Act(action) => self.actions.push_back(action),
-                RankEvent::Step(rank, step) => self.trace(|| format!("{} {step}", text::ranks(&[rank])), now),
+                RankEvent::Trace(rank, step) => {
+                    self.trace(|| format!("{} {step}", text::ranks(&[rank])), now)
+                }
                 RankEvent::Report(Report::Arrived(puts)) => self.arrive(puts, now),
                 RankEvent::Report(report) => self.report(report, now),
             }

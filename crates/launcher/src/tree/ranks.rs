@@ -7,23 +7,25 @@ use rustix::process::Signal;
 
 use super::Action;
 use crate::cause::{Cause, Exit};
-use crate::message::{Puts, Report};
+use crate::message::{Puts, Report, Step};
 use crate::plan::{HostId, Plan};
 
 pub enum RankEvent {
     Act(Action),
     Report(Report),
     /// What a rank did, for the trace.
-    Step(u32, String),
+    Trace(u32, String),
 }
 
 pub struct Ranks {
+    host: HostId,
     server: Server,
     /// The rank in each place, and whether it runs.
     places: Vec<(u32, bool)>,
     running: u32,
     /// The job's first rank to exit, until a rank here is found waiting for it.
     departed: Option<u32>,
+    has_waited: bool,
     is_traced: bool,
     events: VecDeque<RankEvent>,
 }
@@ -31,10 +33,12 @@ pub struct Ranks {
 impl Ranks {
     pub fn new(plan: &Plan, host: HostId) -> Self {
         Self {
+            host,
             server: Server::for_host(&plan.world(), host),
             places: plan.layout.ranks_on(host).map(|rank| (rank, true)).collect(),
             running: plan.layout.count_on(host),
             departed: None,
+            has_waited: false,
             is_traced: plan.job.trace,
             events: VecDeque::new(),
         }
@@ -53,6 +57,18 @@ impl Ranks {
             Stage::Waiting => self.trace(place, "is in the barrier"),
             Stage::Finalized => self.trace(place, "has finalized"),
         }
+        if self.server.waiting() > 0 && !std::mem::replace(&mut self.has_waited, true) {
+            self.events.push_back(RankEvent::Report(Report::Waiting));
+        }
+    }
+
+    pub fn take_census(&mut self) {
+        let steps = (0..self.places.len()).map(|place| match self.server.stage(place) {
+            Stage::Absent | Stage::Finalized => Step::Running,
+            Stage::Joined => Step::Joined,
+            Stage::Waiting => Step::Waiting,
+        });
+        self.events.push_back(RankEvent::Report(Report::Census { host: self.host, steps: steps.collect() }));
     }
 
     pub fn exited(&mut self, place: usize, exit: Exit) {
@@ -102,7 +118,7 @@ impl Ranks {
 
     fn trace(&mut self, place: usize, step: impl ToString) {
         if self.is_traced {
-            self.events.push_back(RankEvent::Step(self.places[place].0, step.to_string()));
+            self.events.push_back(RankEvent::Trace(self.places[place].0, step.to_string()));
         }
     }
 }

@@ -258,14 +258,14 @@ fn a_silent_host_is_reported_and_in_the_end_given_up() {
     let mut cluster = Cluster::launch(&job(3, 1, 1), &[]);
     cluster.wait(1000 * SECOND);
     cluster.cut.push(1);
-    cluster.wait(280 * SECOND);
+    cluster.wait(110 * SECOND);
     cluster.cut.clear();
     cluster.wait(1000 * SECOND);
-    assert_eq!(cluster.said[0], "n1 has not answered for 30 s; still waiting for it");
+    assert_eq!(cluster.said[0], "n1 has not answered for 12 s; still waiting for it");
     assert!(cluster.said.contains(&"n1 answers again".into()) && cluster.cause().is_none());
     cluster.cut.push(1);
-    cluster.wait(320 * SECOND);
-    assert!(cluster.cause().unwrap().starts_with("lost n1: it has not answered for 300 s"));
+    cluster.wait(130 * SECOND);
+    assert!(cluster.cause().unwrap().starts_with("lost n1: it has not answered for 120 s"));
     assert!([1, 2].iter().all(|&host| cluster.agents[&Some(host)].node.is_forsaken()));
     cluster.exit(0, Exit::Signal(15));
     assert!(cluster.is_over());
@@ -281,9 +281,36 @@ fn a_failed_job_does_not_wait_long_for_a_silent_host() {
 }
 
 #[test]
-fn a_long_suspension_is_no_silence() {
-    let mut cluster = Cluster::launch(&job(3, 1, 1), &[]);
+fn a_suspension_counts_towards_no_limit() {
+    let mut cluster = Cluster::launch(&Job { timeout: Some(2000 * SECOND), ..job(3, 1, 1) }, &[]);
     cluster.now += 100_000 * SECOND;
     cluster.wait(1000 * SECOND);
+    cluster.signal(Signal::TSTP);
+    cluster.wait(5000 * SECOND);
+    cluster.signal(Signal::CONT);
+    cluster.wait(990 * SECOND);
     assert!(cluster.said.is_empty() && cluster.cause().is_none());
+    cluster.wait(10 * SECOND);
+    assert!(cluster.cause().unwrap().contains("timed out"));
+}
+
+#[test]
+fn a_slow_start_is_reported_once_and_in_short() {
+    let mut cluster = Cluster::launch(&Job { start_report: Some(30 * SECOND), ..job(100, 10, 100) }, &[]);
+    cluster.wait(100 * SECOND);
+    assert!(cluster.said.is_empty(), "a job need not use MPI");
+    (0..990).filter(|rank| rank % 100 != 7).for_each(|rank| cluster.send(rank, &[INIT, BARRIER]));
+    cluster.send(7, &[INIT]);
+    cluster.wait(29 * SECOND);
+    cluster.cut.push(99);
+    cluster.wait(3 * SECOND);
+    cluster.cut.clear();
+    cluster.wait(1000 * SECOND);
+    let report = "start-up is not over after 30 s; still waiting
+  no answer from the host:                 ranks 990-999 (n99)
+  running, but not yet in MPI_Init:        ranks 107,207,307,407 and 5 more (n10, n20, n30, n40 and 5 more)
+  in MPI_Init, but not yet at its barrier: rank 7 (n0)
+  waiting for the others in MPI_Init:      ranks 0-6,8-106,108-206,208-306 and 676 more (n0, n1, n2, n3 and 95 more)";
+    assert_eq!(cluster.said, [report]);
+    assert_eq!(cluster.cause(), None);
 }

@@ -78,7 +78,7 @@ impl Supervisor {
                     self.signal_ranks(signal, false);
                 }
             }
-            Report::Note(_) | Report::Trace(_) => {}
+            Report::Waiting | Report::Census { .. } | Report::Note(_) | Report::Trace(_) => {}
         }
     }
 
