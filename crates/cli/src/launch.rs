@@ -88,7 +88,8 @@ fn settle(job: &mut Job) -> Result<()> {
         let sources = Sources::new(
             inherited(program).chain(job.environment.iter().chain(&program.environment).cloned()),
         );
-        sources.settings()?;
+        let ports = sources.settings()?.tcp_ports;
+        job.remote.ports = ports.first..=ports.last;
         sources.affinity()?;
         warnings.extend(sources.warnings().into_iter().map(|warning| (warning.text, warning.name)));
         if index == 0 && sources.is_on("MV2_SHOW_ENV_INFO") {

@@ -59,8 +59,9 @@ fn inheritance_follows_the_rules() {
         echo 'export B=remote' >"$BED_DIR/.bashrc"; export A=local B=local HOSTNAME=head PMIX_RANK=9
         show='echo ${A-} ${B-} ${HOSTNAME-} ${PMIX_RANK-}'
         mpiexec -n 1 sh -c "$show"; mpiexec -genvnone -n 1 sh -c "$show"; mpiexec -genvlist B -n 1 sh -c "$show"
+        mpirun_rsh -np 1 node1 sh -c "$show"; mpirun_rsh -np 1 head sh -c 'echo $A'
         mpirun_rsh -export -np 1 node1 sh -c "$show"; mpiexec -hosts head -genvlist A sh -c "$show""#;
-    prints(1, script, "local local\nremote\nlocal\nlocal remote\nlocal\n");
+    prints(1, script, "local local\nremote\nlocal\nremote\nlocal\nlocal remote\nlocal\n");
 }
 
 #[test]
@@ -189,8 +190,9 @@ fn a_slow_start_is_reported_and_goes_on() {
 #[test]
 fn ranks_run_under_gdb_and_valgrind() {
     let Some(program) = Program::compile("hosts.c") else { return };
-    let script = "mpiexec -n 1 gdb -q -batch -ex run $1 : -n 1 env -u LD_AUDIT valgrind -q $1";
+    let script = "mpiexec -n 1 gdb -q -batch -ex run $1 : -n 1 valgrind -q $1";
     let Some(outcome) = run(2, script, &[&program]) else { return };
+    assert!(!outcome.stderr.contains("Invalid"), "{outcome}");
     assert_ran(&outcome, 2, 2);
 }
 

@@ -1,6 +1,7 @@
 //! What to run, where, and how: all that a command line says.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -103,6 +104,8 @@ pub struct Remote {
     pub arguments: Vec<OsString>,
     /// The name that means this host, beside `localhost`, in place of the one that the kernel has.
     pub local_name: Option<String>,
+    /// The ports on which the launcher may await the agents that `srun` starts. With 0, the kernel chooses.
+    pub ports: RangeInclusive<u16>,
     /// How many agents one agent starts.
     pub tree_width: usize,
     /// How long a host may take to start its agent.
@@ -118,6 +121,7 @@ impl Default for Remote {
             executable: None,
             arguments: Vec::new(),
             local_name: None,
+            ports: 0..=0,
             tree_width: 64,
             start_timeout: Duration::from_secs(60),
             host_timeout: Some(Duration::from_secs(120)),

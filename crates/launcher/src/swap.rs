@@ -46,6 +46,10 @@ pub fn arrange(environment: &mut Environment, library: Option<&Path>, program: &
         // The last setting of a tunable counts, so the user's own wins.
         let spare = if needs_sanitizer(program) { SANITIZER_TLS } else { SPARE_TLS };
         prepend(environment, "GLIBC_TUNABLES", format!("glibc.rtld.optional_static_tls={spare}").into());
+        // With an audit library, glibc's clean-up for Valgrind frees memory that the loader never allocated.
+        let mut options = OsString::from("--run-libc-freeres=no ");
+        options.extend(environment.get(OsStr::new("VALGRIND_OPTS")).map(OsString::as_os_str));
+        environment.insert("VALGRIND_OPTS".into(), options);
     }
 }
 

@@ -3,6 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+/// A number of things, as in "1 host" or "2 hosts".
+pub fn count(number: u32, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Names ascending ranks, as in "rank 3" or "ranks 0,2-5".
 pub fn ranks(ranks: &[u32]) -> String {
     let runs = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| match run {

@@ -112,8 +112,9 @@ impl Agent<'_> {
         )?;
         let mut routes = Routes::new(&plan, self.parent.is_none())?;
         if self.parent.is_none() {
-            let (size, hosts) = (plan.layout.size(), plan.layout.hosts());
-            self.node.trace(|| format!("starting {size} ranks on {hosts} hosts"), Instant::now());
+            let (size, hosts) =
+                (text::count(plan.layout.size(), "rank"), text::count(plan.layout.hosts(), "host"));
+            self.node.trace(|| format!("starting {size} on {hosts}"), Instant::now());
             let (pipe, notes) = link::feed(Source::Above.watch(&self.poll))?;
             routes.add_notes(pipe);
             self.notes = Some(notes);

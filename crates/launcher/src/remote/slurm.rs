@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 
 use candor_pmi::Credentials;
@@ -49,9 +49,11 @@ pub struct Reception {
 impl Reception {
     /// Awaits the agents of `hosts`, and writes their invitation.
     pub fn open(plan: &Plan, hosts: &[HostId], mut invitation: impl Write, watch: Watch) -> io::Result<Self> {
-        let listener = TcpListener::bind(
-            &[(IpAddr::from(Ipv6Addr::UNSPECIFIED), 0).into(), (Ipv4Addr::UNSPECIFIED, 0).into()][..],
-        )?;
+        let any = [IpAddr::from(Ipv6Addr::UNSPECIFIED), Ipv4Addr::UNSPECIFIED.into()];
+        let addresses =
+            plan.job.remote.ports.clone().flat_map(|port| any.map(|address| SocketAddr::new(address, port)));
+        let listener = TcpListener::bind(&*addresses.collect::<Vec<_>>())
+            .map_err(|error| io::Error::other(format!("no port is free for its agents to call ({error})")))?;
         rustix::net::listen(&listener, libc::SOMAXCONN)?;
         watch.add(&listener, Interest::READABLE)?;
         let key = Credentials::random()?.secret();

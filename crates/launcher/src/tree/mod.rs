@@ -288,7 +288,12 @@ impl Node {
             Order::Release(ref puts) => {
                 if is_root {
                     self.trace(
-                        || format!("all ranks are in the barrier, and get {} values", puts.len()),
+                        || {
+                            format!(
+                                "all ranks are in the barrier, and get {}",
+                                text::count(puts.len() as u32, "value")
+                            )
+                        },
                         now,
                     );
                 }
