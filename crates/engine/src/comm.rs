@@ -1,5 +1,7 @@
 //! Communicators.
 
+use std::collections::VecDeque;
+
 use candor_transport::{Peer, Transport};
 use rustc_hash::FxHashMap;
 
@@ -13,6 +15,8 @@ use crate::{Context, Engine, Error, Group, Key, Rank, Slab};
 pub const WORLD: Key = Key::from_bits(0);
 /// The communicator of this process alone.
 pub const SELF: Key = Key::from_bits(1);
+/// How many destroyed communicators are remembered.
+const REMEMBERED: usize = 64;
 
 /// The two kinds of traffic on a communicator, which never match each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +53,7 @@ pub struct Comm {
     /// Who ranks name in a send or receive: the local group, unless this is an intercommunicator.
     remote: Group,
     inter: Option<Inter>,
+    desk: Option<Key>,
     /// The program's handle, and each request and claimed message.
     users: u32,
     life: Life,
@@ -97,12 +102,21 @@ pub(crate) struct Comms {
     recent: (Context, Key),
     /// Messages whose communicator does not exist here yet.
     early: FxHashMap<Context, Channels>,
+    /// The latest to be destroyed, whose stray messages would otherwise pass for early ones.
+    gone: VecDeque<Context>,
 }
 
 impl Comms {
     pub fn new(me: Peer) -> Self {
         let recent = (Context::PENDING, WORLD);
-        Self { all: Slab::new(), me, by_context: FxHashMap::default(), recent, early: FxHashMap::default() }
+        Self {
+            all: Slab::new(),
+            me,
+            by_context: FxHashMap::default(),
+            recent,
+            early: FxHashMap::default(),
+            gone: VecDeque::new(),
+        }
     }
 
     /// Makes a communicator that cannot be used until it is [named](Self::name).
@@ -113,6 +127,7 @@ impl Comms {
             local: Group::range(self.me, 1),
             remote: Group::range(self.me, 1),
             inter: None,
+            desk: None,
             users: 1,
             life: Life::BeingMade,
             channels: Channels::default(),
@@ -156,6 +171,25 @@ impl Comms {
         self.by_context.insert(context, key);
     }
 
+    /// Makes a hidden communicator with the groups of `model`, for sends and receives only.
+    pub fn add_like(&mut self, model: Key, context: Context) -> Result<Key, Error> {
+        let (key, Comm { local, remote, .. }) = (self.reserve()?, &self.all[model]);
+        self.name_with_groups(key, context, local.clone(), remote.clone());
+        Ok(key)
+    }
+
+    /// A communicator's [`Companion::Desk`], which is made on first use.
+    pub fn desk(&mut self, key: Key) -> Result<Key, Error> {
+        let Comm { desk, context, .. } = self.all[key];
+        let desk = desk.map_or_else(|| self.add_like(key, context.of(Companion::Desk)), Ok)?;
+        Ok(*self.all[key].desk.insert(desk))
+    }
+
+    /// Whether the communicator of `context` was here, and went not long ago.
+    pub fn is_gone(&self, context: Context) -> bool {
+        context != self.recent.0 && !self.by_context.contains_key(&context) && self.gone.contains(&context)
+    }
+
     /// The queues for an arriving message, and whether their communicator exists.
     pub fn queues(&mut self, context: Context, channel: Channel) -> (&mut Queues, bool) {
         if self.recent.0 != context {
@@ -197,18 +231,25 @@ impl Core {
 
     #[cold]
     fn destroy_comm(&mut self, key: Key) {
-        let Comm { context, inter, channels, collectives, .. } =
+        let Comm { context, inter, desk, mut channels, collectives, .. } =
             self.comms.all.remove(key).expect("it had a user");
         self.comms.by_context.remove(&context);
         self.comms.recent.0 = Context::PENDING;
+        if !context.is_named() {
+            self.comms.gone.truncate(REMEMBERED - 1);
+            self.comms.gone.push_front(context);
+            channels.iter_mut().for_each(|queues| self.abandon_all(&mut queues.unexpected));
+        }
         if !channels.iter().all(|queues| queues.unexpected.is_empty()) {
             // Nothing can receive them now, but their senders can still cancel them.
             self.comms.early.insert(context, channels);
         }
         self.retire(collectives);
-        if let Some(Inter { both, .. }) = inter {
-            self.release_comm(both);
-        }
+        inter
+            .map(|inter| inter.both)
+            .into_iter()
+            .chain(desk)
+            .for_each(|companion| self.release_comm(companion));
     }
 
     pub(crate) fn new_context(&mut self) -> Context {

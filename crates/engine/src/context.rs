@@ -16,6 +16,8 @@ pub struct Context {
 pub(crate) enum Companion {
     /// The two groups of an intercommunicator.
     Both = 1,
+    /// Where the two ends of partitioned transfers find each other.
+    Desk = 2,
 }
 
 /// The low bits of a number are left to companions.
@@ -43,6 +45,11 @@ impl Context {
         let creator = hasher.finish();
         creator.hash(&mut hasher);
         Self { creator, number: NAMED | (hasher.finish() % NAMED) }
+    }
+
+    /// Whether a later communicator may have it again.
+    pub(crate) fn is_named(self) -> bool {
+        self.number & NAMED != 0
     }
 
     pub(crate) fn of(self, companion: Companion) -> Self {

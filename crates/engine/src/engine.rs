@@ -5,7 +5,7 @@ use candor_transport::{Failure, Peer, Transport};
 
 use crate::collective::Operations;
 use crate::comm::Comms;
-use crate::p2p::{Inbox, Outbox};
+use crate::p2p::{Inbox, Outbox, Partitioned};
 use crate::request::Request;
 use crate::{Context, Counters, Group, Key, Process, Processes, Slab};
 
@@ -42,6 +42,7 @@ pub(crate) struct Core {
     pub requests: Slab<Request>,
     pub inbox: Inbox,
     pub outbox: Outbox,
+    pub partitioned: slab::Slab<Partitioned>,
     pub operations: Operations,
     pub counters: Counters,
     /// Grows whenever something happens that a waiting thread might be waiting for.
@@ -71,6 +72,7 @@ impl<T: Transport> Engine<T> {
             requests: Slab::new(),
             inbox: Inbox::default(),
             outbox: Outbox::new(&settings, transport.max_payload(process.rank)),
+            partitioned: slab::Slab::new(),
             operations: Operations::default(),
             counters: Counters::default(),
             events: 0,

@@ -24,7 +24,7 @@ pub use counters::{Counter, Counters};
 pub use engine::{Awaited, Engine, Error};
 pub use group::Group;
 pub use matching::{ANY, Pattern};
-pub use p2p::{Claimed, Mode, Persistent};
+pub use p2p::{Account, Claimed, Mode, Partitioning, Persistent};
 pub use process::{Process, Processes};
 pub use request::{Outcome, Reaped, RequestState, Started, Status};
 pub use slab::{Key, Slab};

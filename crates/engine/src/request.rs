@@ -4,7 +4,7 @@ use candor_datatype::Buffer;
 use candor_transport::Transport;
 
 use crate::engine::Core;
-use crate::p2p::{Persistent, SendId};
+use crate::p2p::{PartitionedId, Persistent, SendId};
 use crate::{ANY, Engine, Error, Key, NOBODY, Rank};
 
 /// How an operation ended.
@@ -92,6 +92,8 @@ pub(crate) enum Owner {
     Pair(Key),
     /// It is a step of this collective operation.
     Operation(usize),
+    /// It carries a partition of this transfer, or its terms.
+    Partitioned(PartitionedId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -185,6 +187,7 @@ impl Core {
         match owner {
             Owner::Program | Owner::Nobody => {}
             Owner::Operation(operation) => self.operations.step_done(operation, status, room),
+            Owner::Partitioned(transfer) => self.part_done(transfer, status),
             Owner::Pair(pair) => self.half_done(pair, status),
         }
     }
@@ -216,6 +219,7 @@ impl Core {
     fn retire_persistent(&mut self, action: Persistent) {
         match action {
             Persistent::Send { .. } | Persistent::Receive(_) => {}
+            Persistent::Partitioned(transfer) => self.retire_partitioned(transfer),
         }
     }
 }

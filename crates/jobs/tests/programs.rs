@@ -36,6 +36,9 @@ programs! {
     cancel: "cancel.c" on RANKS;
     requests: "requests.c" on RANKS;
     generalized_requests: "generalized.c" on &[1, 2];
+    partitioned: "partitioned.c" on RANKS;
+    partitioned_with_small_rings: "partitioned.c" on &[3], settings SMALL_RINGS;
+    buffers: "buffers.c" on &[1, 2];
     datatypes: "datatypes.c" on &[1, 2, 3];
     type_objects: "type_objects.c" on &[1, 2, 3];
     freed_in_use: "freed_in_use.c" on RANKS;

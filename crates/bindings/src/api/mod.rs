@@ -11,6 +11,7 @@
 )]
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
 
+pub mod binary_interface;
 pub mod collective;
 pub mod comm;
 pub mod conversion;

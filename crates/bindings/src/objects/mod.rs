@@ -1,5 +1,6 @@
 //! What handles name, for the objects that exist only while the engine runs.
 
+mod buffer;
 mod comm;
 mod datatype;
 mod generalized;
@@ -9,6 +10,7 @@ mod outcome;
 mod recipe;
 mod session;
 
+pub(crate) use buffer::{AttachedBuffer, Holder};
 pub(crate) use comm::{CommData, Comms};
 pub(crate) use datatype::{BufferNames, Datatypes, DerivedType, plain};
 pub(crate) use generalized::Generalized;

@@ -23,7 +23,7 @@ pub(crate) use network::{drain, drain_before_exit};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
 use crate::abi::DecodedComm;
-use crate::objects::{Comms, Datatypes, Generalized, Session, UserOp};
+use crate::objects::{AttachedBuffer, Comms, Datatypes, Generalized, Holder, Session, UserOp};
 use crate::{Class, Error, ErrorHandler, Result};
 
 pub(crate) type Engine = candor_engine::Engine<Fabric>;
@@ -40,8 +40,7 @@ pub(crate) struct State {
     pub datatypes: Datatypes,
     pub ops: Slab<UserOp>,
     pub messages: Slab<candor_engine::Claimed>,
-    /// The address and size that `MPI_Buffer_attach` was given.
-    pub attached_buffer: Option<(usize, usize)>,
+    pub buffers: HashMap<Holder, AttachedBuffer>,
     pub generalized: HashMap<Key, Generalized>,
     /// Why complete requests failed, where the engine cannot say.
     pub failures: HashMap<Key, Error>,
@@ -60,7 +59,7 @@ impl State {
             datatypes: Datatypes::new(),
             ops: Slab::new(),
             messages: Slab::new(),
-            attached_buffer: None,
+            buffers: HashMap::new(),
             generalized: HashMap::new(),
             failures: HashMap::new(),
             tasks: task::Tasks::default(),

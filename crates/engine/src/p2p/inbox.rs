@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::SendId;
 use super::packet::{Announcement, Envelope, Packet};
 use crate::engine::Core;
+use crate::matching::Unexpected;
 use crate::request::Phase;
-use crate::{Counter, Key, Pattern, Status};
+use crate::{ANY, Counter, Key, Pattern, Status};
 
 pub(crate) type MessageId = usize;
 
@@ -30,8 +31,13 @@ enum Body {
 /// Where a peer's eager fragments go.
 #[derive(Clone, Copy)]
 enum Destination {
-    Receive { receive: Key, len: usize },
+    Receive {
+        receive: Key,
+        len: usize,
+    },
     Message(MessageId),
+    /// The message, of this length, was abandoned.
+    Nowhere(usize),
 }
 
 #[derive(Default)]
@@ -141,7 +147,11 @@ impl Core {
         );
     }
 
-    fn keep(&mut self, envelope: Envelope, message: Message) -> MessageId {
+    /// Keeps a message for a later receive, unless there can be none and its sender cannot cancel it.
+    fn keep(&mut self, envelope: Envelope, message: Message) -> Option<MessageId> {
+        if message.reply_to.is_none() && self.comms.is_gone(envelope.context) {
+            return None;
+        }
         if let Body::Kept(_) = message.body {
             self.inbox.kept += message.len;
             if self.inbox.kept > self.settings.unexpected_limit && self.inbox.paused.insert(message.peer) {
@@ -154,7 +164,20 @@ impl Core {
         queues.unexpected.push(envelope.pattern, id);
         self.counters.count(if comm_exists { Counter::UnexpectedMessage } else { Counter::EarlyMessage });
         self.events += 1;
-        id
+        Some(id)
+    }
+
+    /// Drops the messages of a communicator that is gone, but for those whose senders can still cancel them.
+    pub(crate) fn abandon_all(&mut self, unexpected: &mut Unexpected) {
+        let mut all = std::mem::take(unexpected);
+        while let Some(id) = all.take(Pattern { source: ANY, tag: ANY }) {
+            let Message { pattern, len, peer, reply_to, .. } = self.inbox.messages[id];
+            if reply_to.is_some() {
+                unexpected.push(pattern, id);
+            } else if matches!(self.discard(id).body, Body::Kept(arrived) if arrived.len() < len) {
+                self.inbox.eager.insert(peer, Destination::Nowhere(len));
+            }
+        }
     }
 
     fn discard(&mut self, id: MessageId) -> Message {
@@ -186,7 +209,7 @@ impl Core {
             None => {
                 let id = self.keep(envelope, message);
                 if eager && len != 0 {
-                    self.inbox.eager.insert(peer, Destination::Message(id));
+                    self.inbox.eager.insert(peer, id.map_or(Destination::Nowhere(len), Destination::Message));
                 }
             }
         }
@@ -236,6 +259,8 @@ impl Core {
                 }
                 self.complete(receive);
             }
+            Destination::Nowhere(len) if end < len => return,
+            Destination::Nowhere(_) => {}
             Destination::Message(id) => {
                 let Message { len, body: Body::Kept(bytes), .. } = &mut self.inbox.messages[id] else {
                     unreachable!("an eager message is kept")

@@ -4,17 +4,22 @@
 //! when a receive has accepted it (rendezvous). A receiver that holds too much unexpected payload pauses
 //! its senders, who then announce everything and keep the data.
 
+mod buffered;
 mod inbox;
 mod outbox;
 mod outgoing;
 mod packet;
+mod partitioned;
 mod persistent;
 mod receive;
 mod send;
 
+pub use buffered::Account;
 pub(crate) use inbox::{Inbox, MessageId};
 pub(crate) use outbox::Outbox;
 pub(crate) use outgoing::{SendId, fragment_len};
+pub use partitioned::Partitioning;
+pub(crate) use partitioned::{Partitioned, PartitionedId};
 pub use persistent::Persistent;
 pub use receive::Claimed;
 pub(crate) use send::Address;

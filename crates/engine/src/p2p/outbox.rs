@@ -6,6 +6,7 @@ use candor_settings::Settings;
 use candor_transport::{Blocked, Peer, Transport};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::buffered::Accounts;
 use super::outgoing::{Link, Outgoing, Payer, RELIED_ON, SendId, Step};
 use super::packet::Packet;
 use crate::engine::Core;
@@ -23,12 +24,6 @@ struct Backlog {
     accepted: VecDeque<SendId>,
 }
 
-#[derive(Default)]
-pub(super) struct Tally {
-    pub sends: usize,
-    pub bytes: usize,
-}
-
 pub(crate) struct Outbox {
     pub(super) sends: slab::Slab<Outgoing>,
     /// Only peers that something waits for.
@@ -41,7 +36,7 @@ pub(crate) struct Outbox {
     whole_limit: usize,
     /// How much more may be sent before listening for a pause.
     unheard: usize,
-    pub(super) buffered: Tally,
+    pub(super) accounts: Accounts,
     held: usize,
     /// How much may be held past the bound, because the job stood still without it.
     relief: usize,
@@ -57,7 +52,7 @@ impl Outbox {
             paused_by: FxHashSet::default(),
             whole_limit: SHORT_PAYLOAD.min(max_payload).min(settings.eager_limit),
             unheard: listening_interval(settings),
-            buffered: Tally::default(),
+            accounts: Accounts::default(),
             held: 0,
             relief: 0,
         }
@@ -110,8 +105,7 @@ impl Outbox {
     pub(super) fn buffer(&mut self, id: SendId) {
         let send = &mut self.sends[id];
         (send.data, send.payer) = (send.data.snapshot(), Payer::Buffered);
-        self.buffered.sends += 1;
-        self.buffered.bytes += send.data.len();
+        self.accounts.charge(id, send.data.len());
     }
 }
 
@@ -140,11 +134,7 @@ impl Core {
         match payer {
             Payer::Caller => {}
             Payer::Request(request) => self.complete_with(request, Status { outcome, ..Status::EMPTY }),
-            Payer::Buffered => {
-                self.outbox.buffered.sends -= 1;
-                self.outbox.buffered.bytes -= data.len();
-                self.events += 1;
-            }
+            Payer::Buffered => self.refund(id, data.len()),
             Payer::Held => {
                 self.outbox.held -= data.len();
                 if self.outbox.held == 0 {

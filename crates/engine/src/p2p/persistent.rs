@@ -24,6 +24,8 @@ pub enum Persistent {
     },
     /// Receives into its buffer.
     Receive(Pattern),
+    /// A round of the partitioned transfer that has this number.
+    Partitioned(usize),
 }
 
 impl<T: Transport> Engine<T> {
@@ -46,6 +48,7 @@ impl<T: Transport> Engine<T> {
         let request = &mut self.core.requests[key];
         let comm = request.comm;
         match **request.persistent.as_ref().expect("only a persistent request is inactive") {
+            Persistent::Partitioned(id) => self.core.start_partitioned(id),
             Persistent::Receive(pattern) => {
                 (request.phase, request.status) = (Phase::Posted, awaiting(pattern));
                 self.post(key, comm, Channel::Program, pattern);

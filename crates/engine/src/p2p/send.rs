@@ -75,16 +75,6 @@ impl<T: Transport> Engine<T> {
         Ok(pair)
     }
 
-    /// How much the buffered sends that have not left yet take.
-    pub fn buffered_bytes(&self) -> usize {
-        self.core.outbox.buffered.bytes
-    }
-
-    /// How many buffered sends have not left yet.
-    pub fn buffered_sends(&self) -> usize {
-        self.core.outbox.buffered.sends
-    }
-
     /// A request that this returns is not complete yet.
     #[inline(always)]
     pub(crate) fn send_for(

@@ -178,6 +178,26 @@ fn a_send_can_be_cancelled_after_its_receiver_has_freed_the_communicator() {
     }
 }
 
+#[test]
+fn payload_that_nobody_can_receive_any_more_is_dropped() {
+    for job in Job::variety(12, 2) {
+        job.with(|settings| (settings.eager_limit, settings.unexpected_limit) = (8000, 1 << 20)).run(
+            async |me| {
+                for len in [40, 5000, 100] {
+                    let comm = me.duplicate(WORLD).await;
+                    let send = me.start_send(comm, 1 - me.rank, 0, &noise(0, len), Mode::Standard);
+                    me.dawdle().await;
+                    me.engine().free_comm(comm);
+                    me.finish(send).await;
+                    me.send(WORLD, 1 - me.rank, 0, &[]).await;
+                    me.expect(WORLD, 1 - me.rank, 0, &[]).await;
+                    assert_eq!(me.engine().unexpected_bytes(), 0);
+                }
+            },
+        );
+    }
+}
+
 async fn cancel(me: &Member<'_>, send: Started) {
     let Started::Request(request) = send else { panic!("nothing has received it") };
     me.engine().cancel(request);

@@ -63,7 +63,7 @@ impl<'a> Member<'a> {
     pub fn is_at_rest(&self) -> bool {
         let engine = self.engine();
         engine.awaited().is_empty()
-            && (engine.unexpected_bytes(), engine.buffered_sends(), engine.buffered_bytes()) == (0, 0, 0)
+            && (engine.unexpected_bytes(), engine.buffered_bytes(Default::default())) == (0, None)
     }
 
     fn progress(&self) {

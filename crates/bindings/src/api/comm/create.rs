@@ -10,7 +10,7 @@ use super::{enter, enter_intra};
 use crate::api::p2p;
 use crate::api::prelude::*;
 use crate::form::Blocking;
-use crate::objects::CommData;
+use crate::objects::{CommData, Holder};
 use crate::{Attributes, Info};
 
 /// Gives the new communicator `key` its parent's error handler and session, and nothing else.
@@ -51,6 +51,7 @@ pub(crate) unsafe fn complete<A: Abi>(
 fn release(state: &mut State, key: Key) {
     let data = &mut state.comms[key];
     (data.topology, data.labels) = (None, None);
+    state.buffers.remove(&Holder::Comm(key));
     state.engine.free_comm(key);
 }
 

@@ -1,6 +1,7 @@
 //! Point-to-point calls.
 
 pub mod buffer;
+pub mod partitioned;
 pub mod probe;
 pub mod receive;
 pub mod send;

@@ -34,7 +34,7 @@ unsafe fn start<A: Abi>(arguments: Arguments<A, impl Count>, mode: Mode, form: i
         #[inline(always)]
         |mpi| {
             if mode == Mode::Buffered && dest != NOBODY {
-                make_room(mpi, data.len())?;
+                make_room(mpi, comm, data.len())?;
             }
             Ok(mpi.engine.send(comm, dest, tag, data, mode)?)
         },

@@ -14,7 +14,11 @@ use super::p2p::buffer::make_room;
 use super::prelude::*;
 
 /// The engine's request that the argument `name` is a handle of, unless that was complete from the start.
-fn live<A: Abi>(state: &State, name: &str, request: A::Request) -> Result<Option<(Key, RequestState)>> {
+pub(super) fn live<A: Abi>(
+    state: &State,
+    name: &str,
+    request: A::Request,
+) -> Result<Option<(Key, RequestState)>> {
     match request.decode() {
         Decoded::Predefined(PredefinedRequest::Completed) => Ok(None),
         Decoded::Object(key) if let Some(found) = state.engine.request_state(key) => Ok(Some((key, found))),
@@ -23,7 +27,13 @@ fn live<A: Abi>(state: &State, name: &str, request: A::Request) -> Result<Option
 }
 
 #[cold]
-fn refuse<A: Abi>(state: &State, key: Option<Key>, name: &str, request: A::Request, why: &str) -> Error {
+pub(super) fn refuse<A: Abi>(
+    state: &State,
+    key: Option<Key>,
+    name: &str,
+    request: A::Request,
+    why: &str,
+) -> Error {
     let error = Error::new(Class::Request, format_args!("{name} is {:#x}, {why}", request.to_int()));
     match key {
         Some(key) => state.blame(state.engine.inspect(key).comm, error),
@@ -43,7 +53,8 @@ fn start_one<A: Abi>(state: &mut State, name: &str, request: A::Request) -> Resu
         return Err(refuse::<A>(state, Some(key), name, request, "which is already active"));
     }
     if matches!(action, Persistent::Send { mode: Mode::Buffered, dest, .. } if dest != NOBODY) {
-        make_room(state, len).map_err(|error| state.blame(state.engine.inspect(key).comm, error))?;
+        let comm = state.engine.inspect(key).comm;
+        make_room(state, comm, len).map_err(|error| state.blame(comm, error))?;
     }
     state.engine.start(key);
     Ok(())

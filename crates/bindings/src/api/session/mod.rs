@@ -6,7 +6,7 @@ use super::comm::properties::{MEMORY_KINDS_KEY, supported_memory_kinds};
 use super::info::write_info;
 use super::init::THREAD_LEVELS;
 use super::prelude::*;
-use crate::objects::Session;
+use crate::objects::{Holder, Session};
 use crate::{ErrorHandler, Info, Subject, lifetime};
 
 /// `MPI_Session_init`. It waits for no other process of its host.
@@ -42,6 +42,7 @@ pub unsafe fn session_finalize<A: Abi>(session: *mut A::Session) -> Result<()> {
     let session = arg::out("session", session)?;
     Session::call::<A, _>(session.get(), |mut mpi, key| {
         mpi.sessions.remove(key);
+        mpi.buffers.remove(&Holder::Session(key));
         drop(mpi);
         session.set(Handle::NULL);
         lifetime::end_session()
