@@ -43,6 +43,7 @@ pub mod api;
 pub mod arg;
 mod attributes;
 mod count;
+mod dynamic;
 mod error;
 pub mod export;
 mod form;

@@ -5,6 +5,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 
+use crate::dynamic::{children, names};
 use crate::error::report;
 use crate::{Result, lock, runtime};
 
@@ -70,6 +71,7 @@ impl Users {
         if self.count > 0 || std::mem::replace(&mut self.has_left, true) {
             return Ok(());
         }
+        children::release(|_| true);
         // A rank that starts later needs this one for the host's memory, and for what it sent.
         runtime::meet_job()?;
         runtime::leave_job()
@@ -79,12 +81,23 @@ impl Users {
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Ok(mut users) = USERS.try_lock() else { return };
     users.is_exiting = true;
-    if status != 0 || users.process != Some(std::process::id()) {
+    if users.process != Some(std::process::id()) {
+        return;
+    }
+    names::withdraw_all();
+    if status != 0 {
         return;
     }
     if users.count > 0 {
-        runtime::drain_before_exit();
-    } else if let Err(error) = users.leave_if_unused() {
+        return runtime::drain_before_exit();
+    }
+    if let Err(error) = users.leave_if_unused() {
         report(format_args!("cannot leave the job: {error:?}"));
+    }
+    drop(users);
+    // Spawned jobs would die with this process, and their failure is its own.
+    if let Some(status) = children::outlive() {
+        // SAFETY: glibc goes on with the remaining exit handlers, and takes the new status.
+        unsafe { libc::exit(status) }
     }
 }

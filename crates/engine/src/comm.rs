@@ -9,6 +9,7 @@ use crate::collective::Collectives;
 use crate::context::Companion;
 use crate::engine::Core;
 use crate::matching::{Posted, Queues};
+use crate::request::Phase;
 use crate::{Context, Engine, Error, Group, Key, Rank, Slab};
 
 /// The communicator of this process's job.
@@ -291,6 +292,17 @@ impl<T: Transport> Engine<T> {
         let context = Context::named((name, self.core.processes.roster(&group)));
         let is_free = !self.core.comms.by_context.contains_key(&context);
         is_free.then(|| self.add_comm(context, group)).transpose()
+    }
+
+    /// Whether `peer` is in a communicator that is usable, or still has operations.
+    pub fn shares_comm_with(&self, peer: Peer) -> bool {
+        self.core.comms.all.iter().any(|(_, comm)| comm.local.contains(peer) || comm.remote.contains(peer))
+    }
+
+    /// Whether a request on the communicator `key` is under way.
+    pub fn has_pending_on(&self, key: Key) -> bool {
+        let is_pending = |phase| !matches!(phase, Phase::Inactive | Phase::Complete);
+        self.core.requests.iter().any(|(_, request)| request.comm == key && is_pending(request.phase))
     }
 
     /// The hidden communicator of an intercommunicator, which may still be in the making.

@@ -128,14 +128,14 @@ export!(MPI_Cart_rank, PMPI_Cart_rank(comm: Comm, coords: *const c_int, rank: *m
 export!(MPI_Cart_shift, PMPI_Cart_shift(comm: Comm, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int) = api::topology::cartesian::cart_shift::<A>, raised(comm));
 export!(MPI_Cart_sub, PMPI_Cart_sub(comm: Comm, remain_dims: *const c_int, newcomm: *mut Comm) = api::topology::cartesian::cart_sub::<A>, raised(comm));
 export!(MPI_Cartdim_get, PMPI_Cartdim_get(comm: Comm, ndims: *mut c_int) = api::topology::cartesian::cartdim_get::<A>, raised(comm));
-export!(MPI_Close_port, PMPI_Close_port(port_name: *const c_char) unsupported, raised(Comm::NULL));
-export!(MPI_Comm_accept, PMPI_Comm_accept(port_name: *const c_char, info: Info, root: c_int, comm: Comm, newcomm: *mut Comm) unsupported, raised(comm));
+export!(MPI_Close_port, PMPI_Close_port(port_name: *const c_char) = api::dynamic::connect::close_port, raised(Comm::NULL));
+export!(MPI_Comm_accept, PMPI_Comm_accept(port_name: *const c_char, info: Info, root: c_int, comm: Comm, newcomm: *mut Comm) = api::dynamic::connect::comm_accept::<A>, raised(comm));
 export!(MPI_Comm_attach_buffer, PMPI_Comm_attach_buffer(comm: Comm, buffer: *mut c_void, size: c_int) = api::p2p::buffer::comm_attach_buffer::<A, _>, raised(comm));
 export!(MPI_Comm_attach_buffer_c, PMPI_Comm_attach_buffer_c(comm: Comm, buffer: *mut c_void, size: i64) = api::p2p::buffer::comm_attach_buffer::<A, _>, raised(comm));
 export!(MPI_Comm_c2f, PMPI_Comm_c2f(comm: Comm) -> c_int = api::conversion::handle_toint::<_>);
 export!(MPI_Comm_call_errhandler, PMPI_Comm_call_errhandler(comm: Comm, errorcode: c_int) = api::comm::properties::comm_call_errhandler::<A>, raised(comm));
 export!(MPI_Comm_compare, PMPI_Comm_compare(comm1: Comm, comm2: Comm, result: *mut c_int) = api::comm::comm_compare::<A>, raised(comm1));
-export!(MPI_Comm_connect, PMPI_Comm_connect(port_name: *const c_char, info: Info, root: c_int, comm: Comm, newcomm: *mut Comm) unsupported, raised(comm));
+export!(MPI_Comm_connect, PMPI_Comm_connect(port_name: *const c_char, info: Info, root: c_int, comm: Comm, newcomm: *mut Comm) = api::dynamic::connect::comm_connect::<A>, raised(comm));
 export!(MPI_Comm_create, PMPI_Comm_create(comm: Comm, group: Group, newcomm: *mut Comm) = api::comm::create::comm_create::<A>, raised(comm));
 export!(MPI_Comm_create_errhandler, PMPI_Comm_create_errhandler(comm_errhandler_fn: ErrhandlerFunction<Comm>, errhandler: *mut Errhandler) = api::errors::comm_create_errhandler::<A>, raised(Comm::NULL));
 export!(MPI_Comm_create_from_group, PMPI_Comm_create_from_group(group: Group, stringtag: *const c_char, info: Info, errhandler: Errhandler, newcomm: *mut Comm) = api::comm::from_group::comm_create_from_group::<A>, raised(Comm::NULL));
@@ -144,7 +144,7 @@ export!(MPI_Comm_create_keyval, PMPI_Comm_create_keyval(comm_copy_attr_fn: CopyF
 export!(MPI_Comm_delete_attr, PMPI_Comm_delete_attr(comm: Comm, comm_keyval: c_int) = api::comm::attributes::comm_delete_attr::<A>, raised(comm));
 export!(MPI_Comm_detach_buffer, PMPI_Comm_detach_buffer(comm: Comm, buffer_addr: *mut c_void, size: *mut c_int) = api::p2p::buffer::comm_detach_buffer::<A, _>, raised(comm));
 export!(MPI_Comm_detach_buffer_c, PMPI_Comm_detach_buffer_c(comm: Comm, buffer_addr: *mut c_void, size: *mut i64) = api::p2p::buffer::comm_detach_buffer::<A, _>, raised(comm));
-export!(MPI_Comm_disconnect, PMPI_Comm_disconnect(comm: *mut Comm) unsupported, raised(Handle::read_or_null(comm)));
+export!(MPI_Comm_disconnect, PMPI_Comm_disconnect(comm: *mut Comm) = api::dynamic::comm_disconnect::<A>, raised(Handle::read_or_null(comm)));
 export!(MPI_Comm_dup, PMPI_Comm_dup(comm: Comm, newcomm: *mut Comm) = api::comm::create::comm_dup::<A>, raised(comm));
 export!(MPI_Comm_dup_with_info, PMPI_Comm_dup_with_info(comm: Comm, info: Info, newcomm: *mut Comm) = api::comm::create::comm_dup_with_info::<A>, raised(comm));
 export!(MPI_Comm_f2c, PMPI_Comm_f2c(comm: c_int) -> Comm = api::conversion::handle_fromint::<_>);
@@ -156,12 +156,12 @@ export!(MPI_Comm_get_attr, PMPI_Comm_get_attr(comm: Comm, comm_keyval: c_int, at
 export!(MPI_Comm_get_errhandler, PMPI_Comm_get_errhandler(comm: Comm, errhandler: *mut Errhandler) = api::comm::properties::comm_get_errhandler::<A>, raised(comm));
 export!(MPI_Comm_get_info, PMPI_Comm_get_info(comm: Comm, info_used: *mut Info) = api::comm::properties::comm_get_info::<A>, raised(comm));
 export!(MPI_Comm_get_name, PMPI_Comm_get_name(comm: Comm, comm_name: *mut c_char, resultlen: *mut c_int) = api::comm::properties::comm_get_name::<A>, raised(comm));
-export!(MPI_Comm_get_parent, PMPI_Comm_get_parent(parent: *mut Comm) = api::comm::comm_get_parent::<A>, raised(Comm::NULL));
+export!(MPI_Comm_get_parent, PMPI_Comm_get_parent(parent: *mut Comm) = api::dynamic::spawn::comm_get_parent::<A>, raised(Comm::NULL));
 export!(MPI_Comm_group, PMPI_Comm_group(comm: Comm, group: *mut Group) = api::comm::comm_group::<A>, raised(comm));
 export!(MPI_Comm_idup, PMPI_Comm_idup(comm: Comm, newcomm: *mut Comm, request: *mut Request) = api::comm::create::comm_idup::<A>, raised(comm));
 export!(MPI_Comm_idup_with_info, PMPI_Comm_idup_with_info(comm: Comm, info: Info, newcomm: *mut Comm, request: *mut Request) = api::comm::create::comm_idup_with_info::<A>, raised(comm));
 export!(MPI_Comm_iflush_buffer, PMPI_Comm_iflush_buffer(comm: Comm, request: *mut Request) = api::p2p::buffer::comm_iflush_buffer::<A>, raised(comm));
-export!(MPI_Comm_join, PMPI_Comm_join(fd: c_int, intercomm: *mut Comm) unsupported, raised(Comm::NULL));
+export!(MPI_Comm_join, PMPI_Comm_join(fd: c_int, intercomm: *mut Comm) = api::dynamic::connect::comm_join::<A>, raised(Comm::NULL));
 export!(MPI_Comm_rank, PMPI_Comm_rank(comm: Comm, rank: *mut c_int) = api::comm::comm_rank::<A>, raised(comm));
 export!(MPI_Comm_remote_group, PMPI_Comm_remote_group(comm: Comm, group: *mut Group) = api::comm::inter::comm_remote_group::<A>, raised(comm));
 export!(MPI_Comm_remote_size, PMPI_Comm_remote_size(comm: Comm, size: *mut c_int) = api::comm::inter::comm_remote_size::<A>, raised(comm));
@@ -170,8 +170,8 @@ export!(MPI_Comm_set_errhandler, PMPI_Comm_set_errhandler(comm: Comm, errhandler
 export!(MPI_Comm_set_info, PMPI_Comm_set_info(comm: Comm, info: Info) = api::comm::properties::comm_set_info::<A>, raised(comm));
 export!(MPI_Comm_set_name, PMPI_Comm_set_name(comm: Comm, comm_name: *const c_char) = api::comm::properties::comm_set_name::<A>, raised(comm));
 export!(MPI_Comm_size, PMPI_Comm_size(comm: Comm, size: *mut c_int) = api::comm::comm_size::<A>, raised(comm));
-export!(MPI_Comm_spawn, PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: Info, root: c_int, comm: Comm, intercomm: *mut Comm, array_of_errcodes: *mut c_int) unsupported, raised(comm));
-export!(MPI_Comm_spawn_multiple, PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const Info, root: c_int, comm: Comm, intercomm: *mut Comm, array_of_errcodes: *mut c_int) unsupported, raised(comm));
+export!(MPI_Comm_spawn, PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: Info, root: c_int, comm: Comm, intercomm: *mut Comm, array_of_errcodes: *mut c_int) = api::dynamic::spawn::comm_spawn::<A>, raised(comm));
+export!(MPI_Comm_spawn_multiple, PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const Info, root: c_int, comm: Comm, intercomm: *mut Comm, array_of_errcodes: *mut c_int) = api::dynamic::spawn::comm_spawn_multiple::<A>, raised(comm));
 export!(MPI_Comm_split, PMPI_Comm_split(comm: Comm, color: c_int, key: c_int, newcomm: *mut Comm) = api::comm::create::comm_split::<A>, raised(comm));
 export!(MPI_Comm_split_type, PMPI_Comm_split_type(comm: Comm, split_type: c_int, key: c_int, info: Info, newcomm: *mut Comm) = api::comm::create::comm_split_type::<A>, raised(comm));
 export!(MPI_Comm_test_inter, PMPI_Comm_test_inter(comm: Comm, flag: *mut c_int) = api::comm::inter::comm_test_inter::<A>, raised(comm));
@@ -424,7 +424,7 @@ export!(MPI_Issend, PMPI_Issend(buf: *const c_void, count: c_int, datatype: Data
 export!(MPI_Issend_c, PMPI_Issend_c(buf: *const c_void, count: i64, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm, request: *mut Request) = api::p2p::send::ssend::<A, _, _>, raised(comm));
 export!(MPI_Keyval_create, PMPI_Keyval_create(copy_fn: CopyFunction<Comm>, delete_fn: DeleteFunction<Comm>, keyval: *mut c_int, extra_state: *mut c_void) = api::keyval::comm_create_keyval::<A>, raised(Comm::NULL));
 export!(MPI_Keyval_free, PMPI_Keyval_free(keyval: *mut c_int) = api::keyval::comm_free_keyval::<A>, raised(Comm::NULL));
-export!(MPI_Lookup_name, PMPI_Lookup_name(service_name: *const c_char, info: Info, port_name: *mut c_char) unsupported, raised(Comm::NULL));
+export!(MPI_Lookup_name, PMPI_Lookup_name(service_name: *const c_char, info: Info, port_name: *mut c_char) = api::dynamic::names::lookup_name::<A>, raised(Comm::NULL));
 export!(MPI_Message_c2f, PMPI_Message_c2f(message: Message) -> c_int = api::conversion::handle_toint::<_>);
 export!(MPI_Message_f2c, PMPI_Message_f2c(message: c_int) -> Message = api::conversion::handle_fromint::<_>);
 export!(MPI_Message_fromint, PMPI_Message_fromint(message: c_int) -> Message = api::conversion::handle_fromint::<_>);
@@ -460,7 +460,7 @@ export!(MPI_Op_f2c, PMPI_Op_f2c(op: c_int) -> Op = api::conversion::handle_fromi
 export!(MPI_Op_free, PMPI_Op_free(op: *mut Op) = api::op::op_free::<A>, raised(Comm::NULL));
 export!(MPI_Op_fromint, PMPI_Op_fromint(op: c_int) -> Op = api::conversion::handle_fromint::<_>);
 export!(MPI_Op_toint, PMPI_Op_toint(op: Op) -> c_int = api::conversion::handle_toint::<_>);
-export!(MPI_Open_port, PMPI_Open_port(info: Info, port_name: *mut c_char) unsupported, raised(Comm::NULL));
+export!(MPI_Open_port, PMPI_Open_port(info: Info, port_name: *mut c_char) = api::dynamic::connect::open_port::<A>, raised(Comm::NULL));
 export!(MPI_Pack, PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: Datatype, outbuf: *mut c_void, outsize: c_int, position: *mut c_int, comm: Comm) = api::datatype::pack::pack::<A, _>, raised(comm));
 export!(MPI_Pack_c, PMPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: Datatype, outbuf: *mut c_void, outsize: i64, position: *mut i64, comm: Comm) = api::datatype::pack::pack::<A, _>, raised(comm));
 export!(MPI_Pack_external, PMPI_Pack_external(datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: Datatype, outbuf: *mut c_void, outsize: Aint, position: *mut Aint) = api::datatype::pack::pack_external::<A, _, _>, raised(Comm::NULL));
@@ -477,7 +477,7 @@ export!(MPI_Pready_range, PMPI_Pready_range(partition_low: c_int, partition_high
 export!(MPI_Precv_init, PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: Datatype, source: c_int, tag: c_int, comm: Comm, info: Info, request: *mut Request) = api::p2p::partitioned::precv_init::<A>, raised(comm));
 export!(MPI_Probe, PMPI_Probe(source: c_int, tag: c_int, comm: Comm, status: *mut Status) = api::p2p::probe::probe::<A>, raised(comm));
 export!(MPI_Psend_init, PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm, info: Info, request: *mut Request) = api::p2p::partitioned::psend_init::<A>, raised(comm));
-export!(MPI_Publish_name, PMPI_Publish_name(service_name: *const c_char, info: Info, port_name: *const c_char) unsupported, raised(Comm::NULL));
+export!(MPI_Publish_name, PMPI_Publish_name(service_name: *const c_char, info: Info, port_name: *const c_char) = api::dynamic::names::publish_name::<A>, raised(Comm::NULL));
 export!(MPI_Put, PMPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: Datatype, target_rank: c_int, target_disp: Aint, target_count: c_int, target_datatype: Datatype, win: Win) unsupported, raised(Comm::NULL));
 export!(MPI_Put_c, PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: Datatype, target_rank: c_int, target_disp: Aint, target_count: i64, target_datatype: Datatype, win: Win) unsupported, raised(Comm::NULL));
 export!(MPI_Query_thread, PMPI_Query_thread(provided: *mut c_int) = api::init::query_thread, raised(Comm::NULL));
@@ -708,7 +708,7 @@ export!(MPI_Unpack, PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: *
 export!(MPI_Unpack_c, PMPI_Unpack_c(inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: Datatype, comm: Comm) = api::datatype::pack::unpack::<A, _>, raised(comm));
 export!(MPI_Unpack_external, PMPI_Unpack_external(datarep: *const c_char, inbuf: *const c_void, insize: Aint, position: *mut Aint, outbuf: *mut c_void, outcount: c_int, datatype: Datatype) = api::datatype::pack::unpack_external::<A, _, _>, raised(Comm::NULL));
 export!(MPI_Unpack_external_c, PMPI_Unpack_external_c(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: Datatype) = api::datatype::pack::unpack_external::<A, _, _>, raised(Comm::NULL));
-export!(MPI_Unpublish_name, PMPI_Unpublish_name(service_name: *const c_char, info: Info, port_name: *const c_char) unsupported, raised(Comm::NULL));
+export!(MPI_Unpublish_name, PMPI_Unpublish_name(service_name: *const c_char, info: Info, port_name: *const c_char) = api::dynamic::names::unpublish_name::<A>, raised(Comm::NULL));
 export!(MPI_Wait, PMPI_Wait(request: *mut Request, status: *mut Status) = api::request::one::wait::<A>, raised(Comm::NULL));
 export!(MPI_Waitall, PMPI_Waitall(count: c_int, array_of_requests: *mut Request, array_of_statuses: *mut Status) = api::request::all::waitall::<A>, raised(Comm::NULL));
 export!(MPI_Waitany, PMPI_Waitany(count: c_int, array_of_requests: *mut Request, index: *mut c_int, status: *mut Status) = api::request::any::waitany::<A>, raised(Comm::NULL));

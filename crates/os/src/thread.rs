@@ -30,6 +30,16 @@ pub(crate) fn identity() -> usize {
     IDENTITY.with(|identity| *identity)
 }
 
+/// Lets every signal reach this thread. It may be called between `fork` and `exec`.
+pub fn unblock_signals() {
+    let mut none = MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises `none`.
+    unsafe {
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
+
 /// Starts a thread that none of the program's signals is ever delivered to.
 pub fn spawn_without_signals(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());

@@ -97,6 +97,14 @@ settings! {
         Choice(&[("auto", Cpus::Auto), ("dedicated", Cpus::Dedicated), ("crowded", Cpus::Crowded)]);
     /// The transports that may be used. Shared memory serves the ranks of one host if it is among them.
     "CANDOR_TRANSPORT" => transports: Transports = Transports { shm: true, tcp: true }, TransportList;
+    /// How many seconds `MPI_Comm_connect` waits for the port's owner to accept, unless its info has the key
+    /// `timeout`. With 0 there is no limit.
+    "CANDOR_CONNECT_TIMEOUT" => connect_timeout: usize = 3600, value::Count(0..=1 << 30);
+    /// Jobs with the same word here see the names that each other publishes. By default a job shares them
+    /// only with those that it spawns.
+    "CANDOR_NAME_SCOPE" => name_scope: String = String::new(), value::Text("any word");
+    /// Where published names are kept, which all hosts must see. By default it is `~/.cache/candor/names`.
+    "CANDOR_NAME_FOLDER" => name_folder: String = String::new(), value::Text("a folder");
     /// The interfaces at which other hosts may call this one, best first. By default all are offered,
     /// the fastest first.
     "CANDOR_TCP_INTERFACE" => tcp_interface: String = String::new(),

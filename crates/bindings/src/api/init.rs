@@ -40,6 +40,7 @@ pub unsafe fn init_thread<A: Abi>(
     lifetime::begin()?;
     runtime::meet_job()?;
     runtime::enter()?.go_home();
+    super::dynamic::spawn::meet_parents::<A>()?;
     let size = runtime::enter()?.engine.comm(WORLD).map_or(1, candor_engine::Comm::size);
     Info::set_in_environment("maxprocs", size.to_string());
     Info::set_in_environment("thread_level", level);
@@ -55,7 +56,7 @@ pub unsafe fn init_thread<A: Abi>(
 pub unsafe fn finalize<A: Abi>() -> Result<()> {
     ensure!(!FINALIZED.load(Acquire), Other, "it was called after MPI_Finalize");
     started()?;
-    runtime::enter()?.wait(|state| (!state.has_tasks()).then_some(()))?;
+    runtime::enter()?.wait(|state| (!state.has_tasks() && !state.owes_guests()).then_some(()))?;
     for comm in [PredefinedComm::Myself, PredefinedComm::World] {
         Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;
     }

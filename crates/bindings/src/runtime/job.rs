@@ -105,6 +105,16 @@ pub(super) fn leave() -> Result<()> {
     lock(&LAUNCHER).take().map_or(Ok(()), |mut client| client.finalize()).map_err(failed)
 }
 
+/// Whether a launcher started this process, which has not left its job.
+pub(crate) fn has_launcher() -> bool {
+    lock(&LAUNCHER).is_some()
+}
+
+/// What tells this job from others.
+pub(crate) fn job_identity() -> Result<u64> {
+    Ok(join()?.identity)
+}
+
 /// This process's rank in `MPI_COMM_WORLD`, once it has one.
 pub(crate) fn world_rank() -> Option<u32> {
     JOB.get().map(|job| job.rank)

@@ -18,7 +18,7 @@ use candor_engine::{Key, Slab};
 use candor_os::{BiasedLock, Guard};
 use candor_transport::Fabric;
 
-pub(crate) use job::{abort, appnum, is_on_one_host, universe_size, world_rank};
+pub(crate) use job::{abort, appnum, has_launcher, is_on_one_host, job_identity, universe_size, world_rank};
 pub(crate) use network::{drain, drain_before_exit};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
@@ -44,6 +44,7 @@ pub(crate) struct State {
     pub generalized: HashMap<Key, Generalized>,
     /// Why complete requests failed, where the engine cannot say.
     pub failures: HashMap<Key, Error>,
+    pub dynamic: crate::dynamic::Dynamic,
     tasks: task::Tasks,
     waiting: wait::Waiting,
 }
@@ -62,6 +63,7 @@ impl State {
             buffers: HashMap::new(),
             generalized: HashMap::new(),
             failures: HashMap::new(),
+            dynamic: Default::default(),
             tasks: task::Tasks::default(),
             waiting,
         }
@@ -73,7 +75,7 @@ impl State {
         if self.generalized.values().any(|request| !request.is_complete) {
             Some("a generalized request is pending")
         } else {
-            self.has_tasks().then_some("a file operation is pending")
+            self.has_tasks().then_some("a file operation is pending").or(self.dynamic.influence())
         }
     }
 }

@@ -55,14 +55,12 @@ impl State {
     }
 
     /// What a process of another job needs for [`State::add_peer`]. It holds this job's secret.
-    #[allow(dead_code, reason = "for dynamic processes")]
     pub fn card(&mut self) -> Result<Vec<u8>> {
         let card = self.listen(Reach::Network, "other jobs are reached over TCP")?;
         Ok([&secret()?[..], &card.encode()].concat())
     }
 
     /// Makes the process of another job that gave out `card` the peer of this number, unless it already is.
-    #[allow(dead_code, reason = "for dynamic processes")]
     pub fn add_peer(&mut self, peer: Peer, card: &[u8]) -> Result<()> {
         let decoded =
             card.split_first_chunk().and_then(|(secret, card)| Some((*secret, Card::decode(card)?)));
@@ -74,7 +72,6 @@ impl State {
     }
 
     /// From now on it is no failure if `peer`, of another job, ends. It can be added again.
-    #[allow(dead_code, reason = "for dynamic processes")]
     pub fn forget_peer(&mut self, peer: Peer) {
         if let Some(network) = self.engine.transport_mut().network_mut() {
             network.forget_peer(peer);

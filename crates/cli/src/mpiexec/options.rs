@@ -51,6 +51,12 @@ const PROGRAM: &[Flag<Plan>] = &[
         let folders = words.operand()?;
         set(&mut plan.group.program.search_first, std::env::split_paths(&folders).map(Into::into).collect())
     }),
+    flag(
+        "words",
+        "COUNT",
+        "take COUNT words for the program and its arguments, even a `:`",
+        |plan, words| set(&mut plan.group.literal_words, words.count()?),
+    ),
     flag("env", "NAME VALUE", "set a variable; NAME=VALUE works too", |plan, words| {
         words.variable(|words, _| words.operand()).map(|pair| plan.group.program.environment.push(pair))
     }),

@@ -64,7 +64,9 @@ impl Plan {
             if words.0.is_empty() && (!after_colon || self.answer.is_some()) {
                 return Ok(());
             }
-            let mut command = std::iter::from_fn(|| words.0.pop_front_if(|word| word != ":"));
+            let literal = self.group.literal_words;
+            let mut command =
+                (0..).map_while(|taken| words.0.pop_front_if(|word| taken < literal || word != ":"));
             self.group.program.name = command.next().context(NO_PROGRAM)?;
             self.group.program.arguments = command.collect();
             match self.groups.first() {

@@ -70,6 +70,8 @@ pub struct Group {
     pub program: Program,
     pub inherit: Option<Inherit>,
     pub hosts: Vec<Entry>,
+    /// How many words of the command are taken as they are.
+    pub literal_words: usize,
 }
 
 impl Plan {
@@ -85,7 +87,7 @@ impl Plan {
         let is_local = listed.is_none() && self.groups.iter().all(|group| group.hosts.is_empty());
         let listed = listed.unwrap_or_else(|| vec![Entry::new(hosts::own_name(), 1)]);
         let (mut placement, mut common) = (Placement::default(), None);
-        for Group { mut program, inherit, hosts } in std::mem::take(&mut self.groups) {
+        for Group { mut program, inherit, hosts, .. } in std::mem::take(&mut self.groups) {
             let mut own = None;
             let (walk, entries) = if hosts.is_empty() { (&mut common, &listed) } else { (&mut own, &hosts) };
             let walk = match walk {

@@ -7,6 +7,7 @@ mod health;
 mod link;
 mod lookout;
 mod poller;
+pub mod port;
 mod reader;
 mod send;
 mod setup;

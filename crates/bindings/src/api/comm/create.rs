@@ -52,6 +52,7 @@ fn release(state: &mut State, key: Key) {
     let data = &mut state.comms[key];
     (data.topology, data.labels) = (None, None);
     state.buffers.remove(&Holder::Comm(key));
+    state.dynamic.parent.take_if(|parent| *parent == key);
     state.engine.free_comm(key);
 }
 

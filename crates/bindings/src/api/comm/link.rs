@@ -1,7 +1,7 @@
 //! Makes an intercommunicator of two groups whose leaders can talk, by whatever means.
 
 use candor_datatype::Buffer;
-use candor_engine::{Collective, Context, Group, Key, Rank};
+use candor_engine::{Blocks, Collective, Context, Group, Key, Rank};
 
 use crate::api::prelude::*;
 use crate::form::Blocking;
@@ -72,12 +72,68 @@ impl Side {
         if let Some(rank) = local.peers().position(|peer| remote.contains(peer)) {
             bail!(Comm, "rank {rank} of the local group is in the remote group too");
         }
+        let spans_jobs = !local.peers().chain(remote.peers()).all(|peer| mpi.is_of_own_job(peer));
+        if spans_jobs {
+            let card = mpi.card()?;
+            drop(mpi);
+            let cards = self.gather::<A>(&card)?;
+            welcome(&remote, &self.tell::<A>(swap(&cards))?)?;
+            // No process may call another before that one knows it.
+            run::<A>(self.comm, Collective::Barrier)?;
+            self.tell::<A>(swap(&[]))?;
+            mpi = runtime::enter()?;
+        }
         let processes = mpi.engine.processes();
         let is_low = processes.process(local.peer(0)) < processes.process(remote.peer(0));
         let (context, groups) =
             if is_low { (offers[0], [local, remote]) } else { (offers[1], [remote, local]) };
-        Ok(mpi.engine.add_intercomm(context, groups)?)
+        let key = mpi.engine.add_intercomm(context, groups)?;
+        if let Some(both) = mpi.engine.both_groups(key).filter(|_| spans_jobs) {
+            drop(mpi);
+            // This leaves connections between the jobs, by which each learns if the other dies.
+            run::<A>(both, Collective::Barrier)?;
+        }
+        Ok(key)
     }
+
+    /// Gives the leader every member's `own` bytes, in rank order and each after its length.
+    fn gather<A: Abi>(self, own: &[u8]) -> Result<Vec<u8>> {
+        let size = runtime::enter()?.engine.comm(self.comm).expect("the caller found it").size() as usize;
+        let gather = |own: &[u8], receive: Option<Blocks>, even| {
+            run::<A>(
+                self.comm,
+                Collective::Gather { send: Buffer::holding(own), receive, root: self.leader, even },
+            )
+        };
+        let own_len = own.len().to_le_bytes();
+        let lengths = Buffer::scratch(if self.is_leader { size * own_len.len() } else { 0 });
+        gather(
+            &own_len,
+            self.is_leader.then(|| Blocks::Even { buffer: lengths.clone(), len: own_len.len() }),
+            true,
+        )?;
+        let blocks: Vec<_> =
+            lengths.to_vec().chunks(own_len.len()).map(|len| Buffer::scratch(length(len))).collect();
+        gather(own, self.is_leader.then(|| Blocks::Uneven(blocks.clone())), false)?;
+        Ok(blocks
+            .iter()
+            .flat_map(|block| [block.len().to_le_bytes().into(), block.to_vec()])
+            .flatten()
+            .collect())
+    }
+}
+
+/// Introduces the members of `remote`, by the cards that their leader [gathered](Side::gather).
+fn welcome(remote: &Group, mut cards: &[u8]) -> Result<()> {
+    let mut mpi = runtime::enter()?;
+    remote.peers().try_for_each(|peer| {
+        let next = cards
+            .split_first_chunk()
+            .and_then(|(len, rest)| rest.split_at_checked(usize::from_le_bytes(*len)));
+        let Some((card, rest)) = next else { bail!(Other, "the other group's addresses are garbled") };
+        cards = rest;
+        mpi.welcome(peer, card)
+    })
 }
 
 /// The contexts that this leader and the other offer, and the other's group.

@@ -65,9 +65,3 @@ pub unsafe fn comm_compare<A: Abi>(comm1: A::Comm, comm2: A::Comm, result: *mut 
     let worse = [A::UNEQUAL, A::SIMILAR].into_iter().find(|likeness| [local, remote].contains(likeness));
     arg::write("result", result, worse.unwrap_or(same))
 }
-
-/// `MPI_Comm_get_parent`. No call spawns a job, so none has a parent.
-pub unsafe fn comm_get_parent<A: Abi>(parent: *mut A::Comm) -> Result<()> {
-    runtime::enter()?;
-    arg::write("parent", parent, Handle::NULL)
-}

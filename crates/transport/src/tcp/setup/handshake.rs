@@ -18,12 +18,12 @@ pub type Nonce = [u8; 16];
 
 type Proof = [u8; 16];
 
-fn hash(secret: &Secret, parts: &[&[u8]]) -> [u8; 16] {
+pub fn hash(secret: &Secret, parts: &[&[u8]]) -> [u8; 16] {
     SipHasher24::new_with_key(secret).hash(&parts.concat()).as_bytes()
 }
 
 /// Takes the same time wherever the two differ.
-fn is_same(a: Proof, b: Proof) -> bool {
+pub fn is_same(a: Proof, b: Proof) -> bool {
     u128::from_le_bytes(a) ^ u128::from_le_bytes(b) == 0
 }
 

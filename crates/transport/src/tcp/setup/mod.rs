@@ -1,7 +1,7 @@
 //! Makes connections: finds a peer's card, and works the sockets that the [`Switchboard`] asks for.
 
 mod dial;
-mod handshake;
+pub(super) mod handshake;
 #[cfg(test)]
 mod simulation;
 mod switchboard;
