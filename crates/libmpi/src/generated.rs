@@ -474,9 +474,9 @@ export!(MPI_Pcontrol, PMPI_Pcontrol(level: c_int) = api::environment::pcontrol, 
 export!(MPI_Pready, PMPI_Pready(partition: c_int, request: Request) = api::p2p::partitioned::pready::<A>, raised(Comm::NULL));
 export!(MPI_Pready_list, PMPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: Request) = api::p2p::partitioned::pready_list::<A>, raised(Comm::NULL));
 export!(MPI_Pready_range, PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: Request) = api::p2p::partitioned::pready_range::<A>, raised(Comm::NULL));
-export!(MPI_Precv_init, PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: Datatype, source: c_int, tag: c_int, comm: Comm, info: Info, request: *mut Request) = api::p2p::partitioned::precv_init::<A>, raised(comm));
+export!(MPI_Precv_init, PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: Datatype, source: c_int, tag: c_int, comm: Comm, info: Info, request: *mut Request) = api::p2p::partitioned::precv_init::<A, _>, raised(comm));
 export!(MPI_Probe, PMPI_Probe(source: c_int, tag: c_int, comm: Comm, status: *mut Status) = api::p2p::probe::probe::<A>, raised(comm));
-export!(MPI_Psend_init, PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm, info: Info, request: *mut Request) = api::p2p::partitioned::psend_init::<A>, raised(comm));
+export!(MPI_Psend_init, PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm, info: Info, request: *mut Request) = api::p2p::partitioned::psend_init::<A, _>, raised(comm));
 export!(MPI_Publish_name, PMPI_Publish_name(service_name: *const c_char, info: Info, port_name: *const c_char) = api::dynamic::names::publish_name::<A>, raised(Comm::NULL));
 export!(MPI_Put, PMPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: Datatype, target_rank: c_int, target_disp: Aint, target_count: c_int, target_datatype: Datatype, win: Win) unsupported, raised(Comm::NULL));
 export!(MPI_Put_c, PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: Datatype, target_rank: c_int, target_disp: Aint, target_count: i64, target_datatype: Datatype, win: Win) unsupported, raised(Comm::NULL));

@@ -35,6 +35,10 @@ pub const FATES: &[(&[&str], Fate)] = &[
     (&["MV2_SMP_EAGERSIZE", "MV2_IBA_EAGER_THRESHOLD"], Same("CANDOR_EAGER_LIMIT")),
     (&["MV2_USE_BLOCKING"], Implies(true, "CANDOR_SLEEP_AFTER", "0")),
     (&["MV2_USE_SHARED_MEM"], Implies(false, "CANDOR_TRANSPORT", "tcp")),
+    (
+        &["MPIR_CVAR_CH3_COMM_CONNECT_TIMEOUT", "MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT"],
+        Same("CANDOR_CONNECT_TIMEOUT"),
+    ),
     (&["HYDRA_IFACE"], Same("CANDOR_TCP_INTERFACE")),
     (&["MPIR_CVAR_CH3_PORT_RANGE", "MPICH_PORT_RANGE", "MPIEXEC_PORT_RANGE"], Same("CANDOR_TCP_PORTS")),
     (&["MV2_USE_SHMEM_COLL"], Implies(false, "CANDOR_SLOTS", "0")),

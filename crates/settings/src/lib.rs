@@ -99,7 +99,7 @@ settings! {
     "CANDOR_TRANSPORT" => transports: Transports = Transports { shm: true, tcp: true }, TransportList;
     /// How many seconds `MPI_Comm_connect` waits for the port's owner to accept, unless its info has the key
     /// `timeout`. With 0 there is no limit.
-    "CANDOR_CONNECT_TIMEOUT" => connect_timeout: usize = 3600, value::Count(0..=1 << 30);
+    "CANDOR_CONNECT_TIMEOUT" => connect_timeout: usize = 3600, Number(0..=1 << 30);
     /// Jobs with the same word here see the names that each other publishes. By default a job shares them
     /// only with those that it spawns.
     "CANDOR_NAME_SCOPE" => name_scope: String = String::new(), value::Text("any word");

@@ -42,9 +42,9 @@ pub(super) fn call(name: &[u8], limit: Option<Duration>) -> Result<Line<OwnedFd>
     let (name, settings, start) = (parse(name)?, runtime::enter()?.engine.settings().clone(), Instant::now());
     let mut wait = patiently("the owner of a port to call MPI_Comm_accept");
     let line = name.call(&settings, &mut || match limit {
-        Some(limit) if start.elapsed() > limit => {
-            Err(io::Error::other(format!("nobody accepted within {limit:?}, which info's timeout or else CANDOR_CONNECT_TIMEOUT sets")))
-        }
+        Some(limit) if start.elapsed() > limit => Err(io::Error::other(format!(
+            "nobody accepted within {limit:?}, which info's timeout or else CANDOR_CONNECT_TIMEOUT sets"
+        ))),
         _ => wait(),
     });
     line.map_err(|error| Error::new(Class::Port, format_args!("cannot connect to the port: {error}")))
@@ -102,7 +102,8 @@ pub unsafe fn comm_connect<A: Abi>(
 ) -> Result<()> {
     let ((mpi, parent), newcomm) = (enter_intra::<A>("comm", comm)?, arg::new_handle("newcomm", newcomm)?);
     let key = join_groups::<A, _>(mpi, parent, root, || {
-        let usual = Some(runtime::enter()?.engine.settings().connect_timeout as f64).filter(|&seconds| seconds > 0.0);
+        let usual =
+            Some(runtime::enter()?.engine.settings().connect_timeout as f64).filter(|&seconds| seconds > 0.0);
         let seconds = Info::from_handle::<A>(info)?.parse("timeout").or(usual);
         call(
             arg::string("port_name", port_name)?,

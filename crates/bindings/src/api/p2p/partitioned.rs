@@ -9,7 +9,7 @@ use crate::api::request::{live, refuse};
 unsafe fn prepare<A: Abi>(
     sends: bool,
     partitions: c_int,
-    (buf, count, datatype, other, tag, comm): super::Arguments<A, i64>,
+    (buf, count, datatype, other, tag, comm): super::Arguments<A, impl Count>,
     info: A::Info,
     request: *mut A::Request,
 ) -> Result<()> {
@@ -33,10 +33,10 @@ unsafe fn prepare<A: Abi>(
 }
 
 /// `MPI_Psend_init`.
-pub unsafe fn psend_init<A: Abi>(
+pub unsafe fn psend_init<A: Abi, C: Count>(
     buf: *const c_void,
     partitions: c_int,
-    count: i64,
+    count: C,
     datatype: A::Datatype,
     dest: c_int,
     tag: c_int,
@@ -48,10 +48,10 @@ pub unsafe fn psend_init<A: Abi>(
 }
 
 /// `MPI_Precv_init`.
-pub unsafe fn precv_init<A: Abi>(
+pub unsafe fn precv_init<A: Abi, C: Count>(
     buf: *mut c_void,
     partitions: c_int,
-    count: i64,
+    count: C,
     datatype: A::Datatype,
     source: c_int,
     tag: c_int,
