@@ -4,6 +4,7 @@
 
 mod blocks;
 mod walk;
+mod wire;
 
 use std::mem;
 use std::sync::Arc;

@@ -1,7 +1,9 @@
 //! Random nests of constructors against their flattened type maps.
 
-use candor_datatype::Datatype;
+use std::sync::Arc;
+
 use candor_datatype::Predefined::{self, *};
+use candor_datatype::{Datatype, Placement};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -146,6 +148,27 @@ proptest! {
         let built = Built::new(&recipe);
         prop_assert_eq!((built.datatype.lb() as i64, built.datatype.extent() as i64), (built.lb(), built.extent()));
         check_data(&built.datatype, &built.model, count, seed);
+    }
+
+    #[test]
+    fn a_described_placement_has_the_same_bytes(recipe in recipes(), count in 1..4usize, seed: u64) {
+        let built = Built::new(&recipe);
+        let model = built.model.copies_at((0..count as i64).map(|n| n * built.extent()));
+        let placement = Placement::of(count, &Arc::new(built.datatype)).unwrap();
+        let mut addresses = Vec::new();
+        placement.all_runs(0, |run| {
+            addresses.extend(run.map(|at| at as i64));
+            true
+        });
+        prop_assert_eq!(addresses, model.addresses());
+        let description = placement.describe();
+        match Placement::described(&description) {
+            Some(Placement::Scattered(datatype)) => {
+                check_data(&datatype, &model, 1, seed);
+                prop_assert!(Placement::described(&description[..description.len() - 8]).is_none());
+            }
+            _ => prop_assert!(matches!(placement, Placement::Run(_))),
+        }
     }
 
     #[test]
