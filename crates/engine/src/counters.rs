@@ -36,6 +36,18 @@ counters! {
     EarlyMessage,
     /// A sender was told to keep its payloads.
     SenderPaused,
+    /// An access to a window was done by its origin.
+    DirectAccess,
+    /// An access to a window was done by its target.
+    ServedAccess,
+    /// A target was sent the layout of an access.
+    DescribedAccess,
+    /// An access was kept until its target's lock was granted.
+    DeferredAccess,
+    /// An access waited because too many to its target were under way.
+    ThrottledAccess,
+    /// A window's lock had to be queued for.
+    ContendedLock,
     /// A communicator got slots.
     SlotsAttached,
     /// A communicator stayed on messages, since a member had no slot.

@@ -7,6 +7,7 @@ use crate::collective::Operations;
 use crate::comm::Comms;
 use crate::p2p::{Inbox, Outbox, Partitioned};
 use crate::request::Request;
+use crate::window::Windows;
 use crate::{Context, Counters, Group, Key, Process, Processes, Slab};
 
 /// Why an operation could not start.
@@ -44,6 +45,7 @@ pub(crate) struct Core {
     pub outbox: Outbox,
     pub partitioned: slab::Slab<Partitioned>,
     pub operations: Operations,
+    pub windows: Windows,
     pub counters: Counters,
     /// Grows whenever something happens that a waiting thread might be waiting for.
     pub events: u64,
@@ -55,7 +57,7 @@ impl Core {
     /// Whether anything but arriving packets needs [`Engine::progress`].
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        self.operations.have_work() || self.outbox.has_backlog()
+        self.operations.have_work() || self.outbox.has_backlog() || self.windows.have_work()
     }
 }
 
@@ -74,6 +76,7 @@ impl<T: Transport> Engine<T> {
             outbox: Outbox::new(&settings, transport.max_payload(process.rank)),
             partitioned: slab::Slab::new(),
             operations: Operations::default(),
+            windows: Windows::default(),
             counters: Counters::default(),
             events: 0,
             fault: None,
@@ -97,6 +100,9 @@ impl<T: Transport> Engine<T> {
         if self.core.outbox.has_backlog() {
             moved |= self.flush();
         }
+        if self.core.windows.have_work() {
+            moved |= self.push_links();
+        }
         moved
     }
 
@@ -115,6 +121,7 @@ impl<T: Transport> Engine<T> {
         let transfers = self.core.outbox.awaited().chain(self.core.inbox.awaited());
         let mut awaited: Vec<_> = transfers.map(|peer| Awaited { peer, in_background: true }).collect();
         self.core.awaited_by_operations(&mut awaited);
+        self.core.windows.awaited(&mut awaited);
         awaited.sort_unstable();
         awaited.dedup();
         awaited

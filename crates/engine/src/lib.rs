@@ -16,6 +16,7 @@ mod process;
 mod request;
 mod slab;
 pub mod topology;
+mod window;
 
 pub use collective::{Blocks, Callback, Collective, Creation, Reduction, Short, UserOperation, Waiting};
 pub use comm::{Comm, Inter, SELF, WORLD};
@@ -28,6 +29,10 @@ pub use p2p::{Account, Claimed, Mode, Partitioning, Persistent};
 pub use process::{Process, Processes};
 pub use request::{Outcome, Reaped, RequestState, Started, Status};
 pub use slab::{Key, Slab};
+pub use window::{
+    Access, Action, Call, Completion, Controls, Issued, LockType, Need, Neighbour, Outside, Reach, Shape,
+    Spot, Window, WindowError, WindowWait,
+};
 
 /// A process's place in a group.
 pub type Rank = u32;

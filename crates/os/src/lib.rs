@@ -8,10 +8,12 @@ mod mapping;
 pub mod net;
 pub mod sync;
 pub mod thread;
+mod words;
 
 pub use doorbell::{BellAddress, Doorbell};
 pub use lock::{BiasedLock, Guard};
 pub use mapping::Mapping;
+pub use words::Words;
 
 /// A monotonic time that all processes of the host can compare.
 pub fn host_clock() -> std::time::Duration {

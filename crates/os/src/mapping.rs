@@ -12,6 +12,9 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 pub struct Mapping {
     start: NonNull<u8>,
     len: usize,
+    /// How much more was mapped for the sake of alignment, and how much of that lies before the start.
+    slack: usize,
+    skip: usize,
 }
 
 // SAFETY: a mapping belongs to the process, and only lends out a raw address.
@@ -29,11 +32,24 @@ impl Mapping {
 
     /// Maps all of `file`.
     pub fn new(file: impl AsFd) -> io::Result<Self> {
+        Self::aligned(file, 1)
+    }
+
+    /// Maps all of `file` at a multiple of `alignment`, which is a power of two.
+    pub fn aligned(file: impl AsFd, alignment: usize) -> io::Result<Self> {
         let len = fstat(&file)?.st_size as usize;
+        let slack = alignment.saturating_sub(rustix::param::page_size());
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so nothing is replaced.
-        let start = unsafe { mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0) }?;
-        let mapping = Self { start: NonNull::new(start.cast()).expect("mmap never gives null"), len };
+        let taken = unsafe { mmap(ptr::null_mut(), len + slack, access, MapFlags::SHARED, &file, 0) }?;
+        let skip = taken.addr().wrapping_neg() % alignment;
+        let start = taken.wrapping_byte_add(skip);
+        let mapping =
+            Self { start: NonNull::new(start.cast()).expect("mmap never gives null"), len, skip, slack };
+        if skip != 0 {
+            // SAFETY: it replaces a part of what was just mapped.
+            unsafe { mmap(start, len, access, MapFlags::SHARED | MapFlags::FIXED, &file, 0) }?;
+        }
         // Dumping core would touch, and so allocate, every page.
         // SAFETY: this advice leaves the contents alone.
         unsafe { madvise(start, len, Advice::LinuxDontDump) }?;
@@ -54,7 +70,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: this is the range that `new` mapped. Unmapping a valid range cannot fail.
-        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.len) };
+        // SAFETY: this is the range that `aligned` mapped. Unmapping a valid range cannot fail.
+        let _ = unsafe { munmap(self.start.as_ptr().sub(self.skip).cast(), self.len + self.slack) };
     }
 }

@@ -91,6 +91,8 @@ settings! {
     /// Forces the collective algorithms for short data (fewest rounds) or long data (fewest bytes).
     "CANDOR_ALGORITHMS" => algorithms: Algorithms = Algorithms::Auto,
         Choice(&[("auto", Algorithms::Auto), ("short", Algorithms::Short), ("long", Algorithms::Long)]);
+    /// How many one-sided operations may be under way to one target. Past it, the next one waits.
+    "CANDOR_WINDOW_BACKLOG" => window_backlog: usize = 4096, Number(0..=1_000_000_000);
     /// Whether each rank has a CPU to spin on. `auto` compares the ranks with the CPUs that their
     /// affinity masks and the cgroup's quota allow.
     "CANDOR_CPUS" => cpus: Cpus = Cpus::Auto,

@@ -41,3 +41,20 @@ pub unsafe fn type_create_keyval<A: Abi>(
 pub unsafe fn type_free_keyval<A: Abi>(type_keyval: *mut c_int) -> Result<()> {
     free::<A, A::Datatype>("type_keyval", type_keyval)
 }
+
+/// `MPI_Win_create_keyval`.
+pub unsafe fn win_create_keyval<A: Abi>(
+    win_copy_attr_fn: CopyFunction<A::Win>,
+    win_delete_attr_fn: DeleteFunction<A::Win>,
+    win_keyval: *mut c_int,
+    extra_state: *mut c_void,
+) -> Result<()> {
+    let keyval = arg::out("win_keyval", win_keyval)?;
+    keyval.set(Attributes::<A, _>::create_keyval(win_copy_attr_fn, win_delete_attr_fn, extra_state)?);
+    Ok(())
+}
+
+/// `MPI_Win_free_keyval`.
+pub unsafe fn win_free_keyval<A: Abi>(win_keyval: *mut c_int) -> Result<()> {
+    free::<A, A::Win>("win_keyval", win_keyval)
+}

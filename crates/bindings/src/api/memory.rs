@@ -6,6 +6,12 @@ use crate::Info;
 /// A cache line, so that a buffer shares none with its neighbours.
 const ALIGNMENT: usize = 64;
 
+/// What memory that is allocated with `info` starts at a multiple of.
+pub(crate) fn alignment(info: &Info) -> usize {
+    let hint = info.parse::<usize>("mpi_minimum_memory_alignment");
+    hint.filter(|hint| hint.is_power_of_two()).unwrap_or(ALIGNMENT).max(ALIGNMENT)
+}
+
 /// `MPI_Get_address`.
 pub unsafe fn get_address(location: *const c_void, address: *mut Aint) -> Result<()> {
     arg::write("address", address, location.expose_provenance() as Aint)
@@ -25,8 +31,7 @@ pub fn aint_diff(addr1: Aint, addr2: Aint) -> Aint {
 pub unsafe fn alloc_mem<A: Abi>(size: Aint, info: A::Info, baseptr: *mut c_void) -> Result<()> {
     let size = size.non_negative("size", Class::Arg)?;
     let baseptr = arg::out("baseptr", baseptr.cast::<*mut c_void>())?;
-    let hint = Info::from_handle::<A>(info)?.parse::<usize>("mpi_minimum_memory_alignment");
-    let alignment = hint.filter(|hint| hint.is_power_of_two()).unwrap_or(ALIGNMENT).max(ALIGNMENT);
+    let alignment = alignment(&Info::from_handle::<A>(info)?);
     let failure = libc::posix_memalign(baseptr.as_ptr(), alignment, size);
     ensure!(
         failure == 0,

@@ -31,6 +31,7 @@ pub mod session;
 pub mod status;
 pub mod tool;
 pub mod topology;
+pub mod window;
 
 /// What nearly every module of calls needs.
 mod prelude {

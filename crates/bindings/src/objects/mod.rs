@@ -9,6 +9,7 @@ mod op;
 mod outcome;
 mod recipe;
 mod session;
+mod window;
 
 pub(crate) use buffer::{AttachedBuffer, Holder};
 pub(crate) use comm::{CommData, Comms};
@@ -19,3 +20,4 @@ pub(crate) use op::plain_kernel;
 pub(crate) use outcome::fill_status;
 pub(crate) use recipe::{Component, Parameter, Recipe};
 pub(crate) use session::Session;
+pub(crate) use window::{WindowAttributes, WindowData, Windows};

@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "skips a check that the lock's holder has made")]
 
 mod job;
+mod neighbours;
 mod network;
 mod service;
 mod session;
@@ -19,11 +20,12 @@ use candor_os::{BiasedLock, Guard};
 use candor_transport::Fabric;
 
 pub(crate) use job::{abort, appnum, has_launcher, is_on_one_host, job_identity, universe_size, world_rank};
+pub(crate) use neighbours::map_together;
 pub(crate) use network::{drain, drain_before_exit};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 
 use crate::abi::DecodedComm;
-use crate::objects::{AttachedBuffer, Comms, Datatypes, Generalized, Holder, Session, UserOp};
+use crate::objects::{AttachedBuffer, Comms, Datatypes, Generalized, Holder, Session, UserOp, Windows};
 use crate::{Class, Error, ErrorHandler, Result};
 
 pub(crate) type Engine = candor_engine::Engine<Fabric>;
@@ -39,6 +41,7 @@ pub(crate) struct State {
     pub sessions: Slab<Session>,
     pub datatypes: Datatypes,
     pub ops: Slab<UserOp>,
+    pub windows: Windows,
     pub messages: Slab<candor_engine::Claimed>,
     pub buffers: HashMap<Holder, AttachedBuffer>,
     pub generalized: HashMap<Key, Generalized>,
@@ -59,6 +62,7 @@ impl State {
             sessions: Slab::new(),
             datatypes: Datatypes::new(),
             ops: Slab::new(),
+            windows: Windows::default(),
             messages: Slab::new(),
             buffers: HashMap::new(),
             generalized: HashMap::new(),

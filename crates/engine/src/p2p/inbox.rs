@@ -105,6 +105,10 @@ impl Core {
         c: u64,
         payload: &[u8],
     ) -> Appetite {
+        if crate::window::KINDS.contains(&kind) {
+            self.receive_one_sided(peer, Header { kind, words: [a, b, c] }, payload);
+            return Appetite::More;
+        }
         let events = self.events;
         match Packet::decode(Header { kind, words: [a, b, c] }, payload) {
             Packet::Whole(envelope) => {

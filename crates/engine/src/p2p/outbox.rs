@@ -242,7 +242,7 @@ impl<T: Transport> Engine<T> {
             }
         }
         self.core.outbox.flushing = peers;
-        if !self.core.outbox.has_backlog() {
+        if !self.core.outbox.has_backlog() && !self.core.windows.have_work() {
             self.transport.caught_up();
         }
         moved

@@ -1,0 +1,109 @@
+//! Puts and gets.
+
+use candor_datatype::Buffer;
+use candor_engine::Call;
+
+use super::issue::{Local, ORIGIN, Target, copying};
+use crate::api::prelude::*;
+
+#[inline(never)]
+unsafe fn write<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut A::Request>) -> Result<()> {
+    let call = if request.is_some() { Call::Rput } else { Call::Put };
+    target.issue(request, |issuing| {
+        let data = issuing.data(ORIGIN, origin)?;
+        issuing.start(copying(call), data.len(), data, Buffer::EMPTY)
+    })
+}
+
+#[inline(never)]
+unsafe fn read<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut A::Request>) -> Result<()> {
+    let call = if request.is_some() { Call::Rget } else { Call::Get };
+    target.issue(request, |issuing| {
+        let room = issuing.room(ORIGIN, origin)?;
+        issuing.start(copying(call), room.len(), Buffer::EMPTY, room)
+    })
+}
+
+/// `MPI_Put`.
+#[inline(always)]
+pub unsafe fn put<A: Abi, C: Count>(
+    origin_addr: *const c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    win: A::Win,
+) -> Result<()> {
+    let origin = (origin_addr, origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let is_done = target.quickly(
+        origin,
+        #[inline(always)]
+        |spot, data| {
+            spot.memory.copy_range(0, data, 0, data.len());
+            Some(())
+        },
+    );
+    if is_done { Ok(()) } else { write(origin, target, None) }
+}
+
+/// `MPI_Rput`.
+pub unsafe fn rput<A: Abi, C: Count>(
+    origin_addr: *const c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    win: A::Win,
+    request: *mut A::Request,
+) -> Result<()> {
+    let origin = (origin_addr, origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    write(origin, target, Some(request))
+}
+
+/// `MPI_Get`.
+#[inline(always)]
+pub unsafe fn get<A: Abi, C: Count>(
+    origin_addr: *mut c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    win: A::Win,
+) -> Result<()> {
+    let origin = (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let is_done = target.quickly(
+        origin,
+        #[inline(always)]
+        |spot, room| {
+            room.copy_range(0, &spot.memory, 0, room.len());
+            Some(())
+        },
+    );
+    if is_done { Ok(()) } else { read(origin, target, None) }
+}
+
+/// `MPI_Rget`.
+pub unsafe fn rget<A: Abi, C: Count>(
+    origin_addr: *mut c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    win: A::Win,
+    request: *mut A::Request,
+) -> Result<()> {
+    let origin = (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    read(origin, target, Some(request))
+}

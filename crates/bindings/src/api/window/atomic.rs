@@ -1,0 +1,251 @@
+//! Accesses that update each element atomically.
+
+use candor_datatype::{Buffer, Kernel, Op, Predefined};
+use candor_engine::{Action, Call};
+
+use super::issue::{Issuing, Local, ORIGIN, RESULT, Target};
+use crate::api::prelude::*;
+
+const SINGLE_ORIGIN: &BufferNames = &BufferNames { datatype: "datatype", ..*ORIGIN };
+const SINGLE_RESULT: &BufferNames = &BufferNames { datatype: "datatype", ..*RESULT };
+const COMPARE: &BufferNames = &BufferNames { buffer: "compare_addr", ..*SINGLE_ORIGIN };
+
+/// The operation and the element, if both are predefined and go together.
+#[inline(always)]
+fn plain_update<A: Abi>(op: A::Op, datatype: A::Datatype) -> Option<(Op, Predefined)> {
+    match (op.decode(), datatype.decode()) {
+        (Decoded::Predefined(op), Decoded::Predefined(element)) => {
+            Kernel::find(op, element).map(|_| (op, element))
+        }
+        _ => None,
+    }
+}
+
+/// The argument `datatype` of a call on a single element.
+fn single<A: Abi>(issuing: &Issuing<A>, datatype: A::Datatype) -> Result<Predefined> {
+    let element = issuing.element("datatype", datatype)?;
+    element.filter(|element| element.size() > 0 && element.size() == issuing.target_len()).ok_or_else(|| {
+        Error::new(Class::Type, format_args!("datatype is {:#x}, but must be predefined", datatype.to_int()))
+    })
+}
+
+/// What `call` does with `op` to the target's elements, with operands of the type `origin`, if it has any.
+#[inline]
+fn action<A: Abi>(issuing: &Issuing<A>, call: Call, op: Op, origin: Option<A::Datatype>) -> Result<Action> {
+    let (name, target) = (op.name(), issuing.target_element()?);
+    let origin = origin.map_or(Ok(target), |origin| issuing.element(ORIGIN.datatype, origin))?;
+    let element = match (origin, target) {
+        (Some(origin), Some(target)) if origin.size() == target.size() => target,
+        // As in MPICH, these two take any datatypes.
+        _ if matches!(op, Op::Replace | Op::NoOp) => Predefined::Byte,
+        (Some(origin), Some(target)) => {
+            let (origin, target) = (origin.name(), target.name());
+            bail!(Type, "origin_datatype is made of {origin}, but target_datatype of {target}")
+        }
+        _ => bail!(Type, "op is {name}, but a datatype mixes predefined types"),
+    };
+    ensure!(
+        Kernel::find(op, element).is_some(),
+        Op,
+        "op is {name}, which is not defined for {}",
+        element.name()
+    );
+    Ok(Action { call, op, element })
+}
+
+/// Every accumulation. It fetches if there is a `result`.
+#[inline(never)]
+unsafe fn update<A: Abi>(
+    call: Call,
+    origin: Local<A>,
+    result: Option<Local<A>>,
+    target: Target<A>,
+    op: A::Op,
+    request: Option<*mut A::Request>,
+) -> Result<()> {
+    target.issue(request, |issuing| {
+        let op = match op.decode() {
+            Decoded::Predefined(Op::NoOp) if result.is_none() => {
+                bail!(Op, "op is MPI_NO_OP, but this call fetches nothing")
+            }
+            Decoded::Predefined(op) => op,
+            Decoded::Object(_) => bail!(Op, "op is {:#x}, but must be predefined", op.to_int()),
+            _ => return Err(op.invalid("op")),
+        };
+        let (origin_names, result_names) = match call {
+            Call::FetchAndOp => single(issuing, target.datatype).map(|_| (SINGLE_ORIGIN, SINGLE_RESULT))?,
+            _ => (ORIGIN, RESULT),
+        };
+        let data = if op == Op::NoOp { Buffer::EMPTY } else { issuing.data(origin_names, origin)? };
+        let room = result.map_or(Ok(Buffer::EMPTY), |result| issuing.room(result_names, result))?;
+        let (len, room_len) = (data.len(), room.len());
+        if len == 0 && room_len == 0 {
+            return issuing.start(Action { call, op, element: Predefined::Byte }, 0, data, room);
+        }
+        let action = action(issuing, call, op, (len > 0).then_some(origin.2))?;
+        if len < room_len {
+            // What has no operand is only fetched. An update that follows completes later, so it has the request.
+            let call = if len == 0 { call } else { Call::GetAccumulate };
+            issuing.start(Action { call, op: Op::NoOp, ..action }, room_len, Buffer::EMPTY, room.clone())?;
+            return issuing.start(action, len, data, room.slice(0, len));
+        }
+        issuing.start(action, len, data, room)
+    })
+}
+
+/// `MPI_Accumulate`.
+#[inline(always)]
+pub unsafe fn accumulate<A: Abi, C: Count>(
+    origin_addr: *const c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    op: A::Op,
+    win: A::Win,
+) -> Result<()> {
+    let origin = (origin_addr, origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let is_done = target.count == 1
+        && target.quickly(
+            origin,
+            #[inline(always)]
+            |spot, data| {
+                let (op, element) = plain_update::<A>(op, target_datatype)
+                    .filter(|&(op, _)| op != Op::NoOp && data.len() <= 8)?;
+                spot.update(op, element, data.value()).map(drop)
+            },
+        );
+    if is_done { Ok(()) } else { update(Call::Accumulate, origin, None, target, op, None) }
+}
+
+/// `MPI_Raccumulate`.
+pub unsafe fn raccumulate<A: Abi, C: Count>(
+    origin_addr: *const c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    op: A::Op,
+    win: A::Win,
+    request: *mut A::Request,
+) -> Result<()> {
+    let origin = (origin_addr, origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    update(Call::Raccumulate, origin, None, target, op, Some(request))
+}
+
+/// `MPI_Get_accumulate`.
+pub unsafe fn get_accumulate<A: Abi, C: Count>(
+    origin_addr: *const c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    result_addr: *mut c_void,
+    result_count: C,
+    result_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    op: A::Op,
+    win: A::Win,
+) -> Result<()> {
+    let origin = (origin_addr, origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let result = (result_addr.cast_const(), result_count.wide(), result_datatype);
+    update(Call::GetAccumulate, origin, Some(result), target, op, None)
+}
+
+/// `MPI_Rget_accumulate`.
+pub unsafe fn rget_accumulate<A: Abi, C: Count>(
+    origin_addr: *const c_void,
+    origin_count: C,
+    origin_datatype: A::Datatype,
+    result_addr: *mut c_void,
+    result_count: C,
+    result_datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    target_count: C,
+    target_datatype: A::Datatype,
+    op: A::Op,
+    win: A::Win,
+    request: *mut A::Request,
+) -> Result<()> {
+    let origin = (origin_addr, origin_count.wide(), origin_datatype);
+    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let result = (result_addr.cast_const(), result_count.wide(), result_datatype);
+    update(Call::RgetAccumulate, origin, Some(result), target, op, Some(request))
+}
+
+/// `MPI_Fetch_and_op`.
+#[inline(always)]
+pub unsafe fn fetch_and_op<A: Abi>(
+    origin_addr: *const c_void,
+    result_addr: *mut c_void,
+    datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    op: A::Op,
+    win: A::Win,
+) -> Result<()> {
+    let (origin, result) = ((origin_addr, 1, datatype), (result_addr.cast_const(), 1, datatype));
+    let target = Target::<A>::new(target_rank, target_disp, 1, datatype, win);
+    let is_done = target.quickly(
+        result,
+        #[inline(always)]
+        |spot, room| {
+            let (op, element) = plain_update::<A>(op, datatype).filter(|_| room.len() <= 8)?;
+            let operand = if op == Op::NoOp { 0 } else { plain::<A>(origin_addr, 1, datatype)?.value() };
+            spot.update(op, element, operand).map(|old| room.set_value(old))
+        },
+    );
+    if is_done { Ok(()) } else { update(Call::FetchAndOp, origin, Some(result), target, op, None) }
+}
+
+/// `MPI_Compare_and_swap`.
+#[inline(always)]
+pub unsafe fn compare_and_swap<A: Abi>(
+    origin_addr: *const c_void,
+    compare_addr: *const c_void,
+    result_addr: *mut c_void,
+    datatype: A::Datatype,
+    target_rank: c_int,
+    target_disp: Aint,
+    win: A::Win,
+) -> Result<()> {
+    let target = Target::<A>::new(target_rank, target_disp, 1, datatype, win);
+    let is_done = target.quickly((result_addr, 1, datatype), #[inline(always)] |spot, room| {
+        let is_word = matches!(datatype.decode(), Decoded::Predefined(it) if it.compares_bitwise() && it.size() <= 8);
+        let value = |address| Some(plain::<A>(address, 1, datatype).filter(|_| is_word)?.value());
+        spot.compare_and_swap(value(compare_addr)?, value(origin_addr)?).map(|old| room.set_value(old))
+    });
+    if is_done { Ok(()) } else { swap(origin_addr, compare_addr, result_addr, target) }
+}
+
+#[inline(never)]
+unsafe fn swap<A: Abi>(
+    new: *const c_void,
+    expected: *const c_void,
+    old: *mut c_void,
+    target: Target<A>,
+) -> Result<()> {
+    target.issue(None, |issuing| {
+        let (element, len) = (single(issuing, target.datatype)?, issuing.target_len());
+        let name = element.name();
+        ensure!(
+            element.compares_bitwise(),
+            Type,
+            "datatype is {name}, but must be an integer, a logical or MPI_BYTE"
+        );
+        let data = Buffer::scratch(2 * len);
+        data.copy_range(0, &issuing.data(SINGLE_ORIGIN, (new, 1, target.datatype))?, 0, len);
+        data.copy_range(len, &issuing.data(COMPARE, (expected, 1, target.datatype))?, 0, len);
+        let room = issuing.room(SINGLE_RESULT, (old, 1, target.datatype))?;
+        issuing.start(Action { call: Call::CompareAndSwap, op: Op::Replace, element }, len, data, room)
+    })
+}

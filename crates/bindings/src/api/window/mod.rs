@@ -1,0 +1,65 @@
+//! One-sided communication.
+
+pub mod access;
+pub mod atomic;
+pub mod create;
+mod issue;
+mod memory;
+pub mod properties;
+pub mod synchronize;
+
+use candor_engine::{Collective, Key, Rank, Window, WindowWait};
+
+use super::prelude::*;
+use crate::Subject;
+use crate::form::Blocking;
+
+/// Runs `call` on the window `win`, whose handler hears of any error.
+#[inline(always)]
+fn with_window<A: Abi, R>(win: A::Win, call: impl FnOnce(Mpi, Key) -> Result<R>) -> Result<R> {
+    let mut mpi = runtime::enter()?;
+    let (key, _) = mpi.window::<A>(win)?;
+    call(mpi, key).map_err(|error| blame(key, error))
+}
+
+#[cold]
+fn blame(key: Key, error: Error) -> Error {
+    match runtime::enter().ok().and_then(|mpi| Some(mpi.windows.all.get(&key)?.error_handler.clone())) {
+        Some(handler) => error.on(Subject::Win(key), handler),
+        None => error,
+    }
+}
+
+/// The window `key`, which [`with_window`] has found under this hold of the lock.
+#[inline(always)]
+fn found(state: &mut State, key: Key) -> &mut Window {
+    state.engine.window_mut(key).expect("the window is live")
+}
+
+/// The argument `name` as a rank of `window`, or none for `MPI_PROC_NULL`.
+#[inline(always)]
+fn member<A: Abi>(name: &str, rank: c_int, window: &Window) -> Result<Option<Rank>> {
+    match window.group().size() {
+        size if rank.cast_unsigned() < size => Ok(Some(rank as Rank)),
+        _ if rank == A::PROC_NULL => Ok(None),
+        size => Err(no_such_rank(name, rank, size)),
+    }
+}
+
+#[cold]
+fn no_such_rank(name: &str, rank: c_int, size: u32) -> Error {
+    Error::new(Class::Rank, format_args!("{name} is {rank}, but the window's ranks are 0 to {}", size - 1))
+}
+
+/// Waits for the rest of a call on a window.
+#[inline]
+fn settle(mpi: Mpi, mut wait: WindowWait) -> Result<Mpi> {
+    Ok(mpi.wait(|state| state.engine.advance_wait(&mut wait).then_some(()))?.0)
+}
+
+/// Runs a collective on a window's own communicator.
+fn collective<A: Abi>(mpi: Mpi, comm: Key, collective: Collective) -> Result<Mpi> {
+    // SAFETY: the blocking form has no pointer.
+    unsafe { Form::<A>::collective(Blocking, mpi, comm, collective) }?;
+    runtime::enter()
+}

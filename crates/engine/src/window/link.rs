@@ -1,0 +1,226 @@
+//! The one-sided traffic between this process and one peer, for all their windows.
+//!
+//! Accesses go one after another and are served in that order, so both ends can number them by counting. A target
+//! sends a receipt after each batch without being asked, so a flush only waits.
+
+use std::collections::VecDeque;
+
+use candor_datatype::Buffer;
+use candor_transport::{Blocked, Header, Peer, Transport};
+use rustc_hash::FxHashMap;
+
+use super::WindowId;
+use super::packet::{Notice, Packet};
+use super::target::Arrival;
+use crate::p2p::fragment_len;
+use crate::{Engine, Key, Status};
+
+/// Longer payloads are worth the transport's choosing how to store them.
+const SHORT_PAYLOAD: usize = 2 << 10;
+
+/// A packet, and those that follow it if its data does not fit.
+pub(super) struct Transfer {
+    next: Header,
+    rest: Packet,
+    data: Buffer,
+    sent: usize,
+    /// Every piece is a multiple of this.
+    unit: usize,
+    /// Completed once all of it has gone.
+    request: Option<Key>,
+}
+
+impl Transfer {
+    #[inline]
+    pub fn new(first: Packet, rest: Packet, data: Buffer, unit: usize) -> Self {
+        Self { next: first.header(), rest, data, sent: 0, unit, request: None }
+    }
+
+    /// Data that any number of packets of one kind carry.
+    #[inline]
+    pub fn of(packet: Packet, data: Buffer) -> Self {
+        Self::new(packet, packet, data, 1)
+    }
+
+    /// Sends packets until it is done or the transport is blocked, and sets `moved` if any went.
+    #[inline]
+    fn push(&mut self, transport: &mut impl Transport, peer: Peer, moved: &mut bool) -> Result<(), Blocked> {
+        let len = self.data.len();
+        if len <= SHORT_PAYLOAD.min(transport.max_payload(peer)) {
+            transport.send(peer, self.next, len, |payload| self.data.read(0, payload))?;
+            *moved = true;
+            return Ok(());
+        }
+        let fragment = fragment_len(len, transport.shortest_piece(peer), transport.max_payload(peer));
+        while self.sent < len {
+            let piece = (fragment - fragment % self.unit).min(len - self.sent);
+            transport.send_from(peer, self.next, &self.data, self.sent, piece)?;
+            (self.next, self.sent, *moved) = (self.rest.header(), self.sent + piece, true);
+        }
+        Ok(())
+    }
+}
+
+/// An access whose data has yet to come back.
+pub(super) struct Fetch {
+    pub number: u64,
+    pub result: Buffer,
+    pub received: usize,
+    pub request: Option<Key>,
+}
+
+/// How far a link has got, or must get.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mark {
+    /// How many transfers, notices among them.
+    pub transfers: u64,
+    /// How many accesses.
+    pub accesses: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    /// What this end has begun as an origin, and how much of that has left and is complete.
+    pub begun: Mark,
+    pub finished: Mark,
+    queue: VecDeque<Transfer>,
+    pub fetches: VecDeque<Fetch>,
+
+    /// How many accesses this end has served as a target, and whether the origin has yet to be told.
+    pub served: u64,
+    pub owes_receipt: bool,
+    pub answers: VecDeque<Transfer>,
+    pub description: Vec<u8>,
+    pub arrival: Option<Arrival>,
+
+    /// Whether it is in the list of links with something to send.
+    is_listed: bool,
+}
+
+impl Link {
+    #[inline]
+    pub fn has_reached(&self, mark: Mark) -> bool {
+        self.finished.transfers >= mark.transfers && self.finished.accesses >= mark.accesses
+    }
+
+    #[inline]
+    pub fn enqueue(&mut self, transfer: Transfer, request: Option<Key>) {
+        self.begun.transfers += 1;
+        self.queue.push_back(Transfer { request, ..transfer });
+    }
+
+    /// Sends `transfer` now if nothing stands in its way, and otherwise gives it back.
+    #[inline]
+    pub fn try_send(
+        &mut self,
+        mut transfer: Transfer,
+        transport: &mut impl Transport,
+        peer: Peer,
+    ) -> Option<Transfer> {
+        if !self.queue.is_empty() || transfer.push(transport, peer, &mut false).is_err() {
+            return Some(transfer);
+        }
+        self.begun.transfers += 1;
+        self.finished.transfers += 1;
+        None
+    }
+
+    /// Answers go first, since the peer may be waiting for them.
+    #[inline]
+    fn push(
+        &mut self,
+        transport: &mut impl Transport,
+        peer: Peer,
+        moved: &mut bool,
+        departed: &mut Vec<Key>,
+    ) -> Result<(), Blocked> {
+        while let Some(answer) = self.answers.front_mut() {
+            answer.push(transport, peer, moved)?;
+            self.answers.pop_front();
+        }
+        if self.owes_receipt {
+            transport.send(peer, Packet::Receipt(self.served).header(), 0, |_| {})?;
+            (self.owes_receipt, *moved) = (false, true);
+        }
+        while let Some(transfer) = self.queue.front_mut() {
+            transfer.push(transport, peer, moved)?;
+            departed.extend(transfer.request);
+            self.queue.pop_front();
+            self.finished.transfers += 1;
+        }
+        Ok(())
+    }
+}
+
+/// The links to the peers that this process has had one-sided traffic with.
+#[derive(Default)]
+pub(super) struct Links {
+    all: FxHashMap<Peer, Link>,
+    /// Those that may have something to send.
+    listed: Vec<Peer>,
+}
+
+impl Links {
+    #[inline(always)]
+    pub fn have_work(&self) -> bool {
+        !self.listed.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, peer: Peer) -> Option<&Link> {
+        self.all.get(&peer)
+    }
+
+    #[inline]
+    pub fn to(&mut self, peer: Peer) -> &mut Link {
+        self.all.entry(peer).or_default()
+    }
+
+    /// [`Links::to`], for a caller that will leave it something to send.
+    #[inline]
+    pub fn listed(&mut self, peer: Peer) -> &mut Link {
+        let link = self.all.entry(peer).or_default();
+        if !std::mem::replace(&mut link.is_listed, true) {
+            self.listed.push(peer);
+        }
+        link
+    }
+
+    /// Queues a notice, and returns what the link must reach for it to have left or, if it is counted, arrived.
+    pub fn notify(&mut self, peer: Peer, window: WindowId, notice: Notice) -> Mark {
+        let link = self.listed(peer);
+        link.enqueue(Transfer::of(Packet::Notice(window, notice), Buffer::EMPTY), None);
+        if notice != (Notice::Nudge { counted: true }) {
+            return Mark { accesses: 0, ..link.begun };
+        }
+        link.begun.accesses += 1;
+        link.begun
+    }
+
+    pub fn awaited(&self) -> impl Iterator<Item = Peer> {
+        let is_busy = |link: &Link| link.is_listed || link.arrival.is_some() || !link.has_reached(link.begun);
+        self.all.iter().filter(move |(_, link)| is_busy(link)).map(|(&peer, _)| peer)
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Sends what the links have waiting, and says whether anything went.
+    #[inline(never)]
+    pub(crate) fn push_links(&mut self) -> bool {
+        let (mut moved, mut departed, mut transfers) = (false, Vec::new(), 0);
+        let Links { all, listed } = &mut self.core.windows.links;
+        listed.retain(|&peer| {
+            let link = all.get_mut(&peer).expect("a listed link exists");
+            let before = link.finished.transfers;
+            link.is_listed = link.push(&mut self.transport, peer, &mut moved, &mut departed).is_err();
+            transfers += link.finished.transfers - before;
+            link.is_listed
+        });
+        self.core.events += transfers;
+        departed.into_iter().for_each(|request| self.core.complete_with(request, Status::EMPTY));
+        if !self.core.windows.have_work() && !self.core.outbox.has_backlog() {
+            self.transport.caught_up();
+        }
+        moved
+    }
+}

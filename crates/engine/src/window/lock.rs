@@ -1,0 +1,119 @@
+//! The locks of passive targets.
+//!
+//! A process queues for a neighbour's lock itself. Any other member asks the lock's owner, whose engine queues in
+//! its stead. Whoever leaves a lock sends a packet to those who wait, so a wait for one is like any other.
+
+use candor_transport::Peer;
+
+use super::Window;
+use super::link::{Links, Mark};
+use super::origin::Target;
+use super::packet::Notice;
+use crate::Rank;
+
+/// How a lock is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockType {
+    /// With any others that are not exclusive.
+    Shared,
+    /// Alone.
+    Exclusive,
+    /// Shared, and ahead of exclusive ones that only wait. `MPI_Win_lock_all` takes the locks of other hosts when
+    /// it first needs them, in any order, and could otherwise close a cycle through their queues.
+    Overtaking,
+}
+
+impl LockType {
+    pub(super) const ALL: [Self; 3] = [Self::Shared, Self::Exclusive, Self::Overtaking];
+}
+
+/// A place in the queue for a neighbour's lock.
+pub(super) struct Claim {
+    index: usize,
+    lock: LockType,
+    ticket: u64,
+    /// For whom, unless it is this process.
+    origin: Option<Peer>,
+}
+
+impl Window {
+    /// Adds `rank` to the access epoch and asks for its lock, if one is needed. Says whether it has to queue here.
+    pub(super) fn request_lock(&mut self, rank: Rank, lock: Option<LockType>, links: &mut Links) -> bool {
+        self.targets.insert(rank, Target { lock, awaits_lock: true, ..Target::default() });
+        match (lock, self.memory.find(rank)) {
+            (None, _) => self.take_grant(rank, links),
+            (Some(lock), Some(index)) => return !self.claim(index, lock, None, links),
+            (Some(lock), None) => drop(links.notify(self.group.peer(rank), self.id, Notice::Lock(lock))),
+        }
+        false
+    }
+
+    /// Queues for a neighbour's lock, and says whether it was granted at once.
+    pub(super) fn claim(
+        &mut self,
+        index: usize,
+        lock: LockType,
+        origin: Option<Peer>,
+        links: &mut Links,
+    ) -> bool {
+        let claim = Claim { index, lock, ticket: self.memory.controls.arrive(index, lock), origin };
+        let is_granted = self.try_grant(&claim, links);
+        if !is_granted {
+            self.claims.push(claim);
+        }
+        is_granted
+    }
+
+    /// Grants the claims whose turn has come.
+    pub(super) fn review_claims(&mut self, links: &mut Links) {
+        let mut claims = std::mem::take(&mut self.claims);
+        claims.retain(|claim| !self.try_grant(claim, links));
+        self.claims = claims;
+    }
+
+    fn try_grant(&mut self, &Claim { index, lock, ticket, origin }: &Claim, links: &mut Links) -> bool {
+        let has_entered = self.memory.controls.enter(index, lock, ticket);
+        match origin {
+            _ if !has_entered => {}
+            Some(origin) => drop(links.notify(origin, self.id, Notice::Granted)),
+            None => self.take_grant(self.memory.parts[index].neighbour.rank, links),
+        }
+        has_entered
+    }
+
+    pub(super) fn take_grant(&mut self, rank: Rank, links: &mut Links) {
+        self.memory.set_open(rank, true);
+        let target = self.targets.get_mut(&rank).expect("the lock was asked for");
+        target.awaits_lock = false;
+        if !target.deferred.is_empty() {
+            target.resume(links.listed(self.group.peer(rank)), self.id);
+        }
+    }
+
+    /// Gives up the lock of `rank`, and returns what the link to it must reach before the call is over.
+    pub(super) fn release_lock(&mut self, rank: Rank, lock: LockType, links: &mut Links) -> Mark {
+        match self.memory.find(rank) {
+            Some(index) => self.leave(index, lock, links),
+            None => links.notify(self.group.peer(rank), self.id, Notice::Unlock(lock)),
+        }
+    }
+
+    /// Leaves a neighbour's lock, and returns what the link to that neighbour must reach.
+    ///
+    /// An owner that queues for other hosts may be computing. Its nudge is counted, so that the caller waits for
+    /// a receipt, and thereby wakes its service thread.
+    pub(super) fn leave(&mut self, index: usize, lock: LockType, links: &mut Links) -> Mark {
+        let (memory, mut mark) = (&self.memory, Mark::default());
+        for listener in memory.controls.leave(index, lock).filter(|&listener| listener != memory.controls.own)
+        {
+            let counted = listener == index && memory.parts.len() < self.group.size() as usize;
+            let peer = self.group.peer(memory.parts[listener].neighbour.rank);
+            let nudged = links.notify(peer, self.id, Notice::Nudge { counted });
+            if counted {
+                mark = nudged;
+            }
+        }
+        self.review_claims(links);
+        mark
+    }
+}

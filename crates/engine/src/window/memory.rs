@@ -1,0 +1,197 @@
+//! The memory of a window, and whether an access lies inside it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use candor_datatype::{Buffer, Placement, Plain};
+use candor_os::Words;
+
+use super::{Access, Call, Controls, Outside, WindowError};
+use crate::Rank;
+
+/// How many runs of ranks with one shape are remembered, so that a window's memory does not grow with the job.
+const KNOWN_RUNS: usize = 64;
+
+/// What a member gives to a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// How many bytes.
+    pub size: usize,
+    /// How many bytes a displacement counts.
+    pub unit: isize,
+}
+
+/// A member whose memory this process can load from and store to.
+pub struct Neighbour {
+    /// Its rank in the window.
+    pub rank: Rank,
+    /// Its memory, as mapped here.
+    pub memory: Plain,
+    /// How many bytes a displacement counts.
+    pub unit: isize,
+}
+
+/// What this process can reach of a new window.
+pub enum Reach<'a> {
+    /// Memory that each member gives once and for all.
+    Fixed {
+        /// Every member's shape.
+        shapes: &'a [Shape],
+        /// This process and those that share memory with it, in rank order. Each has the same list.
+        neighbours: Vec<Neighbour>,
+        /// Their [control words](Controls::words_for).
+        words: Words,
+    },
+    /// What the program attaches of this, its whole address space.
+    Dynamic(Plain),
+}
+
+pub(super) struct Part {
+    pub neighbour: Neighbour,
+    /// Whether a lock or a start of its own admits accesses to it.
+    pub is_open: bool,
+}
+
+pub(super) struct Memory {
+    pub parts: Box<[Part]>,
+    first_rank: Rank,
+    pub controls: Controls,
+    /// The shapes of the first ranks, each with the rank at which its run ends.
+    shapes: Box<[(Rank, Shape)]>,
+    pub regions: Option<Regions>,
+}
+
+impl Memory {
+    pub fn new(rank: Rank, reach: Reach) -> Self {
+        let (shapes, neighbours, words, regions) = match reach {
+            Reach::Fixed { shapes, neighbours, words } => (shapes, neighbours, words, None),
+            Reach::Dynamic(space) => (
+                &[][..],
+                vec![Neighbour { rank, memory: Plain::EMPTY, unit: 1 }],
+                Words::private(Controls::words_for(1)),
+                Some(Regions { space, ends: BTreeMap::new(), empty: Vec::new() }),
+            ),
+        };
+        let own = neighbours.iter().position(|neighbour| neighbour.rank == rank);
+        let runs = shapes.chunk_by(Shape::eq).take(KNOWN_RUNS).scan(0, |end, run| {
+            *end += run.len() as Rank;
+            Some((*end, run[0]))
+        });
+        Self {
+            controls: Controls::new(words, own.expect("a process is its own neighbour")),
+            first_rank: neighbours[0].rank,
+            parts: neighbours.into_iter().map(|neighbour| Part { neighbour, is_open: false }).collect(),
+            shapes: runs.collect(),
+            regions,
+        }
+    }
+
+    /// The index of `rank` among the neighbours, whose ranks are usually consecutive.
+    #[inline(always)]
+    pub fn find(&self, rank: Rank) -> Option<usize> {
+        let guess = rank.wrapping_sub(self.first_rank) as usize;
+        match self.parts.get(guess) {
+            Some(part) if part.neighbour.rank == rank => Some(guess),
+            _ => self.search(rank),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, rank: Rank) -> Option<usize> {
+        self.parts.binary_search_by_key(&rank, |part| part.neighbour.rank).ok()
+    }
+
+    pub fn set_open(&mut self, rank: Rank, is_open: bool) {
+        if let Some(index) = self.find(rank) {
+            self.parts[index].is_open = is_open;
+        }
+    }
+
+    /// The shape of `rank`, if it is remembered. If not, only that rank can tell that an access is outside.
+    #[inline]
+    pub fn shape(&self, rank: Rank) -> Option<Shape> {
+        self.shapes.get(self.shapes.partition_point(|&(end, _)| end <= rank)).map(|&(_, shape)| shape)
+    }
+
+    /// Refuses an access to a rank that is no neighbour, if it is known to be outside.
+    #[inline]
+    pub fn check(
+        &self,
+        Access { action, target, displacement, placement, .. }: &Access,
+    ) -> Result<(), Outside> {
+        let Some(Shape { size, unit }) = self.shape(*target) else { return Ok(()) };
+        let span = placement.span(displacement.saturating_mul(unit));
+        if span.start >= 0 && span.end as usize <= size {
+            return Ok(());
+        }
+        Err(Outside { call: action.call, target: *target, span, size: Some(size) })
+    }
+
+    /// The bytes of a neighbour's that `call` accesses.
+    #[inline]
+    pub fn locate(
+        &self,
+        index: usize,
+        call: Call,
+        displacement: isize,
+        placement: &Placement,
+    ) -> Result<Buffer, Outside> {
+        let Neighbour { rank, memory, unit } = &self.parts[index].neighbour;
+        let base = displacement.saturating_mul(*unit);
+        let place = match &self.regions {
+            None => memory.place(base, placement),
+            Some(regions) => regions.place(base, placement),
+        };
+        place.ok_or_else(|| {
+            let size = self.regions.is_none().then(|| memory.len());
+            Outside { call, target: *rank, span: placement.span(base), size }
+        })
+    }
+}
+
+/// The memory that is attached to a dynamic window.
+pub(super) struct Regions {
+    space: Plain,
+    /// Where each region ends, by its start.
+    ends: BTreeMap<isize, isize>,
+    /// The addresses of the regions of no bytes, which may coincide with anything.
+    empty: Vec<isize>,
+}
+
+impl Regions {
+    pub fn attach(&mut self, start: isize, len: usize) -> Result<(), WindowError> {
+        let end = start.saturating_add_unsigned(len);
+        match self.ends.range(..end).next_back() {
+            _ if len == 0 => self.empty.push(start),
+            Some((&other, &other_end)) if other_end > start => {
+                return Err(WindowError::Overlaps(other..other_end));
+            }
+            _ => drop(self.ends.insert(start, end)),
+        }
+        Ok(())
+    }
+
+    pub fn detach(&mut self, start: isize) -> Result<(), WindowError> {
+        match self.empty.iter().position(|&empty| empty == start) {
+            Some(index) => drop(self.empty.swap_remove(index)),
+            None => drop(self.ends.remove(&start).ok_or(WindowError::NotAttached(start))?),
+        }
+        Ok(())
+    }
+
+    fn cover(&self, Range { mut start, end }: Range<isize>) -> bool {
+        loop {
+            match self.ends.range(..=start).next_back() {
+                Some((_, &covered)) if covered > start && covered >= end => return true,
+                Some((_, &covered)) if covered > start => start = covered,
+                _ => return false,
+            }
+        }
+    }
+
+    /// A datatype may gather from several regions, with gaps between them.
+    fn place(&self, base: isize, placement: &Placement) -> Option<Buffer> {
+        let is_attached = self.cover(placement.span(base)) || placement.all_runs(base, |run| self.cover(run));
+        is_attached.then(|| self.space.place(base, placement))?
+    }
+}

@@ -1,0 +1,168 @@
+//! One-sided communication.
+//!
+//! A window's *neighbours* are the members whose memory this process has mapped, itself among them. An access to
+//! one is loads, stores and CPU atomics (`update`). Any other travels on the `link` to its target, whose engine
+//! does the same to its own memory (`target`). Both ways meet in the words that the neighbours share
+//! (`control`), which hold each one's lock and keep its updates atomic.
+
+mod access;
+mod control;
+mod epoch;
+mod link;
+mod lock;
+mod memory;
+mod origin;
+mod packet;
+mod target;
+mod update;
+mod wait;
+
+use candor_transport::{Peer, Transport};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use access::{Access, Action, Call, Outside, WindowError};
+pub use control::Controls;
+pub use lock::LockType;
+pub use memory::{Neighbour, Reach, Shape};
+pub use origin::{Issued, Spot};
+pub(crate) use packet::KINDS;
+pub use wait::{Completion, Need, WindowWait};
+
+use crate::{Awaited, Context, Engine, Error, Group, Key, Rank, Slab};
+use epoch::Epoch;
+use link::Links;
+use lock::Claim;
+use memory::Memory;
+use origin::Target;
+
+/// Names a window on all its members, in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct WindowId(u64);
+
+impl WindowId {
+    /// Those that one job makes all differ, and each job's start at a scrambled number of their own.
+    fn of(Context { creator, number }: Context) -> Self {
+        let (job, rank) = (creator >> 32, creator & u64::from(u32::MAX));
+        Self(job.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(rank << 40).wrapping_add(number))
+    }
+}
+
+/// This process's share of a window.
+pub struct Window {
+    id: WindowId,
+    comm: Key,
+    group: Group,
+    memory: Memory,
+    epoch: Epoch,
+    /// The ranks that the access epoch has locked or started. If it covers all, those that it has sent to.
+    targets: FxHashMap<Rank, Target>,
+    /// Those who have posted, and are not started yet.
+    posted: FxHashSet<Peer>,
+    /// In an exposure epoch, those who have yet to complete.
+    exposed_to: Option<FxHashSet<Peer>>,
+    /// Who waits here for a neighbour's lock, oldest first.
+    claims: Vec<Claim>,
+    /// The first access that a target has refused, until the program is told.
+    refused: Option<Outside>,
+}
+
+impl Window {
+    /// The communicator that is the window's own.
+    pub fn comm(&self) -> Key {
+        self.comm
+    }
+
+    /// The members.
+    #[inline(always)]
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    /// The members whose memory this process can load from and store to, in rank order.
+    pub fn neighbours(&self) -> impl Iterator<Item = &Neighbour> {
+        self.memory.parts.iter().map(|part| &part.neighbour)
+    }
+
+    /// The member `rank`, if it is a neighbour.
+    pub fn neighbour(&self, rank: Rank) -> Option<&Neighbour> {
+        Some(&self.memory.parts[self.memory.find(rank)?].neighbour)
+    }
+
+    /// Makes `len` bytes at `address` part of a dynamic window.
+    pub fn attach(&mut self, address: isize, len: usize) -> Result<(), WindowError> {
+        self.memory.regions.as_mut().ok_or(WindowError::NotDynamic)?.attach(address, len)
+    }
+
+    /// Undoes [`Window::attach`].
+    pub fn detach(&mut self, address: isize) -> Result<(), WindowError> {
+        self.memory.regions.as_mut().ok_or(WindowError::NotDynamic)?.detach(address)
+    }
+}
+
+/// Every window of this process, and its links to their members.
+#[derive(Default)]
+pub(crate) struct Windows {
+    all: Slab<Window>,
+    by_id: FxHashMap<WindowId, Key>,
+    links: Links,
+}
+
+impl Windows {
+    /// Whether packets wait to be sent.
+    #[inline(always)]
+    pub fn have_work(&self) -> bool {
+        self.links.have_work()
+    }
+
+    /// Adds the peers whose engines must move for an access to finish or a lock to be granted.
+    pub fn awaited(&self, awaited: &mut Vec<Awaited>) {
+        let lock_owners = self.all.iter().flat_map(|(_, window)| {
+            let wanted = window.targets.iter().filter(|(_, target)| target.awaits_lock);
+            wanted.map(|(&rank, _)| window.group.peer(rank))
+        });
+        awaited.extend(
+            self.links.awaited().chain(lock_owners).map(|peer| Awaited { peer, in_background: true }),
+        );
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Makes a window that has `comm` to itself. No member may use it until all have made it.
+    pub fn add_window(&mut self, comm: Key, reach: Reach) -> Result<Key, Error> {
+        let members = &self.core.comms.all[comm];
+        let id = WindowId::of(members.context);
+        let window = Window {
+            id,
+            comm,
+            group: members.local().clone(),
+            memory: Memory::new(members.rank(), reach),
+            epoch: Epoch::None,
+            targets: FxHashMap::default(),
+            posted: FxHashSet::default(),
+            exposed_to: None,
+            claims: Vec::new(),
+            refused: None,
+        };
+        let key = self.core.windows.all.insert(window).ok_or(Error::TooMany("windows"))?;
+        self.core.windows.by_id.insert(id, key);
+        Ok(key)
+    }
+
+    /// Forgets a window, but not its communicator, once every member has closed its epochs.
+    pub fn remove_window(&mut self, key: Key) {
+        let window = self.core.windows.all.remove(key).expect("the window is live");
+        self.core.windows.by_id.remove(&window.id);
+    }
+
+    /// The window, unless it has been removed.
+    #[inline(always)]
+    pub fn window(&self, key: Key) -> Option<&Window> {
+        self.core.windows.all.get(key)
+    }
+
+    /// The window, unless it has been removed.
+    #[inline(always)]
+    pub fn window_mut(&mut self, key: Key) -> Option<&mut Window> {
+        self.core.windows.all.get_mut(key)
+    }
+}

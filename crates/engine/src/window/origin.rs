@@ -1,0 +1,223 @@
+//! Starts accesses, and takes their answers.
+
+use candor_datatype::{Buffer, Op, Plain, Predefined};
+use candor_transport::{Peer, Transport};
+
+use super::control::Gate;
+use super::link::{Fetch, Link, Mark, Transfer};
+use super::packet::Packet;
+use super::{Access, Call, LockType, Need, Outside, Window, WindowError, WindowId, WindowWait, Windows};
+use crate::engine::Core;
+use crate::request::{Owner, Phase};
+use crate::{Counter, Engine, Key, Rank, Started, Status};
+
+/// What an access epoch knows of one rank.
+#[derive(Default)]
+pub(super) struct Target {
+    /// The lock that is held or wanted, unless the program has promised that none is needed.
+    pub lock: Option<LockType>,
+    pub awaits_lock: bool,
+    /// The accesses that wait for that lock, with their requests.
+    pub deferred: Vec<(Access, Option<Key>)>,
+    /// What the link must reach for the accesses' buffers to be free again.
+    pub local: Mark,
+    /// The number of the last access.
+    pub last: u64,
+}
+
+impl Target {
+    /// Numbers an access and queues any description of it. The caller sends or queues what is returned.
+    #[inline]
+    fn begin(&mut self, link: &mut Link, window: WindowId, access: Access, request: Option<Key>) -> Transfer {
+        let Access { action, displacement, placement, len, data, result, .. } = access;
+        let description = placement.describe();
+        if !description.is_empty() {
+            link.enqueue(Transfer::of(Packet::Description, Buffer::holding(&description)), None);
+        }
+        link.begun.accesses += 1;
+        (self.last, self.local.transfers) = (link.begun.accesses, link.begun.transfers + 1);
+        if action.call.fetches() {
+            self.local.accesses = self.last;
+            link.fetches.push_back(Fetch { number: self.last, result, received: 0, request });
+        }
+        let unit = action.data_len(action.element.size()).max(1);
+        Transfer::new(Packet::Access { window, action, displacement, len }, Packet::Data, data, unit)
+    }
+
+    /// Queues the accesses that waited for the lock.
+    pub fn resume(&mut self, link: &mut Link, window: WindowId) {
+        for (access, request) in std::mem::take(&mut self.deferred) {
+            let on_departure = request.filter(|_| !access.action.call.fetches());
+            let transfer = self.begin(link, window, access, request);
+            link.enqueue(transfer, on_departure);
+        }
+    }
+}
+
+/// An access that has started.
+#[must_use]
+pub struct Issued {
+    /// Its request, if the call has one and needs it.
+    pub started: Started,
+    /// What the caller must wait for, if too many accesses to the target are under way.
+    pub wait: Option<WindowWait>,
+}
+
+/// Bytes of a neighbour's that the program may access now.
+pub struct Spot<'a> {
+    /// The bytes, for a put or a get.
+    pub memory: Plain,
+    gate: Gate<'a>,
+}
+
+impl Spot<'_> {
+    /// Applies `op`, which suits `element`, if a CPU atomic can do so now. Returns what the element held.
+    #[inline(always)]
+    pub fn update(&self, op: Op, element: Predefined, operand: u64) -> Option<u64> {
+        let word = self.memory.word()?;
+        self.gate.pass(
+            #[inline(always)]
+            || word.update(op, element, operand),
+        )
+    }
+
+    /// Stores `new` in place of `expected`, if a CPU atomic can do so now. Returns what the element held.
+    #[inline(always)]
+    pub fn compare_and_swap(&self, expected: u64, new: u64) -> Option<u64> {
+        let word = self.memory.word()?;
+        self.gate.pass(
+            #[inline(always)]
+            || word.compare_and_swap(expected, new),
+        )
+    }
+}
+
+impl Window {
+    /// The short cut to `len` bytes of a neighbour's, if they are inside its window and the epoch admits them.
+    #[inline(always)]
+    pub fn spot(&mut self, target: Rank, displacement: isize, len: usize) -> Option<Spot<'_>> {
+        let index = self.memory.find(target)?;
+        let part = self.memory.parts.get(index)?;
+        let memory = part.neighbour.memory.part(displacement.checked_mul(part.neighbour.unit)?, len)?;
+        if !part.is_open && !self.epoch.admits_all() {
+            return None;
+        }
+        Some(Spot { memory, gate: self.memory.controls.gate(index) })
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Starts an access. One to a neighbour is complete at once.
+    #[inline]
+    pub fn access(&mut self, key: Key, access: Access) -> Result<Issued, WindowError> {
+        let window = &mut self.core.windows.all[key];
+        window.admit(access.target)?;
+        let Some(index) = window.memory.find(access.target) else {
+            window.memory.check(&access).map_err(WindowError::Outside)?;
+            return self.send_access(key, access);
+        };
+        let Access { action, displacement, placement, len, data, result, .. } = access;
+        let mut place = window
+            .memory
+            .locate(index, action.call, displacement, &placement)
+            .map_err(WindowError::Outside)?;
+        if len < place.len() {
+            place = place.slice(0, len);
+        }
+        window.memory.controls.gate(index).perform(action, &place, &data, &result);
+        self.core.counters.count(Counter::DirectAccess);
+        Ok(Issued { started: Started::Done, wait: None })
+    }
+
+    #[inline]
+    fn send_access(&mut self, key: Key, access: Access) -> Result<Issued, WindowError> {
+        let (rank, call, limit) =
+            (access.target, access.action.call, self.core.settings.window_backlog as u64);
+        let comm = self.core.windows.all[key].comm;
+        let request = call
+            .has_request()
+            .then(|| self.core.plain_request(comm, Owner::Program, Phase::Open))
+            .transpose()?;
+        let started = request.map_or(Started::Done, Started::Request);
+
+        let Windows { all, links, .. } = &mut self.core.windows;
+        let window = &mut all[key];
+        let (id, peer) = (window.id, window.group.peer(rank));
+        let target = window.target(rank, links);
+        if target.awaits_lock {
+            target.deferred.push((access, request));
+            let wait =
+                (target.deferred.len() as u64 > limit).then(|| WindowWait::on(key, Need::Lock, rank, None));
+            self.core.counters.count(Counter::DeferredAccess);
+            self.push_links();
+            return Ok(Issued { started, wait });
+        }
+
+        let link = links.to(peer);
+        let transfer = target.begin(link, id, access, request);
+        let unsent = link.try_send(transfer, &mut self.transport, peer);
+        let wait = (link.begun.accesses - link.finished.accesses > limit).then(|| {
+            self.core.counters.count(Counter::ThrottledAccess);
+            let half = Mark { transfers: 0, accesses: link.begun.accesses - limit / 2 };
+            WindowWait::on(key, Need::Completion, rank, Some(half))
+        });
+        match (unsent, request.filter(|_| !call.fetches())) {
+            (Some(transfer), on_departure) => {
+                links.listed(peer).enqueue(transfer, on_departure);
+                self.push_links();
+            }
+            (None, Some(request)) => self.core.complete_with(request, Status::EMPTY),
+            (None, None) => {}
+        }
+        Ok(Issued { started, wait })
+    }
+}
+
+impl Core {
+    #[inline]
+    pub(super) fn take_receipt(&mut self, peer: Peer, accesses: u64) {
+        self.windows.links.to(peer).finished.accesses = accesses;
+        self.events += 1;
+    }
+
+    /// Lets `fill` go on with the oldest fetch, which is complete once it has received all its bytes.
+    #[inline]
+    pub(super) fn take_fetched(&mut self, peer: Peer, fill: impl FnOnce(&Buffer, usize) -> usize) {
+        let link = self.windows.links.to(peer);
+        let fetch = link.fetches.front_mut().expect("a target answers only what was asked");
+        fetch.received += fill(&fetch.result, fetch.received);
+        if fetch.received < fetch.result.len() {
+            return;
+        }
+        let request = fetch.request;
+        link.finished.accesses = fetch.number;
+        link.fetches.pop_front();
+        self.events += 1;
+        if let Some(request) = request {
+            self.complete_with(request, Status::EMPTY);
+        }
+    }
+
+    #[cold]
+    pub(super) fn take_refusal(
+        &mut self,
+        peer: Peer,
+        id: WindowId,
+        call: Call,
+        size: Option<usize>,
+        ends: &[u8],
+    ) {
+        let [start, end] = [0, 1].map(|end| isize::from_le_bytes(ends.as_chunks().0[end]));
+        let window = &mut self.windows.all[self.windows.by_id[&id]];
+        window.refused.get_or_insert(Outside { call, target: window.rank_of(peer), span: start..end, size });
+        if call.fetches() {
+            self.take_fetched(peer, |result, _| result.len());
+        }
+    }
+}
+
+impl Window {
+    pub(super) fn rank_of(&self, peer: Peer) -> Rank {
+        self.group.rank_of(peer).expect("only members send a window packets")
+    }
+}

@@ -1,0 +1,131 @@
+//! What origins and targets say to each other, and its form in a transport's packets.
+
+use std::ops::Range;
+
+use candor_datatype::{Op, Predefined};
+use candor_transport::Header;
+
+use super::{Action, Call, LockType, WindowId};
+
+/// The kinds of header that are one-sided packets.
+pub(crate) const KINDS: Range<u8> = ACCESS..NUDGE + 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Packet {
+    /// Starts an access to `len` bytes, with the first of its data.
+    Access { window: WindowId, action: Action, displacement: isize, len: usize },
+    /// The next data of that access.
+    Data,
+    /// The next piece of the description of the next access's placement. With none, that is a run.
+    Description,
+    /// The next data for the oldest access that fetches.
+    Fetched,
+    /// All of that data, if it is one word.
+    FetchedWord(u64),
+    /// An access was outside the window. The payload is the ends of its span.
+    Refused { window: WindowId, call: Call, size: Option<usize> },
+    /// So many accesses are complete. One that fetches is complete with its data, and needs no receipt.
+    Receipt(u64),
+    /// Something about a window that is no access.
+    Notice(WindowId, Notice),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notice {
+    Lock(LockType),
+    Granted,
+    Unlock(LockType),
+    Post,
+    Complete,
+    /// A lock that the receiver waits for has been left. If `counted`, this gets a receipt as an access does.
+    Nudge {
+        counted: bool,
+    },
+}
+
+const ACCESS: u8 = 64;
+const DATA: u8 = 65;
+const DESCRIPTION: u8 = 66;
+const FETCHED: u8 = 67;
+const FETCHED_WORD: u8 = 68;
+const REFUSED: u8 = 69;
+const RECEIPT: u8 = 70;
+const LOCK: u8 = 71;
+const GRANTED: u8 = 72;
+const UNLOCK: u8 = 73;
+const POST: u8 = 74;
+const COMPLETE: u8 = 75;
+const NUDGE: u8 = 76;
+
+/// An access's length shares a word with its action. No process has more memory than the rest can count.
+const ACTION_BITS: u32 = 16;
+const DYNAMIC: u64 = u64::MAX;
+
+const _: () = assert!(Call::ALL.len() <= 16 && Op::ALL.len() <= 16);
+
+impl Packet {
+    #[inline(always)]
+    pub fn header(self) -> Header {
+        let (kind, words) = match self {
+            Self::Access { window, action: Action { call, op, element }, displacement, len } => {
+                let action = (element as u64) << 8 | (op as u64) << 4 | call as u64;
+                (ACCESS, [window.0, displacement as u64, (len as u64) << ACTION_BITS | action])
+            }
+            Self::Data => (DATA, [0; 3]),
+            Self::Description => (DESCRIPTION, [0; 3]),
+            Self::Fetched => (FETCHED, [0; 3]),
+            Self::FetchedWord(value) => (FETCHED_WORD, [value, 0, 0]),
+            Self::Refused { window, call, size } => {
+                (REFUSED, [window.0, call as u64, size.map_or(DYNAMIC, |size| size as u64)])
+            }
+            Self::Receipt(count) => (RECEIPT, [count, 0, 0]),
+            Self::Notice(window, notice) => {
+                let (kind, detail) = match notice {
+                    Notice::Lock(lock) => (LOCK, lock as u64),
+                    Notice::Granted => (GRANTED, 0),
+                    Notice::Unlock(lock) => (UNLOCK, lock as u64),
+                    Notice::Post => (POST, 0),
+                    Notice::Complete => (COMPLETE, 0),
+                    Notice::Nudge { counted } => (NUDGE, counted.into()),
+                };
+                (kind, [window.0, detail, 0])
+            }
+        };
+        Header { kind, words }
+    }
+
+    #[inline(always)]
+    pub fn decode(Header { kind, words: [first, second, third] }: Header) -> Self {
+        let window = WindowId(first);
+        let notice = |notice| Self::Notice(window, notice);
+        match kind {
+            ACCESS => {
+                const OPS: &[Op] = &Op::ALL;
+                const ELEMENTS: &[Predefined] = &Predefined::ALL;
+                let bits = third as usize;
+                let action = Action {
+                    call: Call::ALL[bits & 15],
+                    op: OPS[bits >> 4 & 15],
+                    element: ELEMENTS[bits >> 8 & 255],
+                };
+                Self::Access { window, action, displacement: second as isize, len: bits >> ACTION_BITS }
+            }
+            DATA => Self::Data,
+            DESCRIPTION => Self::Description,
+            FETCHED => Self::Fetched,
+            FETCHED_WORD => Self::FetchedWord(first),
+            REFUSED => {
+                let size = (third != DYNAMIC).then_some(third as usize);
+                Self::Refused { window, call: Call::ALL[second as usize], size }
+            }
+            RECEIPT => Self::Receipt(first),
+            LOCK => notice(Notice::Lock(LockType::ALL[second as usize])),
+            GRANTED => notice(Notice::Granted),
+            UNLOCK => notice(Notice::Unlock(LockType::ALL[second as usize])),
+            POST => notice(Notice::Post),
+            COMPLETE => notice(Notice::Complete),
+            NUDGE => notice(Notice::Nudge { counted: second != 0 }),
+            _ => unreachable!("the kind is one of KINDS"),
+        }
+    }
+}

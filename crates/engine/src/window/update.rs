@@ -1,0 +1,98 @@
+//! What an access does to memory, whether its origin or its target does it.
+
+use candor_datatype::{Buffer, Kernel, Op, Operand};
+
+use super::control::Gate;
+use super::{Action, Call};
+
+/// How much is updated while the gate stays closed.
+const PIECE: usize = 64 << 10;
+/// The longest element that can be compared and swapped.
+const LONGEST_SWAP: usize = 16;
+
+impl Gate<'_> {
+    /// Does all of an access to `place`, which has just the bytes that take part.
+    pub fn perform(self, action: Action, place: &Buffer, data: &Buffer, result: &Buffer) {
+        match action.call {
+            Call::Put | Call::Rput => place.copy_from(data),
+            Call::Get | Call::Rget => result.copy_from(place),
+            _ if place.len() == action.element.size() => {
+                let mut operands = [0; 2 * LONGEST_SWAP];
+                let operands = &mut operands[..data.len()];
+                data.read(0, operands);
+                match self.update_word(action, place, operands) {
+                    Some(old) => result.set_value(old),
+                    None => self.update_packed(action, place, operands, result),
+                }
+            }
+            _ => self.update_in_pieces(action, place, data, result),
+        }
+    }
+
+    /// Updates `place` with a CPU atomic if it is one word and the gate is open, and returns what it held.
+    #[inline]
+    pub fn update_word(self, action: Action, place: &Buffer, operands: &[u8]) -> Option<u64> {
+        let word = place.word().filter(|_| place.len() == action.element.size())?;
+        let value = |bytes: &[u8]| match bytes.try_into() {
+            Ok(all) => u64::from_le_bytes(all),
+            Err(_) => bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)),
+        };
+        self.pass(|| match action.call {
+            Call::CompareAndSwap => {
+                let (new, expected) = operands.split_at(place.len());
+                word.compare_and_swap(value(expected), value(new))
+            }
+            _ => word.update(action.op, action.element, value(operands)),
+        })
+    }
+
+    /// Updates `place` with the gate closed. `old` gets what it held, if the call fetches.
+    pub fn update_packed(self, action: Action, place: &Buffer, operands: &[u8], old: &Buffer) {
+        if action.call != Call::CompareAndSwap {
+            return self.combine(action, place, Operand::Packed(operands), old);
+        }
+        let (new, expected) = operands.split_at(place.len());
+        let held = &mut [0; LONGEST_SWAP][..place.len()];
+        self.alone(|| {
+            place.read(0, held);
+            if held == expected {
+                place.write(0, new);
+            }
+        });
+        old.write(0, held);
+    }
+
+    fn update_in_pieces(self, action: Action, place: &Buffer, data: &Buffer, result: &Buffer) {
+        let most = PIECE - PIECE % action.element.size();
+        for done in (0..place.len()).step_by(most) {
+            let len = most.min(place.len() - done);
+            let piece =
+                |whole: &Buffer| if whole.is_empty() { Buffer::EMPTY } else { whole.slice(done, len) };
+            let mut operand = piece(data);
+            if operand.address().is_none() {
+                operand = operand.snapshot();
+            }
+            self.combine(action, &piece(place), Operand::Buffer(&operand, 0), &piece(result));
+        }
+    }
+
+    fn combine(self, Action { call, op, element }: Action, place: &Buffer, operand: Operand, old: &Buffer) {
+        let kernel = Kernel::find(op, element).expect("the operation applies");
+        let fold =
+            |run: &Buffer| run.fold_run(0, run.len(), kernel, [operand, Operand::Buffer(run, 0)].into_iter());
+        self.alone(|| {
+            if call.fetches() {
+                old.copy_from(place);
+            }
+            match op {
+                Op::NoOp => {}
+                _ if place.address().is_some() => fold(place),
+                _ => {
+                    let staged = place.snapshot();
+                    fold(&staged);
+                    place.copy_from(&staged);
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,221 @@
+//! What a call on a window waits for, in a form that can say so.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+use candor_transport::Transport;
+
+use super::epoch::Epoch;
+use super::link::{Links, Mark};
+use super::origin::Target;
+use super::packet::Notice;
+use super::{LockType, Window, Windows};
+use crate::{Engine, Key, Rank};
+
+/// How far accesses must get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// Their buffers can be used again.
+    Local,
+    /// They have been done at their targets.
+    Remote,
+}
+
+/// What a wait needs of each of its ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// That others give up its lock.
+    Lock,
+    /// That its engine takes and answers accesses, which it does even while its program computes.
+    Completion,
+    /// That it calls `MPI_Win_post`.
+    Post,
+    /// That it calls `MPI_Win_complete`.
+    Complete,
+}
+
+/// What follows once no rank is needed.
+#[derive(Clone, Copy)]
+pub(super) enum Sequel {
+    None,
+    /// Neighbours' locks are taken one at a time and in order, so that no two callers wait for each other.
+    LockNeighbour(usize),
+    /// Lets go of this target, or of all.
+    Close(Option<Rank>),
+    EndExposure,
+}
+
+/// The rest of a call on a window.
+#[must_use]
+pub struct WindowWait {
+    window: Key,
+    need: Need,
+    completion: Completion,
+    /// A completion has its mark once the accesses have their lock. Later accesses then cannot prolong it.
+    pending: Vec<(Rank, Option<Mark>)>,
+    sequel: Sequel,
+}
+
+impl Target {
+    #[inline]
+    fn mark(&self, completion: Completion) -> Option<Mark> {
+        self.deferred.is_empty().then_some(match completion {
+            Completion::Local => self.local,
+            Completion::Remote => Mark { accesses: self.last, ..self.local },
+        })
+    }
+}
+
+impl WindowWait {
+    #[inline]
+    fn new(window: Key, need: Need, pending: Vec<(Rank, Option<Mark>)>) -> Self {
+        Self { window, need, completion: Completion::Remote, pending, sequel: Sequel::None }
+    }
+
+    pub(super) fn on(window: Key, need: Need, rank: Rank, mark: Option<Mark>) -> Self {
+        Self::new(window, need, vec![(rank, mark)])
+    }
+
+    pub(super) fn for_ranks(window: Key, need: Need, ranks: impl IntoIterator<Item = Rank>) -> Self {
+        Self::new(window, need, ranks.into_iter().map(|rank| (rank, None)).collect())
+    }
+
+    /// For the accesses that have started to `rank`, or to all. Those to neighbours need only the fence.
+    #[inline]
+    pub(super) fn for_accesses(
+        key: Key,
+        window: &Window,
+        rank: Option<Rank>,
+        completion: Completion,
+    ) -> Self {
+        fence(SeqCst);
+        let is_sent_to = |(_, target): &(&Rank, &Target)| target.last != 0 || !target.deferred.is_empty();
+        let entry = |(&rank, target): (&Rank, &Target)| (rank, target.mark(completion));
+        let pending = match rank {
+            Some(rank) => {
+                window.targets.get_key_value(&rank).filter(is_sent_to).map(entry).into_iter().collect()
+            }
+            None => window.targets.iter().filter(is_sent_to).map(entry).collect(),
+        };
+        Self { completion, ..Self::new(key, Need::Completion, pending) }
+    }
+
+    pub(super) fn then(self, sequel: Sequel) -> Self {
+        Self { sequel, ..self }
+    }
+
+    /// The window.
+    pub fn window(&self) -> Key {
+        self.window
+    }
+
+    /// Drops ranks from the end while they have done their part, so that looking again costs little.
+    #[inline]
+    fn settle(&mut self, window: &mut Window, links: &Links) -> bool {
+        while let Some(&(rank, mut mark)) = self.pending.last() {
+            if self.needs(rank, &mut mark, window, links).is_some() {
+                *self.pending.last_mut().expect("it was just seen") = (rank, mark);
+                return false;
+            }
+            if self.need == Need::Post {
+                window.posted.remove(&window.group.peer(rank));
+            }
+            self.pending.pop();
+        }
+        true
+    }
+
+    /// What is still needed of `rank`.
+    #[inline]
+    fn needs(&self, rank: Rank, mark: &mut Option<Mark>, window: &Window, links: &Links) -> Option<Need> {
+        let peer = window.group.peer(rank);
+        let is_needed = match self.need {
+            Need::Lock => window.targets.get(&rank)?.awaits_lock,
+            Need::Post => !window.posted.contains(&peer),
+            Need::Complete => window.exposed_to.as_ref()?.contains(&peer),
+            Need::Completion => {
+                if mark.is_none() {
+                    *mark = window.targets.get(&rank)?.mark(self.completion);
+                }
+                let Some(mark) = *mark else { return Some(Need::Lock) };
+                !links.get(peer)?.has_reached(mark)
+            }
+        };
+        is_needed.then_some(self.need)
+    }
+
+    /// Lets go of a target whose accesses have left, and notes what remains to wait for.
+    fn close(&mut self, rank: Rank, window: &mut Window, links: &mut Links) {
+        let was_started = window.epoch == Epoch::Started;
+        let Some(Target { lock, last, .. }) = window.close_target(rank) else { return };
+        let mut mark = match lock {
+            Some(lock) => window.release_lock(rank, lock, links),
+            None if was_started => links.notify(window.group.peer(rank), window.id, Notice::Complete),
+            None => Mark::default(),
+        };
+        // The target's `MPI_Win_wait` completes the accesses, so a receipt matters only if it may be a refusal.
+        if !was_started || window.memory.shape(rank).is_none() {
+            mark.accesses = mark.accesses.max(last);
+        }
+        if mark.transfers != 0 || mark.accesses != 0 {
+            self.pending.push((rank, Some(mark)));
+        }
+    }
+
+    /// Takes the next step, and says whether there was one.
+    fn go_on(&mut self, window: &mut Window, links: &mut Links) -> bool {
+        match std::mem::replace(&mut self.sequel, Sequel::None) {
+            Sequel::None => return false,
+            Sequel::LockNeighbour(index) => {
+                let Some(part) = window.memory.parts.get(index) else { return false };
+                let rank = part.neighbour.rank;
+                window.request_lock(rank, Some(LockType::Shared), links);
+                self.pending.push((rank, None));
+                self.sequel = Sequel::LockNeighbour(index + 1);
+            }
+            Sequel::Close(Some(rank)) => self.close(rank, window, links),
+            Sequel::Close(None) => {
+                for rank in window.targets.keys().copied().collect::<Vec<_>>() {
+                    self.close(rank, window, links);
+                }
+                window.epoch = Epoch::None;
+            }
+            Sequel::EndExposure => window.exposed_to = None,
+        }
+        true
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Takes a call on a window as far as it goes now, and says whether it is over.
+    #[inline]
+    pub fn advance_wait(&mut self, wait: &mut WindowWait) -> bool {
+        loop {
+            if self.core.windows.have_work() {
+                self.push_links();
+            }
+            let Windows { all, links, .. } = &mut self.core.windows;
+            let Some(window) = all.get_mut(wait.window) else { return true };
+            if !wait.settle(window, links) {
+                return false;
+            }
+            if !wait.go_on(window, links) {
+                return true;
+            }
+            // Leaving a lock may have granted it to another thread of this process.
+            self.core.events += 1;
+        }
+    }
+
+    /// The ranks of its window that a call still waits for, in order, and what it needs of each.
+    pub fn describe_wait(&self, wait: &WindowWait) -> Vec<(Rank, Need)> {
+        let Windows { all, links, .. } = &self.core.windows;
+        let Some(window) = all.get(wait.window) else { return Vec::new() };
+        let needs = |&(rank, mut mark): &(Rank, Option<Mark>)| {
+            Some((rank, wait.needs(rank, &mut mark, window, links)?))
+        };
+        let mut needs: Vec<_> = wait.pending.iter().filter_map(needs).collect();
+        needs.sort_unstable_by_key(|&(rank, _)| rank);
+        needs
+    }
+}

@@ -1,0 +1,43 @@
+//! Atomic words, in this process's memory or at the start of a shared mapping.
+#![allow(unsafe_code, reason = "views mapped memory as atomics")]
+
+use std::any::Any;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use crate::Mapping;
+
+/// An array of atomic words, which keeps its memory.
+pub struct Words {
+    words: NonNull<[AtomicU64]>,
+    _owner: Arc<dyn Any + Send + Sync>,
+}
+
+// SAFETY: it is a shared reference to atomics, with their owner.
+unsafe impl Send for Words {}
+
+impl Words {
+    /// So many zeros, which no other process sees.
+    pub fn private(len: usize) -> Self {
+        let owner: Arc<Vec<_>> = Arc::new((0..len).map(|_| AtomicU64::new(0)).collect());
+        Self { words: NonNull::from(owner.as_slice()), _owner: owner }
+    }
+
+    /// The first `len` words of `mapping`.
+    pub fn mapped(mapping: Arc<Mapping>, len: usize) -> Self {
+        assert!(len <= mapping.size() / size_of::<AtomicU64>());
+        Self { words: NonNull::slice_from_raw_parts(mapping.start().cast(), len), _owner: mapping }
+    }
+}
+
+impl Deref for Words {
+    type Target = [AtomicU64];
+
+    #[inline(always)]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: the owner keeps the words, which are aligned and valid whatever they hold.
+        unsafe { self.words.as_ref() }
+    }
+}
