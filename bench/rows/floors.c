@@ -103,6 +103,7 @@ static void copy_pingpong(struct work *work, uint64_t turn) {
 
 const struct row floor_rows[] = {
     {"floor-pingpong", NULL, TWO_RANKS, prepare_pingpong, flag_pingpong},
+    {"floor-round-trip", NULL, TWO_RANKS, prepare_lanes, flag_pingpong},
     {"floor-exchange", NULL, TWO_RANKS, prepare_lanes, flag_exchange},
     {"floor-copy", "BYTES", TWO_RANKS, prepare_pingpong, copy_pingpong},
     {0},

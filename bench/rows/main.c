@@ -11,7 +11,7 @@
 
 int rank, ranks;
 
-static const struct row *const families[] = {message_rows, collective_rows, floor_rows, socket_rows, NULL};
+static const struct row *const families[] = {message_rows, collective_rows, window_rows, floor_rows, socket_rows, NULL};
 static const char *running = "bench";
 static const double LONGEST_WARM_UP = 0.5;
 static int samples = 5;
@@ -75,6 +75,7 @@ static double time_steps(const struct row *row, struct work *work, long steps) {
     meet();
     double start = now();
     for (long step = 0; step < steps; step++) row->step(work, ++turn);
+    if (row->conclude) row->conclude(work);
     return span(start, now());
 }
 
@@ -107,11 +108,15 @@ static void measure(const struct row *row, struct work *work) {
 }
 
 static void run(const char *word) {
-    struct work work = {.operations = 1, .type = MPI_DATATYPE_NULL};
+    struct work work = {.operations = 1, .win = MPI_WIN_NULL, .type = MPI_DATATYPE_NULL};
     const struct row *row = find_row(word, &work.size);
     running = word;
     if (row->prepare) row->prepare(&work);
     measure(row, &work);
+    if (work.win != MPI_WIN_NULL) {
+        MPI_Win_unlock_all(work.win);
+        MPI_Win_free(&work.win);
+    }
     if (work.type != MPI_DATATYPE_NULL) MPI_Type_free(&work.type);
     free(work.out);
     free(work.in);

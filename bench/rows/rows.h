@@ -14,6 +14,7 @@ struct work {
     int operations; /* how many a step is divided by */
     char *out, *in;
     MPI_Request *requests;
+    MPI_Win win; /* in an epoch of MPI_Win_lock_all */
     MPI_Datatype type;
     size_t blocks, block, stride; /* where `type` has data, in bytes */
 };
@@ -25,10 +26,11 @@ struct row {
     void (*prepare)(struct work *); /* optional */
     /* Every rank passes the same `turn`, which goes up by one each step. */
     void (*step)(struct work *, uint64_t turn);
+    void (*conclude)(struct work *); /* optional; it follows each run of steps, and is timed with them */
 };
 
 /* Each ends with a row that has no name. */
-extern const struct row message_rows[], collective_rows[], floor_rows[], socket_rows[];
+extern const struct row message_rows[], collective_rows[], window_rows[], floor_rows[], socket_rows[];
 
 extern int rank, ranks;
 

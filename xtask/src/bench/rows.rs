@@ -90,6 +90,14 @@ const TCP: &[Row] = &[
     row("allreduce:8").floor("floor-tcp-exchange:8"),
 ];
 
+const ONE_SIDED: &[Row] = &[
+    row("put-allocated:8").target(2.0),
+    row("put-created:8").target(2.0).floor("floor-round-trip"),
+    row("fetch-add-allocated").target(2.0),
+    row("fetch-add-created").target(2.0).floor("floor-round-trip"),
+    row("accumulate:65536"),
+];
+
 /// The slowest row is last, so that a job that runs out of time has done the others.
 const CROWDED: &[Row] = &[
     row("ring:1024"),
@@ -116,6 +124,7 @@ pub fn tables() -> Vec<Table> {
     vec![
         // Many short jobs, so that every MPI meets each placement of the cores.
         table("two", "Two ranks", 2, 4, timed(4, 3), TWO_RANKS),
+        table("windows", "One-sided, two ranks", 2, 4, timed(4, 3), ONE_SIDED),
         Table { medium: Medium::Tcp, ..table("tcp", "Two ranks over TCP", 2, 3, timed(4, 5), TCP) },
         table("crowded-8", "8 ranks on two cores", 8, 1, timed(5, 20), CROWDED),
         table("crowded-32", "32 ranks on two cores", 32, 1, timed(5, 20), CROWDED),
