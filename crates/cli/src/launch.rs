@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use candor_affinity::Rule;
 use candor_launcher::{Inherit, Job, Method, Program, report};
 use candor_settings::{CHECKED, Sources, switch};
 
@@ -90,7 +91,7 @@ fn settle(job: &mut Job) -> Result<()> {
         );
         let ports = sources.settings()?.tcp_ports;
         job.remote.ports = ports.first..=ports.last;
-        sources.affinity()?;
+        Rule::new(&sources.affinity()?)?;
         warnings.extend(sources.warnings().into_iter().map(|warning| (warning.text, warning.name)));
         if index == 0 && sources.is_on("MV2_SHOW_ENV_INFO") {
             report(format_args!("the settings in effect\n{}", info::settings(&sources)));

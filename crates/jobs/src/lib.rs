@@ -23,12 +23,24 @@ pub fn candor() -> Option<PathBuf> {
 
 /// The prefix of another MPI, as `scripts/peers` installs it.
 pub fn peer(name: &str) -> Option<PathBuf> {
-    let folder = |variable| env::var_os(variable).map(PathBuf::from);
-    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
-    let prefix = folder("MPI_PEERS").or_else(|| Some(cache?.join("mpi-peers"))).map(|peers| peers.join(name));
+    let prefix = folder("MPI_PEERS").or_else(|| cached("mpi-peers")).map(|peers| peers.join(name));
     prefix
         .filter(|prefix| prefix.join("bin/mpiexec").exists())
         .or_else(|| lacking(&format!("{name} is not installed; run scripts/peers")))
+}
+
+/// The recorded sysfs trees that `scripts/topologies` unpacks.
+pub fn topologies() -> Option<PathBuf> {
+    let trees = cached("mpi-topologies").filter(|trees| trees.exists());
+    trees.or_else(|| lacking("the recorded machines are missing; run scripts/topologies"))
+}
+
+fn folder(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from)
+}
+
+fn cached(name: &str) -> Option<PathBuf> {
+    Some(folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join(name))
 }
 
 /// A file of this package.

@@ -13,6 +13,7 @@
 //! `message` is what agents say to each other.
 
 mod agent;
+mod binding;
 mod cause;
 mod environment;
 mod front;
@@ -66,6 +67,12 @@ pub enum Error {
     /// A file for the ranks' output cannot be made.
     #[error("cannot create {0:?} for the job's output: {1}")]
     File(PathBuf, io::Error),
+    /// A setting has a bad value.
+    #[error(transparent)]
+    Setting(#[from] candor_settings::Error),
+    /// The ranks cannot be bound as asked.
+    #[error("cannot bind the ranks: {0}")]
+    Binding(#[from] candor_affinity::Error),
     /// The system had no room for another rank.
     #[error("cannot start rank {0}: {1}")]
     Start(u32, io::Error),

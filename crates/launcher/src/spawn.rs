@@ -15,8 +15,10 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use candor_affinity::Cpus;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::locate::Located;
 use crate::{Error, environment};
@@ -73,6 +75,7 @@ struct Child<'a> {
     stdout: BorrowedFd<'a>,
     stderr: BorrowedFd<'a>,
     pmi: BorrowedFd<'a>,
+    cpus: Option<CpuSet>,
     failure: Option<Errno>,
 }
 
@@ -115,13 +118,20 @@ impl Spawner {
     }
 
     /// Starts `rank`, which has this `place` among the ranks of the host.
-    pub fn start(&self, image: &Image, rank: u32, place: u32, input: &Input) -> Result<Rank, Error> {
+    pub fn start(
+        &self,
+        image: &Image,
+        rank: u32,
+        place: u32,
+        input: &Input,
+        cpus: Option<&Cpus>,
+    ) -> Result<Rank, Error> {
         let stdin = match input {
             Input::Nothing => Some(self.null.as_fd()),
             Input::Inherited => None,
             Input::Pipe(pipe) => Some(pipe.as_fd()),
         };
-        let started = self.start_rank(image, environment::of_rank(rank, place), stdin);
+        let started = self.start_rank(image, environment::of_rank(rank, place), stdin, cpus.map(Cpus::mask));
         started.map_err(|error| Error::Start(rank, error))?.map_err(|errno| {
             let flaw = match errno {
                 Errno::NOENT => "the interpreter that it names is missing".into(),
@@ -137,6 +147,7 @@ impl Spawner {
         image: &Image,
         own: [(&str, u32); 4],
         stdin: Option<BorrowedFd>,
+        cpus: Option<CpuSet>,
     ) -> io::Result<Result<Rank, Errno>> {
         let (pmi, their_pmi) = UnixStream::pair()?;
         let (stdout, their_stdout) = io::pipe()?;
@@ -151,6 +162,7 @@ impl Spawner {
             stdout: their_stdout.as_fd(),
             stderr: their_stderr.as_fd(),
             pmi: their_pmi.as_fd(),
+            cpus,
             failure: None,
         };
         // `execvpe` copies the argument list to the stack when it hands a script to the shell.
@@ -191,6 +203,8 @@ impl Child<'_> {
         if process::getppid() != Some(*agent) {
             return Err(Errno::SRCH);
         }
+        // Before the exec, so that OpenMP counts these CPUs and the first pages are near them.
+        self.cpus.as_ref().map(|cpus| sched_setaffinity(None, cpus)).transpose()?;
         self.image.directory.as_deref().map(process::chdir).transpose()?;
         self.stdin.map(rustix::stdio::dup2_stdin).transpose()?;
         rustix::stdio::dup2_stdout(self.stdout)?;

@@ -74,3 +74,10 @@ settings! {
     /// Prints each rank's CPUs: 1 on the host of rank 0, 2 on every host.
     "CANDOR_SHOW_BINDING" => show: usize = 0, Number(0..=2);
 }
+
+impl Affinity {
+    /// Whether a host prints its ranks' CPUs. The first host is that of rank 0.
+    pub fn shows(&self, is_first_host: bool) -> bool {
+        self.show > usize::from(!is_first_host)
+    }
+}

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "skips a check that the lock's holder has made")]
 
+mod affinity;
 mod job;
 mod neighbours;
 mod network;

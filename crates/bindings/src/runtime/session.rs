@@ -84,7 +84,7 @@ pub(crate) fn leave_job() -> Result<()> {
 impl Session {
     fn first_start(&mut self) -> Result<State> {
         let job = job::join()?;
-        let settings = super::settings::read(job.rank)?;
+        let settings = super::settings::read(job)?;
         let segment =
             self.share_memory(job, &settings).map_err(cannot("share memory with the other ranks"))?;
         let doorbell = Arc::new(Doorbell::new().map_err(cannot("open a socket"))?);

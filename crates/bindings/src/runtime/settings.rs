@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use candor_settings::{Settings, Sources};
 
+use super::job::Job;
 use crate::error::report;
 use crate::{Class, Error, Result};
 
 /// How long the other ranks leave it to rank 0 to report a bad value and end the job.
 const HEAD_START: Duration = Duration::from_secs(2);
 
-pub(super) fn read(rank: u32) -> Result<Settings> {
+/// Also binds the calling thread, if the settings say so.
+pub(super) fn read(job: &Job) -> Result<Settings> {
     let sources = Sources::new(std::env::vars_os());
-    if rank == 0 {
+    if job.rank == 0 {
         sources.warnings().iter().for_each(|warning| report(format_args!("warning: {}", warning.text)));
     }
-    sources.settings().map_err(|error| {
-        if rank != 0 {
+    super::affinity::bind(job, &sources).and_then(|()| Ok(sources.settings()?)).map_err(|error| {
+        if job.rank != 0 {
             std::thread::sleep(HEAD_START);
         }
         Error::new(Class::Arg, error)

@@ -194,6 +194,9 @@ const REMOTE: &[Flag<Plan>] = &[
     }),
     flag("enable-x", "", "have ssh forward X11", |plan, _| set(&mut plan.forwards_x, true)),
     flag("disable-x", "", "do not (default)", |plan, _| set(&mut plan.forwards_x, false)),
+    flag("iface", "NAMES", "the interfaces or networks that TCP uses", |plan, words| {
+        plan.export("CANDOR_TCP_INTERFACE", words.operand()?)
+    }),
     flag("localhost", "NAME", "the name of this host in the host list", |plan, words| {
         set(&mut plan.job.remote.local_name, Some(words.text()?))
     }),

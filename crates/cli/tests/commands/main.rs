@@ -2,6 +2,7 @@
 
 mod compiler;
 mod ending;
+mod launch_lines;
 mod shell;
 mod start;
 mod streams;

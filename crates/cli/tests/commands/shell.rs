@@ -39,6 +39,7 @@ pub fn run(script: &str) -> Outcome {
         .current_dir(&folder)
         .env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()))
         .env("BASH_ENV", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/commands/prelude.sh"))
+        .env("HOME", folder.path())
         .env("LC_ALL", "C")
         .stdin(Stdio::null())
         .output()

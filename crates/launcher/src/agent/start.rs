@@ -18,7 +18,7 @@ use crate::remote::slurm;
 use crate::signals::Signals;
 use crate::spawn::{Input, Spawner};
 use crate::tree::Node;
-use crate::{Error, locate, orphans, text, wait};
+use crate::{Error, binding, locate, orphans, text, wait};
 
 /// How long an agent waits to be told its part. It cannot know the job's own limits yet.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
@@ -158,13 +158,16 @@ impl Agent<'_> {
         routes: &mut Routes,
     ) -> Result<(), Error> {
         let programs = locate::programs(&self.plan, host)?;
+        let binding = binding::plan(&programs, &self.plan.host(host).name)?;
+        binding.notes.into_iter().for_each(|note| self.node.note(note, Instant::now()));
         routes.open_files(programs.iter().flat_map(|located| &located.ranks))?;
         for located in &programs {
             let image = spawner.image(located)?;
             for &rank in &located.ranks {
                 let place = self.ranks.len();
                 let input = if rank == 0 { input } else { &Input::Nothing };
-                let started = spawner.start(&image, rank, place as u32, input)?;
+                let started =
+                    spawner.start(&image, rank, place as u32, input, binding.cpus[place].as_ref())?;
                 self.place_of.insert(started.pid, place);
                 Source::Rank(place).watch(&self.poll).add(&started.pmi, Interest::READABLE)?;
                 self.ranks.push((started.pid, started.pmi));

@@ -258,6 +258,11 @@ impl Node {
         }
     }
 
+    /// Tells the user something.
+    pub fn note(&mut self, text: String, now: Instant) {
+        self.report(Report::Note(text), now);
+    }
+
     fn name(&self) -> &str {
         self.host.filter(|_| self.supervisor.is_none()).map_or("mpiexec", |host| &self.plan.host(host).name)
     }
