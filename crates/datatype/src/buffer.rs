@@ -5,6 +5,7 @@ use std::cell::UnsafeCell;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
 use std::ptr::NonNull;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::Arc;
 
 use crate::copy::{copy, copy_long, finish_streaming};
@@ -228,6 +229,14 @@ impl Buffer {
                     // SAFETY: both ranges are inside their buffers.
                     unsafe { copy(origin, target, len) };
                 }
+            }
+            (None, Some(origin)) if len > 0 => {
+                // SAFETY: the range is inside the source, which no other buffer of the operation overlaps.
+                self.write(to, unsafe { from_raw_parts(origin.add(from), len) })
+            }
+            (Some(target), None) if len > 0 => {
+                // SAFETY: as above, for this buffer.
+                source.read(from, unsafe { from_raw_parts_mut(target.add(to), len) })
             }
             _ => self.copy_scattered(to, source, from, len),
         }

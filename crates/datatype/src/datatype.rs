@@ -2,11 +2,12 @@
 #![allow(unsafe_code, reason = "packs from and into raw user buffers")]
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::Predefined;
 use crate::construct::TypeMap;
-use crate::layout::{Layout, Pack, Unpack};
+use crate::layout::{Layout, Pack, Runs, Unpack};
 
 /// An immutable MPI datatype. A clone, as for `MPI_Type_dup`, takes constant time.
 #[derive(Clone)]
@@ -85,6 +86,21 @@ impl Datatype {
     /// that overflows. A type without data gives zero.
     pub fn bytes_of_elements(&self, elements: usize) -> Option<usize> {
         if self.size() == 0 { Some(0) } else { self.map.signature.bytes_of(elements) }
+    }
+
+    /// Calls `visit` with each predefined type in `count` elements, and how often it repeats there.
+    pub fn for_each_type(&self, count: usize, visit: impl FnMut(Predefined, usize)) {
+        self.map.signature.for_each_run(count * self.size(), visit);
+    }
+
+    /// Where the byte at `position` in the packed stream of consecutive elements lies, relative to their base.
+    pub fn offset_of(&self, position: usize) -> isize {
+        self.stream.offset_of(position)
+    }
+
+    /// Where a range of that stream lies, in packed order. Runs that touch may come separately.
+    pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = Runs> {
+        self.stream.runs(range)
     }
 
     /// Fills `out` from the packed stream of consecutive elements at `base`, starting at its byte `offset`.

@@ -111,7 +111,7 @@ impl Datatype {
     /// Cuts the packed stream into pieces of one type, and gives each with its offset and a buffer of its size.
     fn for_each_stage(&self, count: usize, mut visit: impl FnMut(Predefined, usize, &mut [u8])) {
         let (mut stage, mut offset) = ([0; STAGE], 0);
-        self.map.signature.for_each_run(count * self.size(), |name, repeats| {
+        self.for_each_type(count, |name, repeats| {
             let end = offset + repeats * name.size();
             while offset < end {
                 let bytes = (end - offset).min(STAGE - STAGE % name.size());

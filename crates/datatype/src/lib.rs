@@ -26,6 +26,7 @@ pub use buffer::{Buffer, Operand, Plain};
 pub use copy::Stores;
 pub use datatype::Datatype;
 pub use error::{Argument, Error};
+pub use layout::Runs;
 pub use placement::Placement;
 pub use predefined::Predefined;
 pub use reduce::{Kernel, Op};

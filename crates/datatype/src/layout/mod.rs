@@ -3,6 +3,7 @@
 //! Sizes are checked before they get here. Offsets wrap, as the addresses made from them do.
 
 mod blocks;
+mod runs;
 mod walk;
 mod wire;
 
@@ -10,6 +11,7 @@ use std::mem;
 use std::sync::Arc;
 
 pub(crate) use blocks::{Pack, Unpack};
+pub use runs::Runs;
 
 /// A node of this many runs or fewer is dissolved into a sequence around it, and copied run by run
 /// across a loop around it.

@@ -73,6 +73,15 @@ pub fn check_data(datatype: &Datatype, model: &Model, count: usize, seed: u64) {
     rng.shuffle(&mut fragments);
 
     for range in &fragments {
+        let starts = datatype.runs(range.clone()).flat_map(|runs| {
+            (0..runs.count as isize).map(move |index| ((runs.offset + index * runs.stride) as i64, runs.len))
+        });
+        assert!(
+            starts.flat_map(|(at, len)| at..at + len as i64).eq(addresses[range.clone()].iter().copied())
+        );
+        if !range.is_empty() {
+            assert_eq!(datatype.offset_of(range.start) as i64, addresses[range.start]);
+        }
         // SAFETY: the memory covers every address of the stream.
         unsafe { datatype.pack(memory.base(), range.start, &mut packed[range.clone()]) };
     }
