@@ -29,6 +29,14 @@ pub fn peer(name: &str) -> Option<PathBuf> {
         .or_else(|| lacking(&format!("{name} is not installed; run scripts/peers")))
 }
 
+/// A Python that has other people's package `name`, as `scripts/suites` installs it.
+pub fn suite(name: &str) -> Option<PathBuf> {
+    let prefix = folder("MPI_SUITES").or_else(|| cached("mpi-suites")).map(|suites| suites.join(name));
+    prefix
+        .filter(|prefix| prefix.exists())
+        .or_else(|| lacking(&format!("{name} is not installed; run scripts/suites")))
+}
+
 /// The recorded sysfs trees that `scripts/topologies` unpacks.
 pub fn topologies() -> Option<PathBuf> {
     let trees = cached("mpi-topologies").filter(|trees| trees.exists());

@@ -19,6 +19,7 @@ pub mod datatype;
 pub mod dynamic;
 pub mod environment;
 pub mod errors;
+pub mod file;
 pub mod group;
 pub mod info;
 pub mod init;

@@ -129,6 +129,11 @@ impl Error {
         }
     }
 
+    /// What went wrong, without the call or the class.
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
     pub(crate) fn class_number<A: Abi>(&self) -> c_int {
         match self.0.cause {
             Cause::Class(class) => A::class_number(class),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use candor_datatype::{Buffer, Datatype, Plain, Predefined};
 use candor_engine::{Key, Slab};
 
-use super::Recipe;
+use super::{Component, Recipe};
 use crate::abi::{Abi, Decoded, Handle};
 use crate::runtime::State;
 use crate::{Count, Error, Result, bail, ensure};
@@ -58,6 +58,29 @@ impl Datatypes {
     pub fn derived(&self, datatype: Decoded<Predefined>) -> Option<&DerivedType> {
         let Decoded::Object(key) = datatype else { return None };
         self.derived.get(key)
+    }
+
+    /// What to keep of a valid handle, which the program may then free.
+    pub fn component(&self, datatype: Decoded<Predefined>) -> Component {
+        match datatype {
+            Decoded::Object(key)
+                if !self.is_parameterized(key)
+                    && let Some(derived) = self.derived.get(key) =>
+            {
+                Component::Derived(derived.datatype.clone(), derived.recipe.clone())
+            }
+            predefined => Component::Predefined(predefined),
+        }
+    }
+
+    /// A handle for what was kept, which the program must free unless it is predefined.
+    pub fn new_handle(&mut self, component: &Component) -> Result<Decoded<Predefined>> {
+        match component {
+            Component::Predefined(predefined) => Ok(*predefined),
+            Component::Derived(datatype, recipe) => {
+                self.insert(DerivedType::new(datatype.clone(), recipe.clone(), true)).map(Decoded::Object)
+            }
+        }
     }
 
     pub fn commit(&mut self, datatype: Decoded<Predefined>) {

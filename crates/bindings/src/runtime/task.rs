@@ -35,7 +35,6 @@ impl State {
     }
 
     /// A request on `comm` for an operation that is over. An error comes out of the call that completes it.
-    #[allow(dead_code, reason = "the file calls are its users")]
     pub(crate) fn finished_request(&mut self, comm: Key, result: Result<Status>) -> Result<Key> {
         let request = self.engine.open_request(comm)?;
         self.settle(request, result);
@@ -59,7 +58,6 @@ impl Mpi {
     ///
     /// `step` runs on a thread of the program's with no lock held: now, and then in any wait or test that finds
     /// that the engine has had [news](candor_engine::Engine::events).
-    #[allow(dead_code, reason = "the file calls are its users")]
     pub(crate) fn start_task(
         mut self,
         comm: Key,

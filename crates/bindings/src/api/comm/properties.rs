@@ -31,6 +31,12 @@ pub(crate) fn supported_memory_kinds(asked: &Info) -> String {
     MEMORY_KINDS.into_iter().chain(restricted).collect::<Vec<_>>().join(",")
 }
 
+/// The kinds of memory that the communicator `key` supports, and so its files and windows.
+pub(crate) fn memory_kinds_of(state: &State, key: candor_engine::Key) -> String {
+    let session = state.comms[key].session.and_then(|session| state.sessions.get(session));
+    supported_memory_kinds(session.map_or(&Info::default(), |session| &session.hints))
+}
+
 impl CommData {
     /// Keeps those of `info`'s hints that mean something.
     pub(super) fn take_hints(&mut self, info: &Info) {
@@ -62,11 +68,7 @@ pub unsafe fn comm_get_info<A: Abi>(comm: A::Comm, info_used: *mut A::Info) -> R
     let (mpi, key) = enter::<A>("comm", comm)?;
     let mut info = Info::default();
     ASSERTIONS.iter().for_each(|key| info.set(key, "false"));
-    let session = mpi.comms[key].session.and_then(|session| mpi.sessions.get(session));
-    info.set(
-        MEMORY_KINDS_KEY,
-        supported_memory_kinds(session.map_or(&Info::default(), |session| &session.hints)),
-    );
+    info.set(MEMORY_KINDS_KEY, memory_kinds_of(&mpi, key));
     for (key, value) in mpi.comms[key].labels.iter().flat_map(|labels| labels.hints.iter()) {
         info.set(key, value);
     }

@@ -7,7 +7,7 @@ use candor_datatype::{Datatype, DistributedDimension, Distribution, Order, Subar
 
 use crate::Attributes;
 use crate::api::prelude::*;
-use crate::objects::{Component, DerivedType, Parameter, Recipe};
+use crate::objects::{DerivedType, Parameter, Recipe};
 
 type Refusal = candor_datatype::Error;
 
@@ -38,15 +38,7 @@ fn register<A: Abi>(
     components: &[A::Datatype],
 ) -> Result<A::Datatype> {
     let datatypes = &mut state.datatypes;
-    recipe.components.extend(components.iter().map(|handle| match handle.decode() {
-        made @ Decoded::Object(key)
-            if !datatypes.is_parameterized(key)
-                && let Some(derived) = datatypes.derived(made) =>
-        {
-            Component::Derived(derived.datatype.clone(), derived.recipe.clone())
-        }
-        predefined => Component::Predefined(predefined),
-    }));
+    recipe.components.extend(components.iter().map(|handle| datatypes.component(handle.decode())));
     datatypes.insert(DerivedType::new(Arc::new(datatype), Arc::new(recipe), false)).map(Handle::object)
 }
 
@@ -220,7 +212,7 @@ pub unsafe fn type_create_resized<A: Abi, D: Parameter>(
     derive::<A>(oldtype, newtype, recipe, |old| old.resized(wide(lb), wide(extent)))
 }
 
-fn storage_order<A: Abi>(order: c_int) -> Result<Order> {
+pub(crate) fn storage_order<A: Abi>(order: c_int) -> Result<Order> {
     match order {
         _ if order == A::ORDER_C => Ok(Order::C),
         _ if order == A::ORDER_FORTRAN => Ok(Order::Fortran),
@@ -255,7 +247,7 @@ pub unsafe fn type_create_subarray<A: Abi, C: Parameter>(
     derive::<A>(oldtype, newtype, recipe, |old| old.subarray(&dimensions, order))
 }
 
-fn distribution<A: Abi>(index: usize, distrib: c_int, darg: c_int) -> Result<Distribution> {
+pub(crate) fn distribution<A: Abi>(index: usize, distrib: c_int, darg: c_int) -> Result<Distribution> {
     let block = (darg != A::DISTRIBUTE_DFLT_DARG).then_some(darg.into());
     match distrib {
         _ if distrib == A::DISTRIBUTE_BLOCK => Ok(Distribution::Block(block)),

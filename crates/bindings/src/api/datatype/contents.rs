@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use crate::api::prelude::*;
-use crate::objects::{Component, DerivedType, Recipe};
+use crate::objects::{DerivedType, Recipe};
 
 /// How `datatype` was made, if the form of the call whose counts are `C` can tell it.
 fn recipe<A: Abi, C: Count>(state: &State, datatype: A::Datatype) -> Result<Arc<Recipe>> {
@@ -106,12 +106,7 @@ pub unsafe fn type_get_contents_c<A: Abi, C: Count>(
         .copy_from_slice(large_counts);
     let handles = room("datatypes", max_datatypes, array_of_datatypes, components.len())?;
     for (handle, component) in handles.iter_mut().zip(components) {
-        *handle = match component {
-            Component::Predefined(predefined) => Handle::encode(*predefined),
-            Component::Derived(datatype, recipe) => Handle::object(
-                mpi.datatypes.insert(DerivedType::new(datatype.clone(), recipe.clone(), true))?,
-            ),
-        };
+        *handle = Handle::encode(mpi.datatypes.new_handle(component)?);
     }
     Ok(())
 }
