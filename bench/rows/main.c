@@ -11,7 +11,7 @@
 
 int rank, ranks;
 
-static const struct row *const families[] = {message_rows, collective_rows, window_rows, floor_rows, socket_rows, NULL};
+static const struct row *const families[] = {message_rows, collective_rows, window_rows, file_rows, floor_rows, socket_rows, NULL};
 static const char *running = "bench";
 static const double LONGEST_WARM_UP = 0.5;
 static int samples = 5;
@@ -113,6 +113,7 @@ static void run(const char *word) {
     running = word;
     if (row->prepare) row->prepare(&work);
     measure(row, &work);
+    if (row->finish) row->finish(&work);
     if (work.win != MPI_WIN_NULL) {
         MPI_Win_unlock_all(work.win);
         MPI_Win_free(&work.win);

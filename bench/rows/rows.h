@@ -27,10 +27,11 @@ struct row {
     /* Every rank passes the same `turn`, which goes up by one each step. */
     void (*step)(struct work *, uint64_t turn);
     void (*conclude)(struct work *); /* optional; it follows each run of steps, and is timed with them */
+    void (*finish)(struct work *); /* optional; it follows the last sample, and is not timed */
 };
 
 /* Each ends with a row that has no name. */
-extern const struct row message_rows[], collective_rows[], window_rows[], floor_rows[], socket_rows[];
+extern const struct row message_rows[], collective_rows[], window_rows[], file_rows[], floor_rows[], socket_rows[];
 
 extern int rank, ranks;
 

@@ -79,6 +79,7 @@ const TWO_RANKS: &[Row] = &[
     row("alltoall:65536"),
     row("dup"),
     row("split"),
+    row("write-all:128").target(2.0),
 ];
 
 const TCP: &[Row] = &[
