@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 pub use crate::error::raise;
-pub use crate::form::Blocking;
+pub use crate::form::{Blocking, Persistent};
 use crate::{Class, Error};
 
 /// Makes a panic end the process, so that none unwinds into the program. The library runs this as it loads.
@@ -65,10 +65,16 @@ macro_rules! export {
             unsafe { body($($parameter),*) }
         }
     };
-    (@call $function:path $([$form:ident])?, ($($parameter:ident: $type:ty),*)) => {{
+    (@call $function:path $([$form:ident])?, ($($parameter:ident: $type:ty),*)) => {
+        export!(@apply $function, $($parameter,)* $(export::$form)?)
+    };
+    (@call $function:path [$($argument:ident),+; $form:ident $fields:tt], $parameters:tt) => {
+        export!(@apply $function, $($argument,)+ export::$form $fields)
+    };
+    (@apply $function:path, $($arguments:tt)*) => {{
         #[allow(unused_unsafe, reason = "some calls take no pointer")]
         // SAFETY: the program keeps to the standard's contract for the call.
-        let result = unsafe { $function($($parameter,)* $(export::$form)?) };
+        let result = unsafe { $function($($arguments)*) };
         result
     }};
     (@outcome $name:ident $result:expr, returned) => {
@@ -88,9 +94,9 @@ macro_rules! export {
         Err::<(), _>(export::unsupported())
     }};
 
-    ($name:ident, $twin:ident $parameters:tt = $function:path $([$form:ident])?, $($errors:tt)+) => {
+    ($name:ident, $twin:ident $parameters:tt = $function:path $([$($form:tt)+])?, $($errors:tt)+) => {
         export!(@twins $name $twin $parameters c_int {
-            export!(@outcome $name export!(@call $function $([$form])?, $parameters), $($errors)+)
+            export!(@outcome $name export!(@call $function $([$($form)+])?, $parameters), $($errors)+)
         });
     };
     ($name:ident, $twin:ident $parameters:tt unsupported, $($errors:tt)+) => {

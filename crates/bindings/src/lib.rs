@@ -18,6 +18,7 @@
 //!   displacements have another type. A function whose name ends in `_c` takes over that form. Deprecated
 //!   synonyms, such as `MPI_Attr_get`, go to their successors.
 //! - A function whose last parameter is an `F: Form<A>` serves the blocking call and the one with `I` before its name.
+//!   With an `F: CollectiveForm<A>` it serves the `_init` call too.
 //! - A call that returns an error code returns `Result<()>`; `MPI_Wtime` and its like return their value.
 //! - Mark a hot call `#[inline(always)]`, so that the exported function is the call itself.
 //!

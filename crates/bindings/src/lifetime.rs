@@ -54,6 +54,11 @@ pub(crate) fn end_session() -> Result<()> {
     if users.is_exiting { users.leave_if_unused() } else { Ok(()) }
 }
 
+/// Whether anything but the caller keeps the engine running.
+pub(crate) fn has_several_users() -> bool {
+    lock(&USERS).count > 1
+}
+
 /// Ends what `MPI_Init` began, once every rank has got here.
 pub(crate) fn end_world() -> Result<()> {
     let mut users = lock(&USERS);

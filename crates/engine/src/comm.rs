@@ -191,6 +191,15 @@ impl Comms {
         context != self.recent.0 && !self.by_context.contains_key(&context) && self.gone.contains(&context)
     }
 
+    /// Keeps a reserved communicator from the program for good.
+    pub fn hide(&mut self, key: Key) {
+        self.all[key].life = Life::Freed;
+    }
+
+    pub fn find(&self, context: Context) -> Option<Key> {
+        self.by_context.get(&context).copied()
+    }
+
     /// The queues for an arriving message, and whether their communicator exists.
     pub fn queues(&mut self, context: Context, channel: Channel) -> (&mut Queues, bool) {
         if self.recent.0 != context {

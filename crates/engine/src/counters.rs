@@ -82,11 +82,25 @@ counters! {
     PairwiseReduceScatter,
     /// A scan ran by recursive doubling.
     DoublingScan,
+    /// A collective ran within each host and among the hosts' leaders.
+    AcrossHosts,
+    /// A collective ran between the groups of an intercommunicator.
+    BetweenGroups,
+    /// A rank that held up a collective was asked whether it made the same call.
+    Question,
+    /// A communicator's ranks were found to disagree on a collective.
+    Disagreement,
 }
 
 /// The value of every [`Counter`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Counters([u64; Counter::ALL.len()]);
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self([0; Counter::ALL.len()])
+    }
+}
 
 impl Counters {
     #[inline(always)]

@@ -18,7 +18,10 @@ mod slab;
 pub mod topology;
 mod window;
 
-pub use collective::{Blocks, Callback, Collective, Creation, Reduction, Short, UserOperation, Waiting};
+pub use collective::{
+    Blocks, Callback, Closing, Collective, Creation, Dispute, Manner, Name, PendingCollective, ROOT,
+    Reduction, Routine, Short, Signature, Topic, UserOperation, Waiting,
+};
 pub use comm::{Comm, Inter, SELF, WORLD};
 pub use context::Context;
 pub use counters::{Counter, Counters};

@@ -14,9 +14,10 @@ pub enum Outcome {
     Done,
     /// It was cancelled, and had no effect.
     Cancelled,
-    /// The source sent this many bytes where the status's `len` were wanted: too many for any operation,
-    /// or too few for a reduction.
+    /// The source sent this many bytes where the status's `len` were wanted.
     WrongLength(usize),
+    /// Ranks disagree on a collective, as [`Engine::dispute`] tells.
+    Disputed(usize),
     /// Whoever [completed](Engine::complete_request) it knows.
     Referred,
 }
@@ -218,6 +219,7 @@ impl Core {
     #[cold]
     fn retire_persistent(&mut self, action: Persistent) {
         match action {
+            Persistent::Collective(id) => self.retire_standing(id),
             Persistent::Send { .. } | Persistent::Receive(_) => {}
             Persistent::Partitioned(transfer) => self.retire_partitioned(transfer),
         }

@@ -45,6 +45,8 @@ struct Function {
     path: String,
     /// Whether it ends with a `Form`, and so serves the nonblocking call too.
     has_forms: bool,
+    /// Whether it serves the `_init` call as well.
+    can_persist: bool,
 }
 
 impl Implemented {
@@ -73,15 +75,17 @@ impl Implemented {
             let Some(function) = item.trim_start_matches("unsafe ").strip_prefix("fn ") else { continue };
             let head = function.split('(').next().unwrap_or_default();
             let (name, generics) = head.split_once('<').unwrap_or((head, ""));
-            let has_forms = generics.contains(": Form<");
+            let can_persist = generics.contains(": CollectiveForm<");
+            let has_forms = can_persist || generics.contains(": Form<");
             // Every type parameter but the ABI follows from the arguments.
             let arguments = (generics.split(',').map(str::trim).filter(|it| !matches!(*it, "" | ">")))
                 .map(|parameter| if parameter.starts_with("A:") { "A" } else { "_" });
             let generics =
                 if generics.is_empty() { String::new() } else { format!("::<{}>", list(arguments)) };
-            let earlier = self
-                .0
-                .insert(name.into(), Function { path: format!("{module}::{name}{generics}"), has_forms });
+            let earlier = self.0.insert(
+                name.into(),
+                Function { path: format!("{module}::{name}{generics}"), has_forms, can_persist },
+            );
             ensure!(earlier.is_none(), "two modules of `api` define `{name}`");
         }
         Ok(())
@@ -98,12 +102,27 @@ impl Implemented {
             let name = small.unwrap_or(&name).strip_prefix('i')?;
             self.0.get_key_value(name).filter(|(_, function)| function.has_forms)
         };
-        candidates.into_iter().flatten().find_map(|name| self.0.get_key_value(name)).or_else(nonblocking)
+        let persistent = || {
+            let name = small.unwrap_or(&name).strip_suffix("_init")?;
+            self.0.get_key_value(name).filter(|(_, function)| function.can_persist)
+        };
+        candidates
+            .into_iter()
+            .flatten()
+            .find_map(|name| self.0.get_key_value(name))
+            .or_else(nonblocking)
+            .or_else(persistent)
     }
 
-    /// The expression that names the function for `call`, and in brackets any argument that the call lacks.
+    /// The expression that names the function for `call`, and in brackets any form that it takes.
     pub fn function(&self, call: &Signature) -> Option<String> {
-        let (_, Function { path, has_forms }) = self.entry(call)?;
+        let (_, Function { path, has_forms, can_persist }) = self.entry(call)?;
+        if let ([arguments @ .., info, request], true) =
+            (&call.parameters[..], *can_persist && call.name.contains("_init"))
+        {
+            let arguments = list(arguments.iter().map(|parameter| parameter.name.as_str()));
+            return Some(format!("{path} [{arguments}; Persistent({}, {})]", info.name, request.name));
+        }
         let is_blocking = *has_forms && call.parameters.last().is_none_or(|last| last.base != "MPI_Request");
         Some(if is_blocking { format!("{path} [Blocking]") } else { path.clone() })
     }

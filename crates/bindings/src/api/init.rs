@@ -4,12 +4,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use candor_engine::{Collective, WORLD};
+use candor_engine::WORLD;
 use rustix::thread::{Pid, gettid};
 
 use super::prelude::*;
 use crate::error::report;
-use crate::form::Blocking;
 use crate::{Attributes, Info, lifetime};
 
 pub(super) const THREAD_LEVELS: [&str; 4] =
@@ -64,9 +63,9 @@ pub unsafe fn finalize<A: Abi>() -> Result<()> {
     // A peer that has left could not take the connection that a forgotten send is still making.
     runtime::drain()?;
     // Until every rank is here, one may yet receive what this rank sent and forgot, or ask to cancel.
-    Form::<A>::collective(Blocking, runtime::enter()?, WORLD, Collective::Barrier)?;
+    let agreement = super::collective::close_job::<A>(lifetime::has_several_users())?;
     FINALIZED.store(true, Release);
-    lifetime::end_world()
+    lifetime::end_world().and(agreement)
 }
 
 /// `MPI_Initialized`.
@@ -77,6 +76,11 @@ pub unsafe fn initialized(flag: *mut c_int) -> Result<()> {
 /// `MPI_Finalized`.
 pub unsafe fn finalized(flag: *mut c_int) -> Result<()> {
     arg::write("flag", flag, FINALIZED.load(Acquire).into())
+}
+
+/// Whether `MPI_Init` has been called, and `MPI_Finalize` is yet to come.
+pub(crate) fn has_world() -> bool {
+    STARTED.get().is_some() && !FINALIZED.load(Acquire)
 }
 
 fn started() -> Result<(Pid, c_int)> {

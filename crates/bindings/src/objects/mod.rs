@@ -3,6 +3,7 @@
 mod buffer;
 mod comm;
 mod datatype;
+mod dispute;
 mod generalized;
 mod group;
 mod op;
@@ -14,6 +15,7 @@ mod window;
 pub(crate) use buffer::{AttachedBuffer, Holder};
 pub(crate) use comm::{CommData, Comms};
 pub(crate) use datatype::{BufferNames, Datatypes, DerivedType, plain};
+pub(crate) use dispute::give_warning;
 pub(crate) use generalized::Generalized;
 pub(crate) use op::UserOp;
 pub(crate) use op::plain_kernel;

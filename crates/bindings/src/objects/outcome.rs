@@ -24,19 +24,12 @@ pub(crate) fn fill_status<A: Abi>(out: Option<&mut A::Status>, status: candor_en
 impl State {
     #[cold]
     fn wrong_length(&self, comm: Key, source: u32, tag: u32, sent: usize, room: usize) -> Error {
-        let tag = if tag == ANY { String::new() } else { format!(" with tag {tag}") };
-        let error = match sent > room {
-            true => Error::new(
-                Class::Truncate,
-                format_args!(
-                    "rank {source} sent {sent} bytes{tag}, but the receive's count has room for only {room}"
-                ),
+        let error = Error::new(
+            Class::Truncate,
+            format_args!(
+                "rank {source} sent {sent} bytes with tag {tag}, but the receive's count has room for only {room}"
             ),
-            false => Error::new(
-                Class::Count,
-                format_args!("rank {source} reduces {sent} bytes, but this rank's count makes {room}"),
-            ),
-        };
+        );
         self.blame(comm, error)
     }
 
@@ -77,6 +70,7 @@ impl Mpi {
             Outcome::WrongLength(sent) => {
                 Err(self.wrong_length(comm, status.source, status.tag, sent, status.len))
             }
+            Outcome::Disputed(index) => self.settle_dispute(comm, &self.engine.dispute(index)),
             Outcome::Referred => return self.conclude_referred::<A>(request, comm, keep, out),
         };
         fill_status::<A>(out, status);

@@ -22,6 +22,8 @@ const KNOCK_AFTER: Duration = Duration::from_micros(150);
 /// A wake-up can cross with going to sleep, so the first sleep is short.
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(256);
+/// How long a rank waits in vain before it suspects that ranks disagree on a collective.
+const SUSPECT_AFTER: Duration = Duration::from_millis(32);
 /// How long after its last sign of idleness a rank still counts as idle.
 const IDLE_GRACE: Duration = Duration::from_millis(20);
 /// How many tests in vain make a program that polls yield.
@@ -191,7 +193,7 @@ impl Mpi {
         let dormitory = self.waiting.dormitory.clone();
         let night = dormitory.night();
         self.engine.transport().announce_sleep(self.engine.awaited().into_iter().map(|awaited| awaited.peer));
-        if self.progress() || self.stand_still(nap) {
+        if self.progress() || self.stand_still(nap) || nap >= SUSPECT_AFTER && self.engine.question_peers() {
             return Ok((self, true));
         }
         self.knock();
@@ -309,6 +311,9 @@ impl State {
         polling.last_knock = now;
         let is_idle = *tests_in_vain >= TESTS_TO_IDLE || now - polling.quiet_since >= TIME_TO_IDLE;
         self.knock();
+        if now - self.waiting.polling.quiet_since >= SUSPECT_AFTER {
+            self.engine.question_peers();
+        }
         if is_idle {
             self.stand_still(pause.min(LONGEST_NAP));
         }

@@ -52,7 +52,8 @@ type Function = unsafe fn(*const u8, *const u8, *mut u8, usize);
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     function: Function,
-    element_size: usize,
+    element_size: u32,
+    op: Op,
 }
 
 impl Kernel {
@@ -60,13 +61,19 @@ impl Kernel {
     #[inline]
     pub fn find(op: Op, element: Predefined) -> Option<Self> {
         let function = table::FUNCTIONS[element as usize][op as usize]?;
-        Some(Self { function, element_size: element.size() })
+        Some(Self { function, element_size: element.size() as u32, op })
+    }
+
+    /// The operation that it applies.
+    #[inline]
+    pub fn op(&self) -> Op {
+        self.op
     }
 
     /// The packed size of one element.
     #[inline]
     pub fn element_size(&self) -> usize {
-        self.element_size
+        self.element_size as usize
     }
 
     /// Sets `out[i] = left[i] op right[i]` over `bytes` of packed elements, which need no alignment.
@@ -77,7 +84,7 @@ impl Kernel {
     /// `out` may equal either input, but must not otherwise overlap one.
     #[inline]
     pub unsafe fn apply(&self, left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
-        debug_assert!(bytes.is_multiple_of(self.element_size));
+        debug_assert!(bytes.is_multiple_of(self.element_size()));
         // SAFETY: the function has this same contract.
         unsafe { (self.function)(left, right, out, bytes) }
     }

@@ -7,11 +7,10 @@ use candor_transport::Transport;
 
 use super::algorithms::tree_steps;
 use super::operation::Sequel;
-use super::{Blocks, Collective, Place};
+use super::{Blocks, Collective, Place, Routine};
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::p2p::Address;
-use crate::request::Owner;
 use crate::{Context, Engine, Error, Group, Key, Pattern, Rank, Started};
 
 /// A communicator that is being made.
@@ -72,8 +71,13 @@ impl<T: Transport> Engine<T> {
         let group = self.core.comms.all[parent].local().clone();
         let data = Buffer::holding(&self.new_context().encode());
         let (comm, sequel) = self.core.reserve_comm(&data, Members::Known(group), divide)?;
-        let started =
-            self.start_with_sequel(parent, Collective::Broadcast { data, root: 0 }, in_background, sequel)?;
+        let started = self.start_with_sequel(
+            parent,
+            Routine::CommDup,
+            Collective::Broadcast { data, root: 0 },
+            in_background,
+            sequel,
+        )?;
         Ok(Creation { comm: Some(comm), started })
     }
 
@@ -100,7 +104,13 @@ impl<T: Transport> Engine<T> {
         let collective = Collective::Allgather { send, receive: Blocks::Even { buffer, len: Entry::BYTES } };
         Ok(Creation {
             comm,
-            started: self.start_with_sequel(parent, collective, false, sequel.unwrap_or(Sequel::None))?,
+            started: self.start_with_sequel(
+                parent,
+                Routine::CommSplit,
+                collective,
+                false,
+                sequel.unwrap_or(Sequel::None),
+            )?,
         })
     }
 
@@ -121,19 +131,19 @@ impl<T: Transport> Engine<T> {
     ///
     /// With a `tag`, only the group's members call this. With none, every rank of `parent` does.
     pub fn create(&mut self, parent: Key, group: Group, tag: Option<u32>) -> Result<Creation, Error> {
-        let within = &mut self.core.comms.all[parent];
+        let within = &self.core.comms.all[parent];
         if within.inter().is_some() {
             let rank = group.rank_of(self.core.process.rank);
             return self.split(parent, rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
-        let tag = tag.unwrap_or_else(|| within.collectives.next_tag());
         let within = within.local().clone();
+        let tag = tag.unwrap_or_else(|| self.next_tag(parent, Routine::CommCreate));
         let Some(rank) = group.rank_of(self.core.process.rank) else {
             return Ok(Creation { comm: None, started: Started::Done });
         };
         let data = Buffer::holding(&self.new_context().encode());
         let (comm, sequel) = self.core.reserve_comm(&data, Members::Known(group.clone()), None)?;
-        let (request, operation) = self.core.new_operation(parent, Owner::Program, false, sequel)?;
+        let (request, operation) = self.core.new_operation(parent, sequel)?;
         let in_parent =
             |rank: Rank| within.rank_of(group.peer(rank)).expect("the group is within the parent's");
         tree_steps(

@@ -225,7 +225,7 @@ impl Exchange {
             out.copy_range(to + offset, source, from + offset, part(fits, offset, self.cut.piece));
         }
         self.more |= offset + self.cut.piece < fits;
-        if len > room {
+        if len != room {
             self.wrong_length(self.me, len, room);
         }
     }
@@ -244,7 +244,7 @@ impl Exchange {
                 }
             }
             self.more |= offset + chunk.piece < fits;
-            if chunk.len > room {
+            if chunk.len != room {
                 self.wrong_length(writer, chunk.len, room);
             }
         } else if matches!(self.sink, Sink::Fold(..))
@@ -277,6 +277,25 @@ impl Exchange {
 
     #[inline(always)]
     fn wrong_length(&mut self, source: Rank, sent: usize, len: usize) {
-        self.status = Status { source, tag: ANY, len, outcome: Outcome::WrongLength(sent) };
+        keep_worse(&mut self.status, Status { source, tag: ANY, len, outcome: Outcome::WrongLength(sent) });
+    }
+
+    /// The members whose current chunk it has yet to see.
+    pub fn late_writers(&self, board: &Board) -> impl Iterator<Item = usize> {
+        let writers = self.writers.clone().filter(|&writer| self.reading && writer != self.me);
+        writers.map(|writer| writer as usize).filter(|&writer| board.peek(writer).is_none())
+    }
+}
+
+/// Keeps the first block that was too long, or else the first that was too short.
+#[cold]
+pub(super) fn keep_worse(kept: &mut Status, fault: Status) {
+    let gravity = |status: &Status| match status.outcome {
+        Outcome::Done => 0,
+        Outcome::WrongLength(sent) if sent <= status.len => 1,
+        _ => 2,
+    };
+    if gravity(&fault) > gravity(kept) {
+        *kept = fault;
     }
 }

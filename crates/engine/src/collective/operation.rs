@@ -4,16 +4,19 @@ use std::collections::VecDeque;
 
 use candor_datatype::Buffer;
 use candor_transport::{Peer, Transport};
+use rustc_hash::FxHashSet;
 
+use super::agreement::{Agreement, Stamped};
+use super::attach::Attached;
 use super::create::Naming;
 use super::exchange::Exchange;
-use super::route::Attached;
+use super::persistent::Standing;
 use super::{Callback, Reduction};
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::p2p::Address;
 use crate::request::Owner;
-use crate::{ANY, Awaited, Engine, Error, Key, Mode, NOBODY, Outcome, Pattern, Rank, Started, Status};
+use crate::{ANY, Engine, Error, Key, Mode, NOBODY, Outcome, Pattern, Rank, Started, Status};
 
 pub(super) type OperationId = usize;
 
@@ -34,6 +37,7 @@ pub(super) enum Step {
         into: Buffer,
         reduction: Reduction,
     },
+    /// Comes after a wait. An operation has the board from its start to the end of its last exchange.
     Exchange(Box<Exchange>),
 }
 
@@ -45,35 +49,42 @@ pub(super) enum Sequel {
     Name(Box<Naming>),
 }
 
-struct Operation {
-    comm: Key,
-    request: Key,
+pub(super) struct Operation {
+    pub comm: Key,
+    pub request: Key,
+    /// Its entry in the communicator's ledger.
+    pub call: Option<Stamped>,
     tag: u32,
     /// Whether the program may be computing, here and so at the other ranks.
-    in_background: bool,
-    /// Whether it combines what it receives, so that a message must fill its room.
-    reduces: bool,
-    steps: VecDeque<Step>,
+    pub in_background: bool,
+    pub is_abandoned: bool,
+    pub steps: VecDeque<Step>,
     /// How many sends, receives and callbacks are under way.
     pending: usize,
-    /// The ranks that the sends and receives since the last wait involve, or that holds up the exchange.
-    awaited: Vec<Rank>,
+    /// The senders of the receives since the last wait, or the member that holds up the exchange.
+    pub awaited: Vec<Peer>,
+    /// Who has been asked whether it agrees.
+    pub asked: FxHashSet<Peer>,
     status: Status,
-    sequel: Sequel,
+    pub sequel: Sequel,
 }
 
 #[derive(Default)]
 pub(crate) struct Operations {
-    all: slab::Slab<Operation>,
+    pub(super) all: slab::Slab<Operation>,
     /// Those whose next step can be taken.
     ready: VecDeque<OperationId>,
-    /// Those that have their communicator's board, which must be polled.
+    /// Those whose next step is an exchange, which must be polled.
     on_boards: Vec<OperationId>,
     callbacks: VecDeque<Callback>,
     pub(super) retired: Vec<Attached>,
     /// Emptied lists, whose memory the next operation takes.
-    spare: Option<(VecDeque<Step>, Vec<Rank>)>,
+    spare: Option<(VecDeque<Step>, Vec<Peer>)>,
     has_work: bool,
+    /// How often an exchange has got anywhere.
+    pub(super) moves: u64,
+    pub(super) standing: slab::Slab<Standing>,
+    pub(super) agreement: Agreement,
 }
 
 impl Operations {
@@ -82,10 +93,16 @@ impl Operations {
         self.has_work
     }
 
+    pub(super) fn note_work(&mut self) {
+        self.has_work = true;
+    }
+
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         comm: Key,
         request: Key,
+        call: Option<Stamped>,
         in_background: bool,
         sequel: Sequel,
     ) -> OperationId {
@@ -93,12 +110,14 @@ impl Operations {
         self.all.insert(Operation {
             comm,
             request,
-            tag: 0,
+            call,
+            tag: call.map_or(0, Stamped::tag),
             in_background,
-            reduces: false,
+            is_abandoned: false,
             steps,
             pending: 0,
             awaited,
+            asked: FxHashSet::default(),
             status: Status::EMPTY,
             sequel,
         })
@@ -108,18 +127,19 @@ impl Operations {
         &mut self.all[id].steps
     }
 
-    /// Lets an operation whose steps are messages run.
+    /// Lets an operation run that is in no ledger.
     pub(super) fn begin(&mut self, id: OperationId, tag: u32) {
-        let operation = &mut self.all[id];
-        operation.tag = tag;
-        operation.reduces = operation.steps.iter().any(|step| matches!(step, Step::Combine { .. }));
-        self.ready.push_back(id);
-        self.has_work = true;
+        self.all[id].tag = tag;
+        self.let_run(id);
     }
 
-    /// Lets an operation whose steps are exchanges run.
-    pub(super) fn give_board(&mut self, id: OperationId) {
-        self.on_boards.push(id);
+    /// Lets an operation take its next step. If it has any exchange, it has the board.
+    #[inline(always)]
+    pub(super) fn let_run(&mut self, id: OperationId) {
+        match self.all[id].steps.front() {
+            Some(Step::Exchange(_)) => self.on_boards.push(id),
+            _ => self.ready.push_back(id),
+        }
         self.has_work = true;
     }
 
@@ -128,27 +148,43 @@ impl Operations {
         self.has_work = true;
     }
 
-    /// `room` is the length of a receive's buffer, and 0 for any other step.
-    pub fn step_done(&mut self, id: OperationId, mut status: Status, room: usize) {
+    /// Drops the steps that have not started, so that the operation ends with `status`.
+    pub(super) fn abandon(&mut self, id: OperationId, status: Status) {
         let operation = &mut self.all[id];
-        if operation.reduces && status.len < room {
-            status = Status { len: room, outcome: Outcome::WrongLength(status.len), ..status };
+        (operation.is_abandoned, operation.status, operation.sequel) = (true, status, Sequel::None);
+        operation.steps.clear();
+        self.on_boards.retain(|&other| other != id);
+        if operation.pending == 0 && !self.ready.contains(&id) {
+            self.let_run(id);
         }
-        operation.note(status);
+    }
+
+    /// `room` is the length of a receive's buffer, and 0 for any other step.
+    pub fn step_done(&mut self, id: OperationId, status: Status, room: usize) {
+        let operation = &mut self.all[id];
+        if status.source != NOBODY {
+            operation.note(status, room);
+        }
         operation.pending -= 1;
         if operation.pending == 0 {
-            self.ready.push_back(id);
-            self.has_work = true;
+            self.let_run(id);
         }
     }
 }
 
 impl Operation {
-    /// Keeps the first fault. The operation goes on, since other ranks depend on it.
-    fn note(&mut self, status: Status) {
-        if status.outcome != Outcome::Done && self.status.outcome == Outcome::Done {
-            self.status = Status { tag: ANY, ..status };
-        }
+    /// Keeps the first block that overflows its `room`, or else the first that falls short of it. The operation
+    /// goes on, since other ranks depend on it.
+    #[inline(always)]
+    fn note(&mut self, status: Status, room: usize) {
+        let fault = match status.outcome {
+            Outcome::WrongLength(_) => status,
+            Outcome::Done if status.len < room => {
+                Status { len: room, outcome: Outcome::WrongLength(status.len), ..status }
+            }
+            _ => return,
+        };
+        super::exchange::keep_worse(&mut self.status, fault);
     }
 }
 
@@ -160,29 +196,40 @@ impl<T: Transport> Engine<T> {
         if !self.core.operations.retired.is_empty() {
             self.return_slots();
         }
-        while let Some(id) = self.core.operations.ready.pop_front() {
-            moved = true;
-            if let Err(error) = self.run_messages(id) {
-                self.core.fault = Some(error);
-            }
+        if self.core.operations.agreement.has_mail() {
+            self.core.read_mail();
         }
-        let mut at = 0;
-        while let Some(&id) = self.core.operations.on_boards.get(at) {
-            if self.core.run_exchanges(id, &mut moved) {
+        loop {
+            while let Some(id) = self.core.operations.ready.pop_front() {
+                moved = true;
+                if let Err(error) = self.run_messages(id) {
+                    self.core.fault = Some(error);
+                }
+            }
+            let mut at = 0;
+            while let Some(&id) = self.core.operations.on_boards.get(at) {
+                if !self.core.run_exchanges(id, &mut moved) {
+                    at += 1;
+                    continue;
+                }
                 self.core.operations.on_boards.swap_remove(at);
-                self.finish(id);
-            } else {
-                at += 1;
+                match self.core.operations.all[id].steps.is_empty() {
+                    true => self.finish(id),
+                    false => self.core.operations.ready.push_back(id),
+                }
+            }
+            if self.core.operations.ready.is_empty() {
+                break;
             }
         }
         let operations = &mut self.core.operations;
-        operations.has_work = !(operations.ready.is_empty()
-            && operations.on_boards.is_empty()
-            && operations.retired.is_empty());
+        operations.has_work = !operations.on_boards.is_empty()
+            || !operations.retired.is_empty()
+            || operations.agreement.has_mail();
         moved
     }
 
-    /// Runs an operation that has nothing under way, up to its next wait.
+    /// Runs an operation that has nothing under way, up to its next wait or exchange.
     fn run_messages(&mut self, id: OperationId) -> Result<(), Error> {
         let operation = &mut self.core.operations.all[id];
         let (comm, tag, owner, channel) =
@@ -194,22 +241,25 @@ impl<T: Transport> Engine<T> {
             let operation = &mut self.core.operations.all[id];
             match operation.steps.pop_front() {
                 Some(Step::Send(dest, data)) => {
-                    if self.send_for(owner, Address { comm, channel, dest, tag }, data, Mode::Standard)?
-                        != Started::Done
-                    {
+                    let address = Address { comm, channel, dest, tag };
+                    if let Started::Request(send) = self.send_for(owner, address, data, Mode::Standard)? {
+                        // As for a receive, the status names the other end meanwhile.
+                        self.core.requests[send].status.source = dest;
                         self.core.operations.all[id].pending += 1;
                     }
                 }
                 Some(Step::Receive(source, room)) => {
                     operation.pending += 1;
-                    operation.awaited.push(source);
+                    operation
+                        .awaited
+                        .extend((source != NOBODY).then(|| self.core.comms.all[comm].local().peer(source)));
                     self.receive_for(owner, comm, channel, Pattern { source, tag }, room)?;
                 }
                 Some(Step::Copy { from, to }) => {
                     let status =
                         Status::of_message(self.core.comms.all[comm].rank(), ANY, from.len(), to.len());
                     to.copy_range(0, &from, 0, status.len);
-                    operation.note(status);
+                    operation.note(status, to.len());
                 }
                 Some(Step::Combine { left, into, reduction: Reduction::BuiltIn(kernel) }) => {
                     into.combine(kernel, &left)
@@ -220,7 +270,12 @@ impl<T: Transport> Engine<T> {
                     self.core.events += 1;
                     return Ok(());
                 }
-                Some(Step::Exchange(_)) => unreachable!("an operation uses slots or messages, not both"),
+                Some(exchange @ Step::Exchange(_)) => {
+                    operation.steps.push_front(exchange);
+                    operation.pending = 0;
+                    self.core.operations.on_boards.push(id);
+                    return Ok(());
+                }
                 Some(Step::Wait) | None if operation.pending > 1 => {
                     operation.pending -= 1;
                     return Ok(());
@@ -235,10 +290,14 @@ impl<T: Transport> Engine<T> {
     }
 
     fn finish(&mut self, id: OperationId) {
-        let Operation { comm, request, steps, mut awaited, status, sequel, .. } =
+        let Operation { comm, request, call, steps, mut awaited, mut status, sequel, .. } =
             self.core.operations.all.remove(id);
         awaited.clear();
         self.core.operations.spare = Some((steps, awaited));
+        if let Some(call) = call.filter(|_| status.outcome != Outcome::Done) {
+            let ledger = &self.core.comms.all[comm].collectives.ledger;
+            status = self.core.operations.agreement.disputes.judge(ledger, call, status);
+        }
         match sequel {
             Sequel::None => {}
             Sequel::SettleSlots(answers) => self.settle_slots(comm, &answers),
@@ -266,34 +325,35 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Core {
-    /// Runs an operation that has its board, and says whether it has finished and passed the board on.
+    /// Runs the exchanges that are next in an operation, and says whether they are over.
     fn run_exchanges(&mut self, id: OperationId, moved: &mut bool) -> bool {
         let operation = &mut self.operations.all[id];
-        let attached = self.comms.all[operation.comm].collectives.attached();
+        let collectives = &mut self.comms.all[operation.comm].collectives;
+        let Attached { board, queue, .. } = collectives.slots.attached();
+        board.set_stamp(operation.call.map_or(0, |call| call.entry.stamp()));
         while let Some(Step::Exchange(exchange)) = operation.steps.front_mut() {
-            let before = exchange.position(&attached.board);
-            if let Err(member) = exchange.advance(&mut attached.board) {
-                *moved |= exchange.position(&attached.board) != before;
+            let before = exchange.position(board);
+            let advanced = exchange.advance(board);
+            if advanced.is_ok() || exchange.position(board) != before {
+                *moved = true;
+                self.operations.moves += 1;
+            }
+            if let Err(member) = advanced {
                 operation.awaited.clear();
-                operation.awaited.push(member as Rank);
+                operation.awaited.push(board.peer(member));
                 return false;
             }
-            *moved = true;
-            let status = exchange.status;
-            operation.note(status);
+            let mut status = exchange.status;
+            if let Some(hosts) = collectives.hosts.as_ref().filter(|_| status.outcome != Outcome::Done) {
+                status.source = hosts.here().0.peer(status.source);
+            }
+            operation.note(status, 0);
             operation.steps.pop_front();
         }
-        attached.queue.pop_front();
-        self.operations.on_boards.extend(attached.queue.front());
-        true
-    }
-
-    pub(crate) fn awaited_by_operations(&self, awaited: &mut Vec<Awaited>) {
-        for (_, operation) in &self.operations.all {
-            let group = self.comms.all[operation.comm].local();
-            let peers =
-                operation.awaited.iter().filter(|&&rank| rank != NOBODY).map(|&rank| group.peer(rank));
-            awaited.extend(peers.map(|peer: Peer| Awaited { peer, in_background: operation.in_background }));
+        if !operation.steps.iter().any(|step| matches!(step, Step::Exchange(_))) {
+            queue.pop_front();
+            queue.front().into_iter().for_each(|&next| self.operations.let_run(next));
         }
+        true
     }
 }

@@ -7,9 +7,10 @@ use candor_datatype::{Kernel, Operand, Plain};
 use candor_transport::Transport;
 use candor_transport::shm::{Board, Cut};
 
-use super::Place;
-use super::route::Slots;
+use super::agreement::Signature;
+use super::algorithms::Sizing;
 use super::slot_plan::{Flow, Planner};
+use super::{Collectives, Manner, Name, Place, Routine};
 use crate::{Counter, Engine, Key, Rank};
 
 /// One collective in this many is declined, so that a rank that calls nothing else still makes progress.
@@ -27,27 +28,50 @@ pub enum Short<'a> {
 impl<T: Transport> Engine<T> {
     /// Tries to finish a collective, looking again for late ranks while `linger` says so and nothing else is to do.
     ///
-    /// If it says no, the caller must start the same collective with [`Engine::start_collective`].
+    /// If it says no, the caller must start the same collective with [`Engine::start_call`].
     #[inline(always)]
-    pub fn collective_at_once(&mut self, comm: Key, short: Short, mut linger: impl FnMut() -> bool) -> bool {
+    pub fn collective_at_once(
+        &mut self,
+        comm: Key,
+        manner: Manner,
+        short: Short,
+        mut linger: impl FnMut() -> bool,
+    ) -> bool {
         let is_free = !self.core.has_work();
         let linger = || is_free && !self.transport.has_arrivals(None) && linger();
         let comm = &mut self.core.comms.all[comm];
-        let place = Place { rank: comm.rank(), size: comm.size() };
+        let place @ Place { rank, size } = Place { rank: comm.rank(), size: comm.size() };
         let flow = if matches!(short, Short::Broadcast { .. }) { Flow::OneWay } else { Flow::Mutual };
         let planner = Planner { place, settings: &self.core.settings, flow };
-        let Slots::Attached(attached) = &mut comm.collectives.slots else { return false };
-        if !attached.queue.is_empty() || comm.collectives.started.is_multiple_of(PROGRESS_EVERY) {
+        let Collectives { ledger, slots, .. } = &mut comm.collectives;
+        let Some(board) = slots.free_board().filter(|_| !ledger.count.is_multiple_of(PROGRESS_EVERY)) else {
             return false;
-        }
-        let mut run = Run { board: &mut attached.board, planner, linger };
+        };
+        let signature =
+            short.signature(manner, Sizing { rank, size, algorithms: planner.settings.algorithms });
+        board.set_stamp(ledger.draft(signature).stamp());
+        let mut run = Run { board, planner, linger };
         if run.finish(short).is_none() {
             return false;
         }
         run.board.finish();
-        comm.collectives.started += 1;
+        ledger.enter(signature);
         self.core.counters.count(Counter::SlotAtOnce);
         true
+    }
+}
+
+impl Short<'_> {
+    #[inline(always)]
+    fn signature(self, manner: Manner, sizing: Sizing) -> Signature {
+        let named = |call| Signature::new(Name(call, manner));
+        match self {
+            Self::Barrier => named(Routine::Barrier),
+            Self::Broadcast { data, root } => named(Routine::Bcast).broadcasting(data.len(), root, sizing),
+            Self::Allreduce { send, kernel, .. } => {
+                named(Routine::Allreduce).folding(send.len(), kernel, sizing)
+            }
+        }
     }
 }
 

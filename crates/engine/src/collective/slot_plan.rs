@@ -1,13 +1,16 @@
 //! Which exchanges make up each collective that runs through slots.
 
+use std::collections::VecDeque;
+
 use candor_datatype::{Buffer, Kernel};
 use candor_settings::{Algorithms, Settings};
 use candor_transport::shm::Cut;
 
 use super::exchange::{Exchange, Sink, Source};
+use super::operation::Step;
 use super::{Blocks, Collective, Place, Reduction};
-use crate::Rank;
 use crate::p2p::fragment_len;
+use crate::{Counter, Counters, Rank};
 
 /// Every rank's piece of a split chunk is a multiple of this, which holds the largest element.
 const LINE: usize = 64;
@@ -16,13 +19,30 @@ const LINE: usize = 64;
 const SHORTEST_PIECE: usize = 8 << 10;
 
 /// A reduction in which one rank would read more than this is shared out among the ranks.
-const FOLD_ALONE: usize = 64 << 10;
+pub(super) const FOLD_ALONE: usize = 64 << 10;
 
 /// A collective, as exchanges.
 pub(super) enum Plan {
     One(Exchange),
     /// Each rank reduces a share, then the shares are gathered.
     Two(Box<[Exchange; 2]>),
+}
+
+impl Plan {
+    #[inline(always)]
+    pub fn add_to(self, steps: &mut VecDeque<Step>, counters: &mut Counters) {
+        let step = |exchange: Exchange| Step::Exchange(Box::new(exchange));
+        match self {
+            Self::One(exchange) => {
+                counters.count(Counter::SlotExchange);
+                steps.push_back(step(exchange));
+            }
+            Self::Two(exchanges) => {
+                counters.count(Counter::SlotSharedReduction);
+                steps.extend((*exchanges).map(step));
+            }
+        }
+    }
 }
 
 /// Whether the readers of an exchange are writers too.
@@ -51,7 +71,7 @@ impl Planner<'_> {
             | Collective::Broadcast { .. }
             | Collective::Gather { .. }
             | Collective::Allgather { .. } => true,
-            Collective::Neighbors { .. } => false,
+            Collective::Neighbors { .. } | Collective::Between(..) => false,
             Collective::Scatter { even, .. } => *even && self.can_split(),
             Collective::Alltoall { receive, .. } => receive.is_even() && self.can_split(),
             Collective::Reduce { reduction, .. } | Collective::Allreduce { reduction, .. } => {

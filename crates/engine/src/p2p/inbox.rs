@@ -129,6 +129,7 @@ impl Core {
             Packet::Accept { send, receive, wanted } => self.send_accepted(send, receive, wanted),
             Packet::Revoke(envelope, send) => self.revoke(peer, envelope, send),
             Packet::Revoked(send) => self.send_revoked(send),
+            Packet::Inquiry(letter) => self.receive_letter(peer, letter),
             Packet::Pause => self.outbox.set_paused(peer, true),
             Packet::Resume => self.outbox.set_paused(peer, false),
         }

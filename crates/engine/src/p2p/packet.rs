@@ -3,7 +3,9 @@
 use candor_transport::{Blocked, Header, Peer, Transport};
 
 use super::SendId;
+use crate::collective::Letter;
 use crate::comm::Channel;
+use crate::engine::Core;
 use crate::{Context, Key, Pattern};
 
 /// What a receive matches on.
@@ -71,6 +73,8 @@ pub(crate) enum Packet {
     /// Send no more payload that was not asked for.
     Pause,
     Resume,
+    /// About a collective that ranks may disagree on.
+    Inquiry(Letter),
 }
 
 const WHOLE: u8 = 0;
@@ -100,6 +104,7 @@ impl Packet {
             Self::Revoked(send) => (REVOKED, [send as u64, 0, 0]),
             Self::Pause => (PAUSE, [0; 3]),
             Self::Resume => (RESUME, [0; 3]),
+            Self::Inquiry(letter) => return letter.header,
         };
         Header { kind, words }
     }
@@ -111,6 +116,9 @@ impl Packet {
                 [len as u64, eager.into(), reply_to.map_or(NO_REPLY, |send| send as u64)]
             }
             Self::Revoke(_, send) => [send as u64, 0, 0],
+            Self::Inquiry(Letter { header, payload }) => {
+                return transport.send(peer, header, payload.len(), |room| room.copy_from_slice(&payload));
+            }
             _ => [0; 3],
         };
         let extra = extra.map(u64::to_le_bytes);
@@ -151,7 +159,16 @@ impl Packet {
             REVOKED => Self::Revoked(first),
             PAUSE => Self::Pause,
             RESUME => Self::Resume,
+            _ if Letter::KINDS.contains(&kind) => {
+                Self::Inquiry(Letter { header: Header { kind, words }, payload: payload.as_chunks().0[0] })
+            }
             _ => panic!("a peer sent a packet of unknown kind {kind}"),
         }
+    }
+}
+
+impl Core {
+    pub(crate) fn send_letter(&mut self, peer: Peer, letter: Letter) {
+        self.outbox.push_control(peer, Packet::Inquiry(letter));
     }
 }

@@ -26,6 +26,8 @@ pub enum Persistent {
     Receive(Pattern),
     /// A round of the partitioned transfer that has this number.
     Partitioned(usize),
+    /// Runs the collective that the engine keeps under this number.
+    Collective(usize),
 }
 
 impl<T: Transport> Engine<T> {
@@ -49,6 +51,7 @@ impl<T: Transport> Engine<T> {
         let comm = request.comm;
         match **request.persistent.as_ref().expect("only a persistent request is inactive") {
             Persistent::Partitioned(id) => self.core.start_partitioned(id),
+            Persistent::Collective(id) => self.start_standing(key, id),
             Persistent::Receive(pattern) => {
                 (request.phase, request.status) = (Phase::Posted, awaiting(pattern));
                 self.post(key, comm, Channel::Program, pattern);

@@ -148,7 +148,7 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Core {
-    fn status_of(&self, id: MessageId) -> Status {
+    pub(crate) fn status_of(&self, id: MessageId) -> Status {
         let message = &self.inbox.messages[id];
         Status { len: message.len, ..awaiting(message.pattern) }
     }

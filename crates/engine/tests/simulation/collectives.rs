@@ -3,17 +3,19 @@
 use std::cell::Cell;
 
 use candor_datatype::{Buffer, Kernel, Op, Predefined};
-use candor_engine::{Blocks, Collective, Counter, Outcome, Reduction, WORLD};
+use candor_engine::{Collective, Counter, Reduction, WORLD};
 use candor_settings::Algorithms;
 
-use crate::cases::{Case, KINDS, Kind, Operator};
+use crate::cases::{Case, KINDS, Kind};
 use crate::communicators::use_many_duplicates;
+use crate::disagreement::disagree_on_the_operation;
 use crate::job::{Ended, Job};
 use crate::matching::run_traffic;
 use crate::member::Member;
+use crate::placed::run_between_groups;
 
 /// The same job on each route that a collective can take. A first barrier gets the slots, if there are any.
-fn routes(job: &Job) -> impl Iterator<Item = Job> {
+pub fn routes(job: &Job) -> impl Iterator<Item = Job> {
     [(0, Algorithms::Short), (0, Algorithms::Long), (2, Algorithms::Short), (2, Algorithms::Long)]
         .into_iter()
         .map(|(slots, algorithms)| {
@@ -23,12 +25,13 @@ fn routes(job: &Job) -> impl Iterator<Item = Job> {
         })
 }
 
-fn run_every_kind(job: &Job, rounds: usize, most: usize) -> Ended<()> {
+pub fn run_every_kind(job: &Job, rounds: usize, most: usize) -> Ended<()> {
     job.run(async |me| {
         let mut random = me.shared_random();
         for kind in KINDS.repeat(rounds) {
             Case::random(&mut random, kind, me.size, most).run(me, WORLD).await;
         }
+        assert!(me.close().await.is_none());
     })
 }
 
@@ -108,7 +111,10 @@ fn lengths_around_the_default_thresholds_agree_with_the_reference() {
 
 #[test]
 fn no_rank_leaves_a_barrier_before_all_have_come() {
-    for job in [2, 5, 13].into_iter().flat_map(|size| Job::variety(3, size)) {
+    for job in [2, 5, 13]
+        .into_iter()
+        .flat_map(|size| Job::variety(3, size).chain((0..6).map(move |seed| Job::spread(seed, size))))
+    {
         let arrivals = Cell::new(0);
         job.run(async |me| {
             for round in 1..=10 {
@@ -122,7 +128,7 @@ fn no_rank_leaves_a_barrier_before_all_have_come() {
 }
 
 /// Starts collectives on three communicators, interleaved differently on each rank, and ends them in any order.
-async fn many_at_once(me: &Member<'_>) {
+pub async fn many_at_once(me: &Member<'_>) {
     let comms = [WORLD, me.duplicate(WORLD).await, me.split(WORLD, Some(me.rank % 2), 0).await.unwrap()];
     let (mut shared, mut own) = (me.shared_random(), me.own_random());
     let mut sequences = comms.map(|_| shared.fork());
@@ -157,57 +163,14 @@ fn a_floating_point_sum_has_the_same_bits_on_every_rank_and_in_every_run() {
         me.collective(WORLD, Collective::Allreduce { send, receive: receive.clone(), reduction }).await;
         receive.to_vec()
     };
-    for job in [3, 6, 7, 13].into_iter().flat_map(|size| routes(&Job::standard(0, size)).collect::<Vec<_>>())
-    {
+    let jobs =
+        [3, 6, 7, 13].into_iter().flat_map(|size| [Job::standard(0, size), Job::spread(size.into(), size)]);
+    for job in jobs.flat_map(|job| routes(&job).collect::<Vec<_>>()) {
         let sums = [0, 1].map(|seed| Job { seed, ..job.clone() }.run(sum).results).concat();
         assert!(sums.iter().all(|sum| *sum == sums[0]), "{job:?}");
         for (at, &bytes) in (0..).zip(sums[0].as_chunks().0) {
             let plain: f64 = (0..job.size).map(|rank| term(rank, at)).sum();
             assert!((f64::from_ne_bytes(bytes) / plain - 1.0).abs() < 1e-12, "{job:?}");
-        }
-    }
-}
-
-/// A call in which every block is `len` bytes long, as far as this rank knows.
-fn call_with_length(me: &Member, kind: Kind, len: usize) -> Collective {
-    let zeros = |len| Buffer::holding(&vec![0; len]);
-    let blocks = || Blocks::Even { buffer: zeros(len * me.size as usize), len };
-    let (send, receive, reduction) = (zeros(len), zeros(len), Operator::Sum.reduction());
-    let (root, is_root, even) = (0, me.rank == 0, true);
-    match kind {
-        Kind::Broadcast => Collective::Broadcast { data: send, root },
-        Kind::Gather => Collective::Gather { send, receive: is_root.then(blocks), root, even },
-        Kind::Scatter => Collective::Scatter { send: is_root.then(blocks), receive, root, even },
-        Kind::Allgather => Collective::Allgather { send, receive: blocks() },
-        Kind::Alltoall => Collective::Alltoall { send: Some(blocks()), receive: blocks() },
-        Kind::Reduce => Collective::Reduce { send, receive: is_root.then_some(receive), root, reduction },
-        Kind::Allreduce => Collective::Allreduce { send, receive, reduction },
-        Kind::ReduceScatter => Collective::ReduceScatter { send: blocks(), receive, reduction },
-        _ => Collective::Scan { send, receive, inclusive: true, reduction },
-    }
-}
-
-#[test]
-fn a_wrong_length_is_reported_and_leaves_the_communicator_usable() {
-    use Kind::*;
-    let too_long =
-        [Gather, Allgather, Alltoall, Reduce, Allreduce, ReduceScatter, Scan].map(|kind| (kind, 2000));
-    let too_short = [Broadcast, Scatter, Allgather, Alltoall, Reduce, Allreduce, ReduceScatter, Scan]
-        .map(|kind| (kind, 40));
-    for job in (0..3).flat_map(|seed| routes(&Job::cramped(seed, 4)).collect::<Vec<_>>()) {
-        for (kind, odd_length) in too_long.into_iter().chain(too_short) {
-            let ended = job.run(async |me| {
-                me.barrier(WORLD).await;
-                let call = call_with_length(me, kind, if me.rank == 1 { odd_length } else { 400 });
-                let outcome = me.collective(WORLD, call).await.outcome;
-                let mut random = me.shared_random();
-                for kind in [kind, Allreduce] {
-                    Case::random(&mut random, kind, me.size, 100).run(me, WORLD).await;
-                }
-                outcome
-            });
-            let is_reported = ended.results.iter().any(|outcome| matches!(outcome, Outcome::WrongLength(_)));
-            assert!(is_reported, "{kind:?} with {odd_length} bytes");
         }
     }
 }
@@ -223,6 +186,9 @@ fn some_setting_makes_every_counter_count() {
         counted.extend(run_traffic(&job).counted());
         counted.extend(job.run(use_many_duplicates).counted());
     }
+    counted.extend(run_every_kind(&Job::spread(0, 7), 1, 20).counted());
+    counted.extend(Job::standard(0, 4).run(async |me| run_between_groups(me, 1).await).counted());
+    counted.extend(Job::standard(0, 2).run_untidily(disagree_on_the_operation).counted());
     let idle: Vec<_> = Counter::ALL.iter().filter(|counter| !counted.contains(counter)).collect();
     assert!(idle.is_empty(), "{idle:?} never ran");
 }

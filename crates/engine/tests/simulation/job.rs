@@ -30,12 +30,14 @@ pub struct Job {
     pub settings: Settings,
     /// With none, the ranks share memory.
     pub network: Option<Conditions>,
+    /// The host of each rank on a network. With any, the ranks of a host have slots.
+    pub hosts: Vec<u32>,
 }
 
 impl Job {
     /// Shared memory, with the default settings.
     pub fn standard(seed: u64, size: u32) -> Self {
-        Self { seed, size, settings: Settings::default(), network: None }
+        Self { seed, size, settings: Settings::default(), network: None, hosts: Vec::new() }
     }
 
     /// Shared memory, with limits so low that short data reaches them.
@@ -70,6 +72,20 @@ impl Job {
         Self { network: Some(network), ..Self::cramped(seed, size) }
     }
 
+    /// Up to five hosts on such a network, with ranks placed in blocks, in turns or at random.
+    pub fn spread(seed: u64, size: u32) -> Self {
+        let mut random = Rng::with_seed(seed ^ 0x5eed);
+        let count = random.u32(2..=5);
+        let mut hosts: Vec<_> = (0..size).map(|_| random.u32(..count)).collect();
+        match random.u8(..4) {
+            0 => hosts.sort_unstable_by(|a, b| b.cmp(a)),
+            1 => hosts = (0..size).map(|rank| rank * count / size).collect(),
+            2 => hosts = (0..size).map(|rank| rank % count).collect(),
+            _ => {}
+        }
+        Self { hosts, ..Self::networked(seed, size) }
+    }
+
     /// Each kind of job, for each of so many seeds.
     pub fn variety(seeds: u64, size: u32) -> impl Iterator<Item = Self> {
         (0..seeds).flat_map(move |seed| {
@@ -85,6 +101,15 @@ impl Job {
 
     /// Runs `program` to its end on every rank, and checks that nothing is left over.
     pub fn run<R>(&self, program: impl AsyncFn(&Member) -> R) -> Ended<R> {
+        self.run_until(program, |member| member.is_at_rest())
+    }
+
+    /// [`Job::run`] for an erroneous program, which may leave messages that nobody receives.
+    pub fn run_untidily<R>(&self, program: impl AsyncFn(&Member) -> R) -> Ended<R> {
+        self.run_until(program, |_| true)
+    }
+
+    fn run_until<R>(&self, program: impl AsyncFn(&Member) -> R, is_tidy: fn(&Member) -> bool) -> Ended<R> {
         let blame = Blame(self.clone());
         let moves = Cell::new(0);
         let engines = (0..).zip(self.fabrics()).map(|(rank, fabric)| self.engine(rank, fabric));
@@ -98,7 +123,7 @@ impl Job {
                 member.until(|_| None::<()>).await;
             })
         });
-        let is_over = || running.get() == 0 && members.iter().all(Member::is_at_rest);
+        let is_over = || running.get() == 0 && members.iter().all(is_tidy);
         if !self.take_turns(lives.collect(), &moves, is_over) {
             for (member, _) in members.iter().zip(&results).filter(|(_, result)| result.take().is_none()) {
                 eprintln!("rank {} awaits {:?}", member.rank, member.engine().awaited());
@@ -117,14 +142,24 @@ impl Job {
         match self.network {
             Some(conditions) => {
                 let network = Network::new(size, conditions);
-                (0..self.size).map(|rank| Fabric::Network(network.endpoint(rank))).collect()
+                let endpoints = (0..self.size).map(|rank| network.endpoint(rank));
+                if self.hosts.is_empty() {
+                    return endpoints.map(Fabric::Network).collect();
+                }
+                network.place(self.hosts.iter().copied());
+                endpoints
+                    .zip(self.memories())
+                    .map(|(end, memory)| Fabric::Network(end.with_slots(memory)))
+                    .collect()
             }
-            None => {
-                let (segment, _) = Segment::create(size, &self.settings).unwrap();
-                let join = |rank| SharedMemory::new(segment.clone(), rank, None, &self.settings).unwrap();
-                (0..self.size).map(|rank| Fabric::Memory(Box::new(join(rank)))).collect()
-            }
+            None => self.memories().map(|memory| Fabric::Memory(Box::new(memory))).collect(),
         }
+    }
+
+    fn memories(&self) -> impl Iterator<Item = SharedMemory> {
+        let (segment, _) = Segment::create(self.size as usize, &self.settings).unwrap();
+        (0..self.size)
+            .map(move |rank| SharedMemory::new(segment.clone(), rank, None, &self.settings).unwrap())
     }
 
     pub fn engine<T: Transport>(&self, rank: u32, transport: T) -> Engine<T> {
@@ -248,6 +283,10 @@ impl Transport for Fabric {
 
     fn take_failure(&mut self) -> Option<Failure> {
         either!(self, take_failure())
+    }
+
+    fn host(&self, peer: Peer) -> u32 {
+        either!(self, host(peer))
     }
 
     fn slots(&mut self, members: impl Iterator<Item = Peer>) -> Option<&mut Slots> {

@@ -3,12 +3,15 @@
 mod cases;
 mod collectives;
 mod communicators;
+mod disagreement;
 mod flow_control;
 mod job;
 mod matching;
 mod member;
 mod memory;
 mod one_sided;
+mod persistent_collectives;
+mod placed;
 mod requests;
 mod rings;
 mod short_cuts;

@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use candor_datatype::Buffer;
 use candor_engine::{
-    Collective, Creation, Engine, Key, Mode, Pattern, Rank, Reduction, RequestState, Short, Started, Status,
-    WORLD, Waiting,
+    Closing, Collective, Creation, Dispute, Engine, Key, Manner, Mode, Name, Pattern, Rank, Reduction,
+    RequestState, Routine, Short, Started, Status, WORLD, Waiting,
 };
 use fastrand::Rng;
 
@@ -73,6 +73,10 @@ impl<'a> Member<'a> {
             callback.run();
             engine.finish_callback(callback);
             moved = true;
+        }
+        // In a real job only a long wait asks. Here any may, which shows that asking does no harm.
+        if !moved && self.random.borrow_mut().u8(..64) == 0 {
+            moved = engine.question_peers();
         }
         assert_eq!(engine.take_failure(), None);
         self.moves.set(self.moves.get() + u64::from(moved));
@@ -189,13 +193,17 @@ impl<'a> Member<'a> {
 
     /// Starts a collective as a nonblocking call does, or as a blocking one.
     pub fn start(&self, comm: Key, collective: Collective) -> Started {
+        self.start_as(comm, collective.call(), collective)
+    }
+
+    pub fn start_as(&self, comm: Key, call: Routine, collective: Collective) -> Started {
         let mut random = self.own_random();
         let (blocks, mut linger) = (random.bool(), move || random.bool());
         if self.is_hasty() && self.collective_at_once(comm, &collective, &mut linger) == Some(true) {
             return Started::Done;
         }
         let waiting = if blocks { Waiting::Now(&mut linger) } else { Waiting::Later };
-        self.engine().start_collective(comm, collective, waiting).unwrap()
+        self.engine().start_call(comm, Name(call, Manner::Blocking), collective, waiting).unwrap()
     }
 
     fn collective_at_once(
@@ -204,7 +212,7 @@ impl<'a> Member<'a> {
         collective: &Collective,
         linger: impl FnMut() -> bool,
     ) -> Option<bool> {
-        let attempt = |short: Short| self.engine().collective_at_once(comm, short, linger);
+        let attempt = |short: Short| self.engine().collective_at_once(comm, Manner::Blocking, short, linger);
         match *collective {
             Collective::Barrier => Some(attempt(Short::Barrier)),
             Collective::Broadcast { ref data, root } if !data.is_empty() => {
@@ -227,6 +235,15 @@ impl<'a> Member<'a> {
 
     pub async fn barrier(&self, comm: Key) {
         assert_eq!(self.collective(comm, Collective::Barrier).await, Status::EMPTY);
+    }
+
+    /// Does what `MPI_Finalize` does, and gives what that finds.
+    pub async fn close(&self) -> Option<Dispute> {
+        let mut closing = Closing::new(&mut self.engine(), false).unwrap();
+        loop {
+            let Some(started) = closing.advance(&mut self.engine()).unwrap() else { return closing.finding };
+            assert_eq!(self.finish(started).await, Status::EMPTY);
+        }
     }
 
     pub async fn created(&self, creation: Creation) -> Option<Key> {

@@ -121,6 +121,8 @@ pub struct Board<R = Bell> {
     own: Slot,
     waker: Waker<R>,
     operation: u64,
+    /// Mixed into the high half of the number that a notice shows.
+    stamp: u64,
     chunks_posted: usize,
     chunks_read: usize,
     /// The operation and chunk that the slowest member had reached when last asked.
@@ -147,6 +149,7 @@ impl<R: Ringer> Board<R> {
             own,
             waker,
             operation: 1,
+            stamp: 0,
             chunks_posted: 0,
             chunks_read: 0,
             slowest: (1, 0),
@@ -159,6 +162,12 @@ impl<R: Ringer> Board<R> {
     /// The process of a member.
     pub fn peer(&self, member: usize) -> Peer {
         self.members[member].peer
+    }
+
+    /// Says what the current operation is. Members that give different stamps never see each other's posts.
+    #[inline(always)]
+    pub fn set_stamp(&mut self, stamp: u32) {
+        self.stamp = u64::from(stamp) << 32;
     }
 
     /// How many chunks of this operation have been posted here.
@@ -209,7 +218,7 @@ impl<R: Ringer> Board<R> {
             let body = notice.body.with_mut(|body| unsafe { &mut *body });
             (body.len, body.piece) = (cut.len as u64, cut.piece as u32);
             (body.start, body.stride) = (start as u32, stride as u32);
-            notice.operation.store(self.operation, Release);
+            notice.operation.store(self.operation ^ self.stamp, Release);
         }
         self.waker.wake_watchers();
         Ok(())
@@ -287,7 +296,7 @@ impl<R: Ringer> Board<R> {
     pub fn peek(&self, member: usize) -> Option<Chunk<'_>> {
         let slot = &self.members[member].slot;
         let notice = &slot.head.notices[self.operation as usize % NOTICES];
-        if notice.operation.load(Acquire) != self.operation {
+        if notice.operation.load(Acquire) != self.operation ^ self.stamp {
             return None;
         }
         // SAFETY: the notice is posted, and stays until this member finishes the operation.

@@ -1,49 +1,73 @@
-//! Collectives. Each function serves the blocking and the nonblocking call.
+//! Collectives. Each function serves the blocking, the nonblocking and the persistent call.
 
 pub mod copying;
 pub mod neighbor;
 pub mod reducing;
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective, Key, Rank, Short};
+use candor_engine::{Blocks, Closing, Collective, Key, Manner, ROOT, Rank, Routine, Short, WORLD};
 
 use super::p2p::no_such_rank;
 use super::prelude::*;
+use crate::form::{Blocking, CollectiveForm};
 
 /// A collective call's checked view of its communicator.
-pub(crate) struct Call<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
     pub state: &'a State,
     pub comm: Key,
     pub rank: Rank,
+    /// How many ranks have a block, and can be the root: the remote group's, on an intercommunicator.
     pub size: usize,
+    pub is_inter: bool,
 }
 
-/// Runs, in `form`, the collective that `describe` makes of the call's arguments.
+/// Runs, in `form`, the collective that `describe` makes of the arguments of `call`.
 #[inline(never)]
 pub(crate) unsafe fn run<A: Abi>(
     comm: A::Comm,
-    form: impl Form<A>,
-    describe: impl FnOnce(&Call) -> Result<Collective>,
+    form: impl CollectiveForm<A>,
+    call: Routine,
+    describe: impl FnOnce(&View) -> Result<Collective>,
 ) -> Result<()> {
     let mpi = runtime::enter()?;
     let (key, comm) = mpi.comm::<A>("comm", comm)?;
-    let collective =
-        describe(&Call { state: &mpi, comm: key, rank: comm.rank(), size: comm.size() as usize })?;
-    form.collective(mpi, key, collective)
+    let (rank, size, is_inter) = (comm.rank(), comm.remote().size() as usize, comm.inter().is_some());
+    let collective = describe(&View { state: &mpi, comm: key, rank, size, is_inter })?;
+    form.call(mpi, key, call, collective)
 }
 
 /// Tries to finish a short collective at once, in the form's way, and says whether it did.
 #[inline(always)]
-unsafe fn quickly<A: Abi, F: Form<A>>(comm: A::Comm, form: F, short: Short) -> bool {
-    form.quickly(
+unsafe fn quickly<A: Abi, F: CollectiveForm<A>>(comm: A::Comm, form: F, short: Short) -> bool {
+    form.at_once(
         #[inline(always)]
         |mpi| {
             let (key, comm) = mpi.find_comm::<A>(comm)?;
             let has_root = !matches!(short, Short::Broadcast { root, .. } if root >= comm.size());
             let mut patience = mpi.patience();
-            Some(has_root && mpi.engine.collective_at_once(key, short, || F::BLOCKS && patience.linger()))
+            let linger = || F::MANNER == Manner::Blocking && patience.linger();
+            Some(has_root && mpi.engine.collective_at_once(key, F::MANNER, short, linger))
         },
     )
+}
+
+/// Waits for every rank to finalize. The inner result tells of collectives that ranks disagreed on unnoticed.
+///
+/// A process that `has_sessions` may be in the middle of their collectives, so then nothing is compared.
+pub(crate) fn close_job<A: Abi>(has_sessions: bool) -> Result<Result<()>> {
+    let mut mpi = runtime::enter()?;
+    let mut closing = Closing::new(&mut mpi.engine, has_sessions)?;
+    while let Some(started) = closing.advance(&mut mpi.engine)? {
+        // SAFETY: this form has no pointer.
+        unsafe { Form::<A>::run(Blocking, mpi, |_| Ok(started)) }?;
+        mpi = runtime::enter()?;
+    }
+    let result = closing.finding.as_ref().map_or(Ok(()), |dispute| mpi.settle_dispute(WORLD, dispute));
+    if closing.warns || closing.finding.is_some() {
+        crate::objects::give_warning();
+    }
+    Ok(result)
 }
 
 /// The error for a buffer that is both sent and received. The argument `in_place` can say so instead.
@@ -72,15 +96,27 @@ impl BlockNames {
     }
 }
 
-impl Call<'_> {
-    /// The argument `root`.
+impl View<'_> {
+    /// The collective that `describe` makes, given the argument `root` and whether it is this rank.
     #[inline(always)]
-    fn root(&self, root: c_int) -> Result<Rank> {
-        if (root as usize) < self.size {
-            Ok(root as Rank)
-        } else {
-            Err(no_such_rank(Class::Root, "root", root, self.size as u32))
-        }
+    fn rooted<A: Abi>(
+        &self,
+        root: c_int,
+        describe: impl FnOnce(Rank, bool) -> Result<Collective>,
+    ) -> Result<Collective> {
+        let root = match root {
+            _ if (root as usize) < self.size => root as Rank,
+            _ if self.is_inter && root == A::ROOT => ROOT,
+            _ if self.is_inter && root == A::PROC_NULL => return Ok(Collective::BYSTANDER),
+            _ => return Err(no_such_rank(Class::Root, "root", root, self.size as u32)),
+        };
+        describe(root, root == if self.is_inter { ROOT } else { self.rank })
+    }
+
+    /// Whether the argument `buffer` is `MPI_IN_PLACE` and may be, which it never may between two groups.
+    #[inline(always)]
+    fn is_in_place<A: Abi>(&self, buffer: *const c_void) -> bool {
+        buffer == A::IN_PLACE && !self.is_inter
     }
 
     /// A block of `count` elements for each of `size` ranks, end to end.

@@ -1,28 +1,30 @@
 //! The collectives among a topology's neighbours.
 
 use candor_datatype::Buffer;
-use candor_engine::Rank;
+use candor_engine::{Rank, Routine};
 
 use super::copying::{GATHERED, RECEIVED_V, RECEIVED_W, SENT_V, SENT_W};
-use super::{Call, run};
+use super::{View, run};
 use crate::api::prelude::*;
+use crate::form::CollectiveForm;
 
-/// Exchanges the blocks that `sent` and `received` find, each in a [`Call`] whose size is the degree on its side.
+/// Exchanges the blocks that `sent` and `received` find, each in a [`View`] whose size is the degree on its side.
 unsafe fn exchange<A: Abi>(
     comm: A::Comm,
-    form: impl Form<A>,
-    sent: impl FnOnce(&Call) -> Result<Vec<Buffer>>,
-    received: impl FnOnce(&Call) -> Result<Vec<Buffer>>,
+    form: impl CollectiveForm<A>,
+    call: Routine,
+    sent: impl FnOnce(&View) -> Result<Vec<Buffer>>,
+    received: impl FnOnce(&View) -> Result<Vec<Buffer>>,
 ) -> Result<()> {
-    run::<A>(comm, form, |call| {
-        let neighborhood = call.state.topology(call.comm)?.neighborhood(call.rank);
-        let sent = sent(&Call { size: neighborhood.destinations.len(), ..*call })?;
-        let received = received(&Call { size: neighborhood.sources.len(), ..*call })?;
+    run::<A>(comm, form, call, |view| {
+        let neighborhood = view.state.topology(view.comm)?.neighborhood(view.rank);
+        let sent = sent(&View { size: neighborhood.destinations.len(), ..*view })?;
+        let received = received(&View { size: neighborhood.sources.len(), ..*view })?;
         Ok(neighborhood.exchange(sent, received))
     })
 }
 
-impl Call<'_> {
+impl View<'_> {
     /// The one block that goes to every neighbour. With none, nothing is read.
     unsafe fn repeated<A: Abi>(
         &self,
@@ -47,8 +49,8 @@ impl Call<'_> {
     }
 }
 
-/// `MPI_Neighbor_allgather` and `MPI_Ineighbor_allgather`.
-pub unsafe fn neighbor_allgather<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Neighbor_allgather`, `MPI_Ineighbor_allgather` and `MPI_Neighbor_allgather_init`.
+pub unsafe fn neighbor_allgather<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     sendcount: C,
     sendtype: A::Datatype,
@@ -61,13 +63,14 @@ pub unsafe fn neighbor_allgather<A: Abi, C: Count, F: Form<A>>(
     exchange::<A>(
         comm,
         form,
-        |call| call.repeated::<A>(sendbuf, sendcount, sendtype),
-        |call| call.consecutive::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
+        Routine::NeighborAllgather,
+        |view| view.repeated::<A>(sendbuf, sendcount, sendtype),
+        |view| view.consecutive::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
     )
 }
 
-/// `MPI_Neighbor_allgatherv` and `MPI_Ineighbor_allgatherv`.
-pub unsafe fn neighbor_allgatherv<A: Abi, C: Count, D: Count, F: Form<A>>(
+/// `MPI_Neighbor_allgatherv`, `MPI_Ineighbor_allgatherv` and `MPI_Neighbor_allgatherv_init`.
+pub unsafe fn neighbor_allgatherv<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     sendcount: C,
     sendtype: A::Datatype,
@@ -81,13 +84,14 @@ pub unsafe fn neighbor_allgatherv<A: Abi, C: Count, D: Count, F: Form<A>>(
     exchange::<A>(
         comm,
         form,
-        |call| call.repeated::<A>(sendbuf, sendcount, sendtype),
-        |call| call.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype),
+        Routine::NeighborAllgatherv,
+        |view| view.repeated::<A>(sendbuf, sendcount, sendtype),
+        |view| view.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype),
     )
 }
 
-/// `MPI_Neighbor_alltoall` and `MPI_Ineighbor_alltoall`.
-pub unsafe fn neighbor_alltoall<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Neighbor_alltoall`, `MPI_Ineighbor_alltoall` and `MPI_Neighbor_alltoall_init`.
+pub unsafe fn neighbor_alltoall<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     sendcount: C,
     sendtype: A::Datatype,
@@ -100,13 +104,14 @@ pub unsafe fn neighbor_alltoall<A: Abi, C: Count, F: Form<A>>(
     exchange::<A>(
         comm,
         form,
-        |call| call.consecutive::<A>(BufferNames::SEND, sendbuf, sendcount, sendtype),
-        |call| call.consecutive::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
+        Routine::NeighborAlltoall,
+        |view| view.consecutive::<A>(BufferNames::SEND, sendbuf, sendcount, sendtype),
+        |view| view.consecutive::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
     )
 }
 
-/// `MPI_Neighbor_alltoallv` and `MPI_Ineighbor_alltoallv`.
-pub unsafe fn neighbor_alltoallv<A: Abi, C: Count, D: Count, F: Form<A>>(
+/// `MPI_Neighbor_alltoallv`, `MPI_Ineighbor_alltoallv` and `MPI_Neighbor_alltoallv_init`.
+pub unsafe fn neighbor_alltoallv<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     sendcounts: *const C,
     sdispls: *const D,
@@ -121,13 +126,14 @@ pub unsafe fn neighbor_alltoallv<A: Abi, C: Count, D: Count, F: Form<A>>(
     exchange::<A>(
         comm,
         form,
-        |call| call.varying::<A>(SENT_V, sendbuf, sendcounts, sdispls, sendtype),
-        |call| call.varying::<A>(RECEIVED_V, recvbuf, recvcounts, rdispls, recvtype),
+        Routine::NeighborAlltoallv,
+        |view| view.varying::<A>(SENT_V, sendbuf, sendcounts, sdispls, sendtype),
+        |view| view.varying::<A>(RECEIVED_V, recvbuf, recvcounts, rdispls, recvtype),
     )
 }
 
-/// `MPI_Neighbor_alltoallw` and `MPI_Ineighbor_alltoallw`.
-pub unsafe fn neighbor_alltoallw<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Neighbor_alltoallw`, `MPI_Ineighbor_alltoallw` and `MPI_Neighbor_alltoallw_init`.
+pub unsafe fn neighbor_alltoallw<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     sendcounts: *const C,
     sdispls: *const Aint,
@@ -142,7 +148,8 @@ pub unsafe fn neighbor_alltoallw<A: Abi, C: Count, F: Form<A>>(
     exchange::<A>(
         comm,
         form,
-        |call| call.mixed::<A>(SENT_W, sendbuf, sendcounts, sdispls, sendtypes),
-        |call| call.mixed::<A>(RECEIVED_W, recvbuf, recvcounts, rdispls, recvtypes),
+        Routine::NeighborAlltoallw,
+        |view| view.mixed::<A>(SENT_W, sendbuf, sendcounts, sdispls, sendtypes),
+        |view| view.mixed::<A>(RECEIVED_W, recvbuf, recvcounts, rdispls, recvtypes),
     )
 }

@@ -1,16 +1,17 @@
 //! The collectives that reduce.
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective, Short};
+use candor_engine::{Blocks, Collective, Routine, Short};
 
-use super::{Call, aliased, quickly, run};
+use super::{View, aliased, quickly, run};
 use crate::api::prelude::*;
+use crate::form::CollectiveForm;
 use crate::objects::plain_kernel;
 
 const SEND: &BufferNames = &BufferNames { buffer: "sendbuf", ..*BufferNames::PLAIN };
 const RECEIVE: &BufferNames = &BufferNames { buffer: "recvbuf", ..*BufferNames::PLAIN };
 
-impl Call<'_> {
+impl View<'_> {
     /// What a rank that gets a result puts in, and where the result goes.
     #[inline(always)]
     unsafe fn operands<A: Abi>(
@@ -22,7 +23,22 @@ impl Call<'_> {
     ) -> Result<(Buffer, Buffer)> {
         let receive = self.state.buffer::<A>(RECEIVE, recvbuf, count, datatype)?;
         check_apart(sendbuf, recvbuf, &receive)?;
-        Ok((self.state.buffer::<A>(SEND, input::<A>(sendbuf, recvbuf), count, datatype)?, receive))
+        Ok((self.state.buffer::<A>(SEND, self.input::<A>(sendbuf, recvbuf), count, datatype)?, receive))
+    }
+
+    #[inline(always)]
+    fn input<A: Abi>(&self, sendbuf: *const c_void, recvbuf: *mut c_void) -> *const c_void {
+        if self.is_in_place::<A>(sendbuf) { recvbuf } else { sendbuf }
+    }
+
+    /// The view with a block for each rank of the local group.
+    fn local(&self) -> Self {
+        Self { size: self.state.engine.comm(self.comm).map_or(0, |comm| comm.size() as usize), ..*self }
+    }
+
+    fn refuse_two_groups(&self) -> Result<()> {
+        ensure!(!self.is_inter, Comm, "comm is an intercommunicator, which has no scans");
+        Ok(())
     }
 }
 
@@ -36,13 +52,8 @@ fn check_apart(sendbuf: *const c_void, recvbuf: *mut c_void, data: &Buffer) -> R
     }
 }
 
-#[inline(always)]
-fn input<A: Abi>(sendbuf: *const c_void, recvbuf: *mut c_void) -> *const c_void {
-    if sendbuf == A::IN_PLACE { recvbuf } else { sendbuf }
-}
-
-/// `MPI_Reduce` and `MPI_Ireduce`.
-pub unsafe fn reduce<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Reduce`, `MPI_Ireduce` and `MPI_Reduce_init`.
+pub unsafe fn reduce<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
     count: C,
@@ -52,21 +63,30 @@ pub unsafe fn reduce<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(comm, form, move |call| {
-        let root = call.root(root)?;
-        let (send, receive) = if root == call.rank {
-            let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
-            (send, Some(receive))
-        } else {
-            (call.state.buffer::<A>(SEND, sendbuf, count, datatype)?, None)
-        };
-        Ok(Collective::Reduce { send, receive, root, reduction: call.state.reduction::<A>(op, datatype)? })
+    run::<A>(comm, form, Routine::Reduce, move |view| {
+        view.rooted::<A>(root, |root, is_root| {
+            let (send, receive) = match is_root {
+                true if view.is_inter => {
+                    (Buffer::EMPTY, Some(view.state.buffer::<A>(RECEIVE, recvbuf, count, datatype)?))
+                }
+                true => view
+                    .operands::<A>(sendbuf, recvbuf, count, datatype)
+                    .map(|(send, receive)| (send, Some(receive)))?,
+                false => (view.state.buffer::<A>(SEND, sendbuf, count, datatype)?, None),
+            };
+            Ok(Collective::Reduce {
+                send,
+                receive,
+                root,
+                reduction: view.state.reduction::<A>(op, datatype)?,
+            })
+        })
     })
 }
 
-/// `MPI_Allreduce` and `MPI_Iallreduce`.
+/// `MPI_Allreduce`, `MPI_Iallreduce` and `MPI_Allreduce_init`.
 #[inline(always)]
-pub unsafe fn allreduce<A: Abi, C: Count, F: Form<A>>(
+pub unsafe fn allreduce<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
     count: C,
@@ -76,7 +96,8 @@ pub unsafe fn allreduce<A: Abi, C: Count, F: Form<A>>(
     form: F,
 ) -> Result<()> {
     if let Some(kernel) = plain_kernel::<A>(op, datatype)
-        && let Some(send) = &plain::<A>(input::<A>(sendbuf, recvbuf), count, datatype)
+        && let Some(send) =
+            &plain::<A>(if sendbuf == A::IN_PLACE { recvbuf } else { sendbuf }, count, datatype)
         && let Some(receive) = &plain::<A>(recvbuf, count, datatype)
         && sendbuf != recvbuf
         && !send.is_empty()
@@ -85,14 +106,14 @@ pub unsafe fn allreduce<A: Abi, C: Count, F: Form<A>>(
         return Ok(());
     }
     std::hint::cold_path();
-    run::<A>(comm, form, move |call| {
-        let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
-        Ok(Collective::Allreduce { send, receive, reduction: call.state.reduction::<A>(op, datatype)? })
+    run::<A>(comm, form, Routine::Allreduce, move |view| {
+        let (send, receive) = view.operands::<A>(sendbuf, recvbuf, count, datatype)?;
+        Ok(Collective::Allreduce { send, receive, reduction: view.state.reduction::<A>(op, datatype)? })
     })
 }
 
-/// `MPI_Scan` and `MPI_Iscan`.
-pub unsafe fn scan<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Scan`, `MPI_Iscan` and `MPI_Scan_init`.
+pub unsafe fn scan<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
     count: C,
@@ -101,19 +122,20 @@ pub unsafe fn scan<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(comm, form, |call| {
-        let (send, receive) = call.operands::<A>(sendbuf, recvbuf, count, datatype)?;
+    run::<A>(comm, form, Routine::Scan, |view| {
+        view.refuse_two_groups()?;
+        let (send, receive) = view.operands::<A>(sendbuf, recvbuf, count, datatype)?;
         Ok(Collective::Scan {
             send,
             receive,
             inclusive: true,
-            reduction: call.state.reduction::<A>(op, datatype)?,
+            reduction: view.state.reduction::<A>(op, datatype)?,
         })
     })
 }
 
-/// `MPI_Exscan` and `MPI_Iexscan`.
-pub unsafe fn exscan<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Exscan`, `MPI_Iexscan` and `MPI_Exscan_init`.
+pub unsafe fn exscan<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
     count: C,
@@ -122,28 +144,30 @@ pub unsafe fn exscan<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(comm, form, |call| {
-        let (send, receive) = match call.rank {
+    run::<A>(comm, form, Routine::Exscan, |view| {
+        view.refuse_two_groups()?;
+        let (send, receive) = match view.rank {
             // Rank 0 gets no result, so its `recvbuf` need not be valid.
             0 => {
-                let send = call.state.buffer::<A>(SEND, input::<A>(sendbuf, recvbuf), count, datatype)?;
+                let send =
+                    view.state.buffer::<A>(SEND, view.input::<A>(sendbuf, recvbuf), count, datatype)?;
                 // If the others refuse the call, so must this rank.
                 check_apart(sendbuf, recvbuf, &send)?;
                 (send, Buffer::EMPTY)
             }
-            _ => call.operands::<A>(sendbuf, recvbuf, count, datatype)?,
+            _ => view.operands::<A>(sendbuf, recvbuf, count, datatype)?,
         };
         Ok(Collective::Scan {
             send,
             receive,
             inclusive: false,
-            reduction: call.state.reduction::<A>(op, datatype)?,
+            reduction: view.state.reduction::<A>(op, datatype)?,
         })
     })
 }
 
-/// `MPI_Reduce_scatter_block` and `MPI_Ireduce_scatter_block`.
-pub unsafe fn reduce_scatter_block<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Reduce_scatter_block`, `MPI_Ireduce_scatter_block` and `MPI_Reduce_scatter_block_init`.
+pub unsafe fn reduce_scatter_block<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
     recvcount: C,
@@ -152,17 +176,22 @@ pub unsafe fn reduce_scatter_block<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(comm, form, |call| {
+    run::<A>(comm, form, Routine::ReduceScatterBlock, |view| {
         let names = |buffer| BufferNames { buffer, count: "recvcount", datatype: "datatype" };
-        let receive = call.state.buffer::<A>(&names("recvbuf"), recvbuf, recvcount, datatype)?;
+        let receive = view.state.buffer::<A>(&names("recvbuf"), recvbuf, recvcount, datatype)?;
         check_apart(sendbuf, recvbuf, &receive)?;
-        let send = call.even::<A>(&names("sendbuf"), input::<A>(sendbuf, recvbuf), recvcount, datatype)?;
-        Ok(Collective::ReduceScatter { send, receive, reduction: call.state.reduction::<A>(op, datatype)? })
+        let send = view.local().even::<A>(
+            &names("sendbuf"),
+            view.input::<A>(sendbuf, recvbuf),
+            recvcount,
+            datatype,
+        )?;
+        Ok(Collective::ReduceScatter { send, receive, reduction: view.state.reduction::<A>(op, datatype)? })
     })
 }
 
-/// `MPI_Reduce_scatter` and `MPI_Ireduce_scatter`.
-pub unsafe fn reduce_scatter<A: Abi, C: Count, F: Form<A>>(
+/// `MPI_Reduce_scatter`, `MPI_Ireduce_scatter` and `MPI_Reduce_scatter_init`.
+pub unsafe fn reduce_scatter<A: Abi, C: Count, F: CollectiveForm<A>>(
     sendbuf: *const c_void,
     recvbuf: *mut c_void,
     recvcounts: *const C,
@@ -171,19 +200,19 @@ pub unsafe fn reduce_scatter<A: Abi, C: Count, F: Form<A>>(
     comm: A::Comm,
     form: F,
 ) -> Result<()> {
-    run::<A>(comm, form, |call| {
+    run::<A>(comm, form, Routine::ReduceScatter, |view| {
         let names = |buffer| BufferNames { buffer, count: "recvcounts", datatype: "datatype" };
-        let counts = arg::counts("recvcounts", recvcounts, call.size)?;
-        let receive = call.state.buffer::<A>(
+        let counts = arg::counts("recvcounts", recvcounts, view.local().size)?;
+        let receive = view.state.buffer::<A>(
             &names("recvbuf"),
             recvbuf,
-            counts[call.rank as usize] as isize,
+            counts[view.rank as usize] as isize,
             datatype,
         )?;
         check_apart(sendbuf, recvbuf, &receive)?;
         let total = counts.iter().fold(0_isize, |total, &count| total.saturating_add(count as isize));
         let whole =
-            call.state.buffer::<A>(&names("sendbuf"), input::<A>(sendbuf, recvbuf), total, datatype)?;
+            view.state.buffer::<A>(&names("sendbuf"), view.input::<A>(sendbuf, recvbuf), total, datatype)?;
         let element = whole.len().checked_div(total as usize).unwrap_or(0);
         let blocks = counts.iter().scan(0, |end, count| {
             *end += count * element;
@@ -192,7 +221,7 @@ pub unsafe fn reduce_scatter<A: Abi, C: Count, F: Form<A>>(
         Ok(Collective::ReduceScatter {
             send: Blocks::Uneven(blocks.collect()),
             receive,
-            reduction: call.state.reduction::<A>(op, datatype)?,
+            reduction: view.state.reduction::<A>(op, datatype)?,
         })
     })
 }

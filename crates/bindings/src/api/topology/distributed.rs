@@ -6,7 +6,6 @@ use candor_engine::{Blocks, Collective, NOBODY, Rank};
 
 use super::{Place, create, inspect, rank_or_null, write_array};
 use crate::Info;
-use crate::api::collective::run;
 use crate::api::prelude::*;
 use crate::form::Blocking;
 
@@ -116,8 +115,11 @@ pub unsafe fn dist_graph_create<A: Abi>(
 
 /// Sends each rank its message, and returns those that came here, end to end in rank order.
 unsafe fn tell_each_rank<A: Abi>(comm: A::Comm, messages: &[Vec<u8>]) -> Result<Vec<u8>> {
-    let exchange =
-        |send, receive| run::<A>(comm, Blocking, |_| Ok(Collective::Alltoall { send: Some(send), receive }));
+    let exchange = |send, receive| {
+        let mpi = runtime::enter()?;
+        let (key, _) = mpi.comm::<A>("comm_old", comm)?;
+        Form::<A>::collective(Blocking, mpi, key, Collective::Alltoall { send: Some(send), receive })
+    };
     let words = |buffer| Blocks::Even { buffer, len: size_of::<usize>() };
     let lengths: Vec<_> = messages.iter().flat_map(|message| message.len().to_le_bytes()).collect();
     let coming = Buffer::scratch(lengths.len());

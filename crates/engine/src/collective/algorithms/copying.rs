@@ -1,6 +1,7 @@
 //! The collectives that only move data.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use candor_datatype::Buffer;
 
@@ -42,11 +43,14 @@ impl Schedule<'_> {
             self.wait();
             // The root's buffer may be read-only, so what comes round to it is dropped.
             let spare = is_root.then(|| Buffer::scratch(blocks.longest()));
-            self.ring(&blocks, |block| spare.clone().unwrap_or_else(|| blocks.block(block)));
+            self.ring(&blocks, |block| match &spare {
+                Some(spare) => spare.slice(0, blocks.locate(block).2),
+                None => blocks.block(block),
+            });
         } else {
             self.counters.count(Counter::TreeBroadcast);
             let (place, actual) = self.place.rooted_at(root);
-            tree_steps(self.steps, place, actual, data);
+            tree_steps(self.steps, place, |rank| self.ranks.peer(actual(rank)), data);
         }
     }
 
@@ -126,30 +130,32 @@ impl Schedule<'_> {
             let saved = (0..size)
                 .map(|dest| if dest == rank { Buffer::EMPTY } else { self.copy_of(receive.block(dest)) });
             let saved = Blocks::Uneven(saved.collect());
-            return self.pairwise(&saved, receive);
+            return self.pairwise(1..size, &saved, receive, !receive.is_even());
         };
-        self.pairwise(send, receive);
+        self.pairwise(1..size, send, receive, !receive.is_even());
         self.copy(send.block(rank), receive.block(rank));
     }
 
-    /// Trades blocks with every other rank. Both ends know an empty one, so it is not sent.
-    pub(super) fn pairwise(&mut self, send: &Blocks, receive: &Blocks) {
-        let place = self.place;
-        for first in (1..place.size).step_by(WINDOW as usize) {
-            if first != 1 {
+    /// Trades blocks with the ranks at `distances`. With `is_sparse`, an empty block is not sent.
+    pub(super) fn pairwise(
+        &mut self,
+        distances: Range<u32>,
+        send: &Blocks,
+        receive: &Blocks,
+        is_sparse: bool,
+    ) {
+        let (place, partners) = (self.place, self.ranks.size());
+        let travels = |blocks: &Blocks, rank| rank < partners && !(is_sparse && blocks.locate(rank).2 == 0);
+        for first in distances.clone().step_by(WINDOW as usize) {
+            if first != distances.start {
                 self.wait();
             }
-            let distances = first..place.size.min(first + WINDOW);
-            for source in distances
-                .clone()
-                .map(|distance| place.before(distance))
-                .filter(|&source| receive.locate(source).2 != 0)
-            {
+            let window = first..distances.end.min(first + WINDOW);
+            let sources = window.clone().map(|distance| place.before(distance));
+            for source in sources.filter(|&source| travels(receive, source)) {
                 self.receive(source, receive.block(source));
             }
-            for dest in
-                distances.map(|distance| place.after(distance)).filter(|&dest| send.locate(dest).2 != 0)
-            {
+            for dest in window.map(|distance| place.after(distance)).filter(|&dest| travels(send, dest)) {
                 self.send(dest, send.block(dest));
             }
         }

@@ -1,18 +1,24 @@
-//! Collectives as schedules of messages. These are pure: a rank and a size in, steps out.
+//! Collectives as lists of steps. These are pure: a rank and a size in, steps out.
 
+mod across_hosts;
+mod between_groups;
 mod copying;
 mod reducing;
 
 use std::collections::VecDeque;
 
 use candor_datatype::Buffer;
-use candor_settings::Algorithms;
+use candor_settings::{Algorithms, Settings};
 
+use across_hosts::Stages;
+use between_groups::Sides;
 pub(super) use copying::tree_steps;
 
+use super::hosts::Hosts;
 use super::operation::Step;
+use super::slot_plan::{FOLD_ALONE, Planner};
 use super::{Collective, Place};
-use crate::{Counters, Rank};
+use crate::{Counters, Group, NOBODY, Rank};
 
 /// From these many bytes for each rank on, moving fewer bytes beats taking fewer rounds.
 mod long_from {
@@ -21,12 +27,47 @@ mod long_from {
     pub const REDUCTION: usize = 8 << 10;
 }
 
-/// The steps of one operation, as they are being listed.
-pub(super) struct Schedule<'a> {
-    pub place: Place,
+/// Tells whether a length could choose another algorithm than the shortest do, on any route and in any stage.
+///
+/// Ranks that differ on such a length would not even exchange the same messages.
+#[derive(Clone, Copy)]
+pub(super) struct Sizing {
+    pub rank: Rank,
+    pub size: u32,
     pub algorithms: Algorithms,
-    pub counters: &'a mut Counters,
-    pub steps: &'a mut VecDeque<Step>,
+}
+
+// Of three ranks, slots share out a reduction sooner than messages do.
+const _: () = assert!(FOLD_ALONE / 3 < 3 * long_from::REDUCTION);
+
+impl Sizing {
+    #[inline(always)]
+    fn may_cut(self, is_long: bool) -> bool {
+        match self.algorithms {
+            Algorithms::Auto => self.size > 2 && is_long,
+            forced => forced == Algorithms::Long,
+        }
+    }
+
+    #[inline(always)]
+    pub fn may_cut_broadcast(self, len: usize) -> bool {
+        self.may_cut(len >= 3 * long_from::BROADCAST)
+    }
+
+    #[inline(always)]
+    pub fn may_cut_reduction(self, len: usize) -> bool {
+        self.may_cut(len.saturating_mul(self.size as usize) > FOLD_ALONE)
+    }
+}
+
+/// The steps of one operation, as they are being listed for some of a communicator's ranks.
+pub(super) struct Schedule<'a> {
+    place: Place,
+    /// The communicator's rank for each of `place`'s.
+    ranks: Group,
+    settings: &'a Settings,
+    counters: &'a mut Counters,
+    steps: &'a mut VecDeque<Step>,
 }
 
 impl Place {
@@ -69,8 +110,47 @@ impl Place {
     }
 }
 
-impl Schedule<'_> {
-    pub fn add(mut self, collective: Collective) {
+impl<'a> Schedule<'a> {
+    pub fn new(
+        place: Place,
+        settings: &'a Settings,
+        counters: &'a mut Counters,
+        steps: &'a mut VecDeque<Step>,
+    ) -> Self {
+        Self { place, ranks: Group::range(0, place.size), settings, counters, steps }
+    }
+
+    /// Goes on with only `ranks` of the communicator, among which this one is `rank`.
+    pub fn among(&mut self, ranks: Group, rank: Rank) -> Schedule<'_> {
+        let place = Place { rank, size: ranks.size() };
+        Schedule { place, ranks, settings: self.settings, counters: self.counters, steps: self.steps }
+    }
+
+    /// Lists the steps that suit where the ranks are, and says whether any is on this host's board.
+    pub fn add_placed(&mut self, collective: Collective, hosts: Option<&Hosts>, has_board: bool) -> bool {
+        match hosts {
+            Some(hosts) if hosts.suit(&collective) => {
+                let mut stages = Stages { all: self, hosts, has_board, uses_board: false };
+                stages.add(collective);
+                stages.uses_board
+            }
+            _ => self.add_on_host(collective, has_board && hosts.is_none()),
+        }
+    }
+
+    /// Lists exchanges if these ranks have a board and that suits, and says whether it did; or else messages.
+    fn add_on_host(&mut self, collective: Collective, has_board: bool) -> bool {
+        let planner = Planner { place: self.place, settings: self.settings, flow: collective.flow() };
+        let uses_board = has_board && planner.suits(&collective);
+        match uses_board {
+            true => planner.plan(collective).add_to(self.steps, self.counters),
+            false => self.add(collective),
+        }
+        uses_board
+    }
+
+    /// Lists messages.
+    pub fn add(&mut self, collective: Collective) {
         match collective {
             Collective::Barrier => self.barrier(),
             Collective::Broadcast { data, root } => self.broadcast(&data, root),
@@ -89,27 +169,34 @@ impl Schedule<'_> {
             Collective::Scan { send, receive, inclusive, reduction } => {
                 self.scan(send, receive, inclusive, &reduction)
             }
+            Collective::Between(groups, inner) => Sides::new(self, groups).add(*inner),
         }
     }
 
     /// Whether `total` bytes, shared among the ranks, call for the algorithm that moves the fewest.
     fn is_long(&self, total: usize, from: usize) -> bool {
-        match self.algorithms {
+        match self.settings.algorithms {
             Algorithms::Auto => self.place.size > 2 && total / self.place.size as usize >= from,
             forced => forced == Algorithms::Long,
         }
     }
 
+    fn in_comm(&self, rank: Rank) -> Rank {
+        if rank == NOBODY { rank } else { self.ranks.peer(rank) }
+    }
+
     fn send(&mut self, dest: Rank, data: Buffer) {
-        self.steps.push_back(Step::Send(dest, data));
+        self.steps.push_back(Step::Send(self.in_comm(dest), data));
     }
 
     fn receive(&mut self, source: Rank, room: Buffer) {
-        self.steps.push_back(Step::Receive(source, room));
+        self.steps.push_back(Step::Receive(self.in_comm(source), room));
     }
 
     fn wait(&mut self) {
-        self.steps.push_back(Step::Wait);
+        if !matches!(self.steps.back(), None | Some(Step::Wait | Step::Exchange(_))) {
+            self.steps.push_back(Step::Wait);
+        }
     }
 
     /// Sends and receives at the same time, and waits for both.

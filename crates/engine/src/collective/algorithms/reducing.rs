@@ -129,7 +129,7 @@ impl Schedule<'_> {
         let Place { rank, size } = self.place;
         let own = send.block(rank);
         let parts = Blocks::Even { len: own.len(), buffer: Buffer::scratch(own.len() * size as usize) };
-        self.pairwise(send, &parts);
+        self.pairwise(1..size, send, &parts, true);
         self.copy(own, parts.block(rank));
         self.wait();
         let share = parts.block(size - 1);

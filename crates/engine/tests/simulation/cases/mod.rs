@@ -1,5 +1,7 @@
 //! One call of a collective, with what the standard says that it gives.
 
+mod between_groups;
+
 use std::sync::Arc;
 
 use candor_datatype::{Buffer, Kernel, Op, Predefined};
@@ -143,12 +145,31 @@ pub struct Running {
     checks: Vec<(Memory, Vec<u8>)>,
 }
 
+/// A case as a persistent request.
+pub struct Standing {
+    pub running: Running,
+    pub request: Key,
+    before: Vec<Vec<u8>>,
+}
+
+impl Standing {
+    /// Puts its memory back as it was, and starts it.
+    pub fn start(&self, me: &Member) {
+        self.running
+            .checks
+            .iter()
+            .zip(&self.before)
+            .for_each(|((memory, _), bytes)| memory.buffer.write(0, bytes));
+        me.engine().start(self.request);
+    }
+}
+
 impl Running {
-    pub async fn check(self, me: &Member<'_>) {
+    pub async fn check(&self, me: &Member<'_>) {
         let case = self.case;
         assert_eq!(me.finish(self.started).await, Status::EMPTY, "{case:?}");
-        for (memory, expected) in self.checks {
-            assert!(memory.contents().starts_with(&expected), "wrong data at rank {} in {case:?}", me.rank);
+        for (memory, expected) in &self.checks {
+            assert!(memory.contents().starts_with(expected), "wrong data at rank {} in {case:?}", me.rank);
         }
     }
 }
@@ -183,8 +204,34 @@ impl Case {
     pub fn start(self, me: &Member, comm: Key) -> Running {
         let (rank, size) = me.place(comm);
         let mut call = Call { case: self, rank, size, random: me.own_random(), checks: Vec::new() };
-        let started = me.start(comm, call.collective());
+        let collective = call.collective_on(me, comm);
+        let started = me.start_as(comm, self.call(), collective);
         Running { case: self, started, checks: call.checks }
+    }
+
+    /// Makes a persistent request, which is not started.
+    pub fn prepare(self, me: &Member, comm: Key) -> Standing {
+        let (rank, size) = me.place(comm);
+        let mut call = Call { case: self, rank, size, random: me.own_random(), checks: Vec::new() };
+        let collective = call.collective_on(me, comm);
+        let request = me.engine().persistent_collective(comm, self.call(), collective).unwrap();
+        let before = call.checks.iter().map(|(memory, _)| memory.buffer.to_vec()).collect();
+        Standing {
+            running: Running { case: self, started: Started::Request(request), checks: call.checks },
+            before,
+            request,
+        }
+    }
+
+    fn call(self) -> candor_engine::Routine {
+        let mut call = Call {
+            case: Case { root: 0, count: 0, ..self },
+            rank: 0,
+            size: 1,
+            random: Rng::with_seed(0),
+            checks: Vec::new(),
+        };
+        call.collective().call()
     }
 }
 
@@ -280,6 +327,14 @@ impl Call {
         let len = result.len();
         let both = self.memory(&own, result);
         (both.clone(), both.slice(0, len))
+    }
+
+    fn collective_on(&mut self, me: &Member, comm: Key) -> Collective {
+        let found = me.engine().comm(comm).map(|comm| (comm.inter(), comm.remote().size())).unwrap();
+        match found {
+            (Some(inter), remote_size) => self.between_groups(inter, remote_size),
+            (None, _) => self.collective(),
+        }
     }
 
     fn collective(&mut self) -> Collective {

@@ -1,0 +1,73 @@
+//! Persistent collectives, those between two groups and across hosts, and ranks that disagree on one.
+
+use candor_jobs::{Bed, Job, Program};
+
+#[test]
+fn persistent_collectives() {
+    let Some(program) = Program::compile("persistent_collectives.c") else { return };
+    [1, 2, 5].into_iter().for_each(|ranks| program.on(ranks).passes());
+}
+
+#[test]
+fn between_two_groups() {
+    let Some(program) = Program::compile("between_groups.c") else { return };
+    [2, 7].into_iter().for_each(|ranks| program.on(ranks).passes());
+}
+
+#[test]
+fn across_hosts() {
+    let Some(bed) = Bed::hosts(3) else { return };
+    for source in ["collectives.c", "reductions.c", "persistent_collectives.c"] {
+        let Some(program) = Program::compile(source) else { return };
+        program.on(5).across(&bed).passes();
+    }
+}
+
+/// Each mistake of `disagreement.c` that ends a job, with the topic and rank 1's side as the report gives them.
+const MISTAKES: [(&str, &str, &str); 8] = [
+    ("call", "call", "rank 1 calls MPI_Bcast(4 bytes, root=0)"),
+    ("dup", "call", "rank 1 calls MPI_Comm_dup"),
+    ("operation", "operation", "rank 1 calls MPI_Allreduce(4 bytes, op=MPI_MAX)"),
+    ("root", "root", "rank 1 calls MPI_Bcast(4 bytes, root=1)"),
+    ("count", "byte count", "rank 1 "),
+    ("long-count", "byte count", "rank 1 calls MPI_Allreduce(4194304 bytes, op=MPI_SUM)"),
+    ("pair", "byte count", "rank 1 sends 8 bytes, but rank 0 expects 4 in MPI_Gatherv(root=0)"),
+    ("tested", "root", "rank 1 calls MPI_Ireduce(4 bytes, op=MPI_SUM, root=0)"),
+];
+
+fn each_mistake_is_named<'a>(barriers: u32, job: impl Fn() -> Job<'a>) {
+    for (mistake, topic, side) in MISTAKES {
+        let outcome = job().arguments(&format!("{mistake} {barriers}")).fails();
+        let story =
+            format!("the ranks of MPI_COMM_WORLD disagree on the {topic} in collective {}: ", barriers + 1);
+        let is_named =
+            |line: &str| line.starts_with("candor:") && line.contains(&story) && line.contains(side);
+        assert!(outcome.stderr.lines().any(is_named), "no line says `{story}` and `{side}`: {outcome}");
+    }
+}
+
+#[test]
+fn a_disagreement_is_named_through_messages_and_slots() {
+    let Some(program) = Program::compile("disagreement.c") else { return };
+    [0, 9].into_iter().for_each(|barriers| each_mistake_is_named(barriers, || program.on(3)));
+}
+
+#[test]
+fn a_disagreement_is_named_across_hosts() {
+    let Some((program, bed)) = Program::compile("disagreement.c").zip(Bed::hosts(2)) else { return };
+    each_mistake_is_named(9, || program.on(4).across(&bed));
+}
+
+#[test]
+fn sloppy_code_gets_one_warning_and_correct_code_none() {
+    let Some(program) = Program::compile("disagreement.c") else { return };
+    for (mistake, warning) in
+        [("roomy", "rank 0 expects 8 in MPI_Scatter"), ("skipped", "the last an MPI_Bcast")]
+    {
+        let outcome = program.on(3).arguments(&format!("{mistake} 9")).succeeds();
+        let is_one_warning = outcome.stderr.lines().count() == 1 && outcome.stderr.contains("warning: ");
+        assert!(is_one_warning && outcome.stderr.contains(warning), "{outcome}");
+    }
+    program.on(3).arguments("same-bytes 0").passes();
+    program.on(4).arguments("returned 0").passes();
+}
