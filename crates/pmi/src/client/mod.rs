@@ -5,6 +5,10 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
+use rustix::fs::FileType;
+
 use crate::environment::Launcher;
 use crate::{Credentials, Error, Layout, credentials, layout, value, wire};
 
@@ -146,11 +150,28 @@ impl Client {
     /// Asks the launcher to end the job with `code`. The caller exits next, and may be killed sooner, so it
     /// flushes its output first.
     pub fn abort(&self, code: i32) {
+        if self.link.identity().is_none() {
+            await_last_words();
+        }
         self.link.abort(code);
     }
 
     /// Tells the launcher that this rank may now exit.
     pub fn finalize(&mut self) -> Result<(), Error> {
         self.link.finalize()
+    }
+}
+
+/// Gives the launcher a moment to read this process's output. Hydra drops what is unread when it hears of an abort.
+fn await_last_words() {
+    let is_unread = |stream| {
+        let is_pipe = rustix::fs::fstat(stream).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
+        is_pipe && rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0)
+    };
+    for _ in 0..1000 {
+        if ![rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().any(is_unread) {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
