@@ -23,10 +23,12 @@ pub fn unsupported() -> Error {
     Error::new(Class::UnsupportedOperation, format_args!("Candor {version} does not support this call"))
 }
 
-/// The code for an error of the tool interface, which has no handlers and returns bare classes.
+/// The code for an error of the tool interface, which has no handlers and returns bare classes of its own.
 #[cold]
 pub fn returned<A: crate::abi::Abi>(error: Error) -> c_int {
-    error.class_number::<A>()
+    let class = error.class_number::<A>();
+    let is_bad_argument = [Class::Arg, Class::Count, Class::Info].map(A::class_number).contains(&class);
+    if is_bad_argument { A::class_number(Class::ToolInvalid) } else { class }
 }
 
 /// Defines the names that the generated invocations of [`export!`] use, for the given ABI.

@@ -3,16 +3,21 @@
 use std::ops::Index;
 
 macro_rules! counters {
-    ($($(#[$doc:meta])+ $name:ident,)+) => {
+    ($($(#[doc = $doc:literal])+ $name:ident,)+) => {
         /// Something that the engine counts.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Counter {
-            $($(#[$doc])+ $name,)+
+            $($(#[doc = $doc])+ $name,)+
         }
 
         impl Counter {
             /// Every counter.
             pub const ALL: &[Self] = &[$(Self::$name,)+];
+
+            /// What it counts, as a sentence.
+            pub fn meaning(self) -> &'static str {
+                [$(concat!($($doc),+)),+][self as usize].trim()
+            }
         }
     };
 }

@@ -47,6 +47,7 @@ pub(crate) struct Core {
     pub operations: Operations,
     pub windows: Windows,
     pub counters: Counters,
+    pub observer: Option<fn(crate::Happening)>,
     /// Grows whenever something happens that a waiting thread might be waiting for.
     pub events: u64,
     /// Set when a step of an operation that has already started cannot be taken.
@@ -78,6 +79,7 @@ impl<T: Transport> Engine<T> {
             operations: Operations::default(),
             windows: Windows::default(),
             counters: Counters::default(),
+            observer: None,
             events: 0,
             fault: None,
             settings,

@@ -26,7 +26,8 @@ fn runs_and_aborts(bed: &Bed, program: &Program, launch: &str, ranks: usize) {
 }
 
 fn under_mpiexec_of(name: &str, variants: &[(&str, &str)]) -> Option<()> {
-    let (bed, program, mpiexec) = (Bed::hosts(2)?, Program::compile(PROGRAM)?, peer(name)?.join("bin/mpiexec"));
+    let (bed, program, mpiexec) =
+        (Bed::hosts(2)?, Program::compile(PROGRAM)?, peer(name)?.join("bin/mpiexec"));
     for (variables, options) in variants {
         runs_and_aborts(&bed, &program, &format!("{variables} {} {options}", mpiexec.display()), 5);
     }
@@ -91,7 +92,9 @@ fn mpiexec_starts_through_srun_in_an_allocation() {
 fn the_library_of_mpich_under_mpiexec() {
     let clients = [("mpich", "MPICH", 1, "cmd=barrier_in"), ("mvapich", "MVAPICH", 2, "cmd=kvs-fence")];
     for (name, library, version, request) in clients {
-        let (Some(bed), Some(program)) = (Bed::hosts(2), Program::compile_against(name, PROGRAM)) else { return };
+        let (Some(bed), Some(program)) = (Bed::hosts(2), Program::compile_against(name, PROGRAM)) else {
+            return;
+        };
         let variables = format!("PMI_DEBUG=1 MPIR_CVAR_PMI_VERSION={version}");
         let outcome = bed.run(&format!("{variables} mpiexec -no-swap -hosts node1:2,node2 $1"), &[&program]);
         assert_ran(&outcome, 3, library);

@@ -36,8 +36,7 @@ static MPI_UNWEIGHTED: &c_int = &mpich::UNWEIGHTED;
 #[unsafe(no_mangle)]
 static MPI_WEIGHTS_EMPTY: &c_int = &mpich::WEIGHTS_EMPTY;
 #[unsafe(no_mangle)]
-static MPI_T_PVAR_ALL_HANDLES: &c_int = &ALL_HANDLES;
-static ALL_HANDLES: c_int = 0;
+static MPI_T_PVAR_ALL_HANDLES: &c_int = &mpich::ALL_HANDLES;
 
 // A Fortran binding library sets or uses these.
 #[unsafe(no_mangle)]

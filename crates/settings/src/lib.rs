@@ -18,8 +18,8 @@ pub use network::{Ports, Transports};
 pub use sources::{CHECKED, Origin, Sources, Warning, closest};
 use table::settings;
 pub use table::{Description, Error, describe};
-pub use value::switch;
 use value::{Bytes, Choice, Form, Number, PowerOfTwo};
+pub use value::{Shape, switch};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

@@ -23,6 +23,8 @@ pub struct Description {
     pub default: String,
     /// The values that it takes.
     pub expected: String,
+    /// The same, for a program.
+    pub shape: crate::Shape,
     /// What it does.
     pub meaning: &'static str,
 }
@@ -54,12 +56,18 @@ macro_rules! settings {
                 Ok(Self { $($field: $crate::table::parse($name, variable($name), $form)?.unwrap_or($default),)+ })
             }
 
+            /// The value of each setting as a user would give it, in the order of [`Self::describe`].
+            pub fn values(&self) -> Vec<String> {
+                vec![$($form.show(Clone::clone(&self.$field))),+]
+            }
+
             /// These settings, for the manual.
             pub fn describe() -> Vec<$crate::Description> {
                 vec![$($crate::Description {
                     name: $name,
                     default: $form.show($default),
                     expected: $form.expected(),
+                    shape: $form.shape(),
                     meaning: concat!($($doc),+).trim(),
                 },)+]
             }

@@ -4,6 +4,30 @@ use std::ops::RangeInclusive;
 
 const UNITS: [(&str, u32); 4] = [("G", 30), ("M", 20), ("K", 10), ("", 0)];
 
+/// What kind of value a setting has, for a program that sets it by number.
+pub enum Shape {
+    /// A whole number.
+    Number {
+        /// The greatest.
+        most: usize,
+    },
+    /// One of these words.
+    Choice(Vec<&'static str>),
+    /// Anything else.
+    Text,
+}
+
+impl Shape {
+    /// The number that a value spells, or its place among the choices.
+    pub fn number(&self, value: &str) -> Option<usize> {
+        match self {
+            Self::Number { most } => Bytes(0..=*most).parse(value),
+            Self::Choice(words) => words.iter().position(|word| *word == value),
+            Self::Text => None,
+        }
+    }
+}
+
 pub trait Form {
     type Value;
 
@@ -11,12 +35,20 @@ pub trait Form {
     fn show(&self, value: Self::Value) -> String;
     /// Completes "must be ...".
     fn expected(&self) -> String;
+
+    fn shape(&self) -> Shape {
+        Shape::Text
+    }
 }
 
 pub struct Number(pub RangeInclusive<usize>);
 
 impl Form for Number {
     type Value = usize;
+
+    fn shape(&self) -> Shape {
+        Shape::Number { most: *self.0.end() }
+    }
 
     fn parse(&self, text: &str) -> Option<usize> {
         text.parse().ok().filter(|number| self.0.contains(number))
@@ -36,6 +68,10 @@ pub struct Bytes(pub RangeInclusive<usize>);
 
 impl Form for Bytes {
     type Value = usize;
+
+    fn shape(&self) -> Shape {
+        Shape::Number { most: *self.0.end() }
+    }
 
     fn parse(&self, text: &str) -> Option<usize> {
         let text = text.to_ascii_uppercase();
@@ -60,6 +96,10 @@ pub struct PowerOfTwo<F>(pub F);
 impl<F: Form<Value = usize>> Form for PowerOfTwo<F> {
     type Value = usize;
 
+    fn shape(&self) -> Shape {
+        self.0.shape()
+    }
+
     fn parse(&self, text: &str) -> Option<usize> {
         self.0.parse(text).filter(|value| value.is_power_of_two())
     }
@@ -77,6 +117,10 @@ pub struct Choice<T: 'static>(pub &'static [(&'static str, T)]);
 
 impl<T: Copy + PartialEq> Form for Choice<T> {
     type Value = T;
+
+    fn shape(&self) -> Shape {
+        Shape::Choice(self.0.iter().map(|(word, _)| *word).collect())
+    }
 
     fn parse(&self, text: &str) -> Option<T> {
         self.0.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, value)| *value)
@@ -104,6 +148,10 @@ pub struct Switch;
 
 impl Form for Switch {
     type Value = bool;
+
+    fn shape(&self) -> Shape {
+        Shape::Number { most: 1 }
+    }
 
     fn parse(&self, text: &str) -> Option<bool> {
         switch(text)

@@ -15,7 +15,7 @@ pub fn page() -> String {
          `NAME = VALUE` lines and `#` comments. Some settings have [MVAPICH2's names](mvapich2-variables.md) too.\n\n\
          | Variable | Default | Takes | Meaning |\n|---|---|---|---|\n"
     );
-    for Description { name, default, expected, meaning } in describe() {
+    for Description { name, default, expected, meaning, .. } in describe() {
         text += &format!("| `{name}` | {default} | {expected} | {meaning} |\n");
     }
     text

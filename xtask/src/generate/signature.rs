@@ -116,6 +116,9 @@ fn callback_type(name: &str) -> String {
         ("Grequest", "query_function") => "QueryFunction<Status>".into(),
         ("Grequest", "free_function") => "FreeFunction".into(),
         ("Grequest", "cancel_function") => "CancelFunction".into(),
+        ("T", "event_cb_function") => "EventFunction".into(),
+        ("T", "event_free_cb_function") => "EventFreeFunction".into(),
+        ("T", "event_dropped_cb_function") => "DroppedFunction".into(),
         _ => "OpaqueFunction".into(),
     }
 }

@@ -67,6 +67,8 @@ pub trait Abi: Constants + Copy + Send + Sync + 'static {
     fn unweighted() -> *const c_int;
     /// `MPI_WEIGHTS_EMPTY`.
     fn weights_empty() -> *const c_int;
+    /// `MPI_T_PVAR_ALL_HANDLES`.
+    fn all_performance_handles() -> *mut c_void;
 }
 
 /// The fields of an `MPI_Status`.
@@ -115,5 +117,11 @@ pub type QueryFunction<S> = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut
 pub type FreeFunction = Option<unsafe extern "C-unwind" fn(*mut c_void) -> c_int>;
 /// `MPI_Grequest_cancel_function`.
 pub type CancelFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, c_int) -> c_int>;
+/// `MPI_T_event_cb_function`.
+pub type EventFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, c_int, *mut c_void)>;
+/// `MPI_T_event_free_cb_function`.
+pub type EventFreeFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, c_int, *mut c_void)>;
+/// `MPI_T_event_dropped_cb_function`.
+pub type DroppedFunction = Option<unsafe extern "C-unwind" fn(i64, *mut c_void, c_int, c_int, *mut c_void)>;
 /// Any callback, with its type erased.
 pub type OpaqueFunction = Option<unsafe extern "C-unwind" fn()>;

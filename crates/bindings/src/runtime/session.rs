@@ -44,7 +44,7 @@ pub(crate) fn acquire() -> Result<()> {
             None => session.first_start()?,
         };
         session.service = Some(Service::start(state.engine.transport()).map_err(cannot("start a thread"))?);
-        *STATE.lock() = Some(state);
+        crate::api::tool::attach(STATE.lock().insert(state));
     }
     session.users += 1;
     Ok(())
@@ -56,7 +56,7 @@ pub(crate) fn release() {
     session.users -= 1;
     if session.users == 0 {
         session.service = None;
-        session.resting = STATE.lock().take();
+        session.resting = STATE.lock().take().inspect(crate::api::tool::refresh_gauges);
     }
 }
 

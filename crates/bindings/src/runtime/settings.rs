@@ -13,7 +13,7 @@ const HEAD_START: Duration = Duration::from_secs(2);
 
 /// Also binds the calling thread, if the settings say so.
 pub(super) fn read(job: &Job) -> Result<Settings> {
-    let sources = Sources::new(std::env::vars_os());
+    let sources = Sources::new(std::env::vars_os().chain(crate::api::tool::written_settings()));
     if job.rank == 0 {
         sources.warnings().iter().for_each(|warning| report(format_args!("warning: {}", warning.text)));
     }

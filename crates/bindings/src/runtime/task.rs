@@ -11,7 +11,7 @@ type Step = Box<dyn FnMut() -> Option<Result<Status>> + Send>;
 #[derive(Default)]
 pub(super) struct Tasks {
     /// In the order of starting, without those that a thread is running.
-    resting: Vec<(Key, Step)>,
+    resting: Vec<(Option<Key>, Step)>,
     /// The engine's count of events when the resting ones last ran.
     events_seen: u64,
     unfinished: usize,
@@ -27,6 +27,15 @@ impl State {
     #[inline(always)]
     fn has_due_tasks(&self) -> bool {
         !self.tasks.resting.is_empty() && self.tasks.events_seen != self.engine.events()
+    }
+
+    /// Runs `action` from now on as a task would run, though nothing waits for it.
+    pub(crate) fn watch(&mut self, action: fn()) {
+        let step = move || {
+            action();
+            None
+        };
+        self.tasks.resting.push((None, Box::new(step)));
     }
 
     /// Whether a task is under way.
@@ -64,7 +73,7 @@ impl Mpi {
         step: impl FnMut() -> Option<Result<Status>> + Send + 'static,
     ) -> Result<(Self, Key)> {
         let request = self.engine.open_request(comm)?;
-        self.tasks.resting.push((request, Box::new(step)));
+        self.tasks.resting.push((Some(request), Box::new(step)));
         self.tasks.unfinished += 1;
         Ok((self.run_tasks()?, request))
     }
@@ -84,7 +93,7 @@ impl Mpi {
                     drop(step);
                 }
             })?;
-            if let Some(result) = result {
+            if let (Some(request), Some(result)) = (request, result) {
                 self.tasks.unfinished -= 1;
                 self.settle(request, result);
             }

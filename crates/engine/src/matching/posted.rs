@@ -25,6 +25,10 @@ impl Posted {
         self.queue.is_empty() && self.indexed == 0
     }
 
+    pub fn len(&self) -> usize {
+        self.queue.len() + self.indexed
+    }
+
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, receive: Key) {
         self.queue.push((pattern, receive));

@@ -6,10 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::SendId;
 use super::packet::{Announcement, Envelope, Packet};
+use crate::comm::Channel;
 use crate::engine::Core;
 use crate::matching::Unexpected;
 use crate::request::Phase;
-use crate::{ANY, Counter, Key, Pattern, Status};
+use crate::{ANY, Counter, Happening, Key, Pattern, Status};
 
 pub(crate) type MessageId = usize;
 
@@ -52,6 +53,11 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
+    /// How many messages are kept, and how much payload.
+    pub fn backlog(&self) -> (usize, usize) {
+        (self.messages.len(), self.kept)
+    }
+
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
         self.eager.keys().chain(self.accepted.keys()).copied()
     }
@@ -161,8 +167,12 @@ impl Core {
             self.inbox.kept += message.len;
             if self.inbox.kept > self.settings.unexpected_limit && self.inbox.paused.insert(message.peer) {
                 self.counters.count(Counter::SenderPaused);
+                self.tell_observer(Happening::SenderPaused { kept: self.inbox.kept });
                 self.outbox.push_control(message.peer, Packet::Pause);
             }
+        }
+        if envelope.channel == Channel::Program {
+            self.tell_observer(Happening::UnexpectedMessage { pattern: message.pattern, len: message.len });
         }
         let id = self.inbox.messages.insert(message);
         let (queues, comm_exists) = self.comms.queues(envelope.context, envelope.channel);

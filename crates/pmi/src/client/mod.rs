@@ -165,7 +165,8 @@ impl Client {
 /// Gives the launcher a moment to read this process's output. Hydra drops what is unread when it hears of an abort.
 fn await_last_words() {
     let is_unread = |stream| {
-        let is_pipe = rustix::fs::fstat(stream).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
+        let is_pipe =
+            rustix::fs::fstat(stream).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_fifo());
         is_pipe && rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0)
     };
     for _ in 0..1000 {

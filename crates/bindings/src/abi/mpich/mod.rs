@@ -15,6 +15,8 @@ use handle::{FileHandle, IntHandle};
 pub static UNWEIGHTED: c_int = 0;
 /// What `MPI_WEIGHTS_EMPTY` points to.
 pub static WEIGHTS_EMPTY: c_int = 0;
+/// What `MPI_T_PVAR_ALL_HANDLES` points to.
+pub static ALL_HANDLES: c_int = 0;
 
 /// The ABI of `libmpi.so.12`.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +55,10 @@ impl Abi for Mpich {
     #[inline]
     fn weights_empty() -> *const c_int {
         &WEIGHTS_EMPTY
+    }
+
+    fn all_performance_handles() -> *mut c_void {
+        (&raw const ALL_HANDLES).cast_mut().cast()
     }
 }
 
