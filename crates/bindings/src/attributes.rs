@@ -7,7 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::transmute;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use candor_datatype::Predefined;
 use candor_engine::Key;
@@ -48,12 +48,37 @@ struct Keyval {
     copy: OpaqueFunction,
     delete: OpaqueFunction,
     extra_state: usize,
+    proxies: Option<Proxies>,
+}
+
+/// What calls the callbacks of a key that another language made.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "their types say it")]
+pub struct Proxies {
+    pub copy: CopyProxy,
+    pub delete: DeleteProxy,
+}
+
+/// Has the callbacks of `keyval` called through `proxies`.
+///
+/// # Safety
+/// The proxies suit those callbacks.
+pub unsafe fn set_proxies(keyval: c_int, proxies: Proxies) {
+    KEYVALS.change(Key::from_bits(keyval as u32), |keyval| keyval.proxies = Some(proxies));
 }
 
 #[derive(Clone)]
 struct Attribute {
     keyval: Registered<Keyval>,
     value: usize,
+    /// The value again, if Fortran set it. C gets its address.
+    integer: Option<Arc<usize>>,
+}
+
+impl Attribute {
+    fn for_c(&self) -> *mut c_void {
+        self.integer.as_ref().map_or(pointer(self.value), |integer| Arc::as_ptr(integer).cast_mut().cast())
+    }
 }
 
 fn keyval_number(key: Key) -> c_int {
@@ -89,8 +114,13 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
                 transmute::<DeleteFunction<H>, OpaqueFunction>(delete),
             )
         };
-        let keyval =
-            Keyval { noun: H::Predefined::NOUN, copy, delete, extra_state: extra_state.expose_provenance() };
+        let keyval = Keyval {
+            noun: H::Predefined::NOUN,
+            copy,
+            delete,
+            extra_state: extra_state.expose_provenance(),
+            proxies: None,
+        };
         KEYVALS.insert(keyval, "attribute keys").map(keyval_number)
     }
 
@@ -129,12 +159,26 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
 
     /// The value under `keyval`, if there is one.
     pub fn get(&self, keyval: c_int) -> Result<Option<*mut c_void>> {
-        Ok(self.find(Self::keyval(keyval)?.key).map(|attribute| pointer(attribute.value)))
+        Ok(self.find(Self::keyval(keyval)?.key).map(|attribute| attribute.for_c()))
+    }
+
+    /// Whether Fortran set the value under `keyval`.
+    pub(crate) fn is_integer(&self, keyval: c_int) -> Result<bool> {
+        Ok(self.find(Self::keyval(keyval)?.key).is_some_and(|attribute| attribute.integer.is_some()))
+    }
+
+    /// Notes that Fortran set the value under `keyval`.
+    pub(crate) fn make_integer(&self, keyval: c_int) -> Result<()> {
+        if let Some(attribute) = self.find(Self::keyval(keyval)?.key) {
+            self.store(Attribute { integer: Some(attribute.value.into()), ..attribute });
+        }
+        Ok(())
     }
 
     /// Stores `value`, after deleting the one that it replaces.
     pub fn set(&self, keyval: c_int, value: *mut c_void) -> Result<()> {
-        let attribute = Attribute { keyval: Self::keyval(keyval)?, value: value.expose_provenance() };
+        let attribute =
+            Attribute { keyval: Self::keyval(keyval)?, value: value.expose_provenance(), integer: None };
         self.delete(keyval)?;
         self.store(attribute);
         Ok(())
@@ -165,7 +209,19 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
         // SAFETY: `keyval` admits only keys made for this kind of handle.
         let code = unsafe {
             transmute::<OpaqueFunction, DeleteFunction<H>>(keyval.delete).map_or(0, |delete| {
-                delete(self.0, keyval_number(key), pointer(attribute.value), pointer(keyval.extra_state))
+                let (number, extra_state) = (keyval_number(key), pointer(keyval.extra_state));
+                let (is_integer, value) = (attribute.integer.is_some().into(), pointer(attribute.value));
+                match keyval.proxies {
+                    Some(proxies) => (proxies.delete)(
+                        keyval.delete,
+                        self.0.to_int(),
+                        number,
+                        is_integer,
+                        value,
+                        extra_state,
+                    ),
+                    None => delete(self.0, number, attribute.for_c(), extra_state),
+                }
             })
         };
         Error::check_callback("an attribute's delete callback", code)?;
@@ -176,9 +232,9 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
     /// Gives `duplicate` the values that their callbacks choose to copy. If one fails, it is left with none.
     pub fn copy_to(&self, duplicate: H) -> Result<()> {
         let duplicate = Self::of(duplicate);
-        for Attribute { keyval, value } in self.with(|attributes| attributes.clone()) {
-            match self.copy(&keyval, value) {
-                Ok(Some(value)) => duplicate.store(Attribute { keyval, value }),
+        for attribute in self.with(|attributes| attributes.clone()) {
+            match self.copy(&attribute) {
+                Ok(Some(copy)) => duplicate.store(copy),
                 Ok(None) => {}
                 Err(error) => {
                     for copied in duplicate.with(std::mem::take).iter().rev() {
@@ -192,21 +248,52 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
         Ok(())
     }
 
-    fn copy(&self, keyval: &Registered<Keyval>, value: usize) -> Result<Option<usize>> {
+    fn copy(&self, attribute: &Attribute) -> Result<Option<Attribute>> {
+        let (keyval, is_integer) = (&attribute.keyval, attribute.integer.is_some());
         // SAFETY: `keyval` admits only keys made for this kind of handle.
         let function = unsafe { transmute::<OpaqueFunction, CopyFunction<H>>(keyval.value.copy) };
         let Some(function) = function else { return Ok(None) };
         if Some(function as usize) == A::DUP_FN {
-            return Ok(Some(value));
+            return Ok(Some(attribute.clone()));
         }
         let (number, extra_state) = (keyval_number(keyval.key), pointer(keyval.value.extra_state));
         let (mut copy, mut flag) = (null_mut::<c_void>(), 0);
         // SAFETY: these are the arguments that the standard promises a copy callback.
         let code = unsafe {
-            function(self.0, number, extra_state, pointer(value), (&raw mut copy).cast(), &mut flag)
+            match keyval.value.proxies {
+                Some(Proxies { copy: proxy, .. }) => {
+                    let (object, value) = (self.0.to_int(), pointer(attribute.value));
+                    proxy(
+                        keyval.value.copy,
+                        object,
+                        number,
+                        extra_state,
+                        is_integer.into(),
+                        value,
+                        &mut copy,
+                        &mut flag,
+                    )
+                }
+                None => function(
+                    self.0,
+                    number,
+                    extra_state,
+                    attribute.for_c(),
+                    (&raw mut copy).cast(),
+                    &mut flag,
+                ),
+            }
         };
         Error::check_callback("an attribute's copy callback", code)?;
-        Ok((flag != 0).then(|| copy.expose_provenance()))
+        let value = copy.expose_provenance();
+        Ok((flag != 0).then(|| match keyval.value.proxies {
+            // A C callback that passes an integer's address on means the integer.
+            None if copy == attribute.for_c() => attribute.clone(),
+            proxies => {
+                let integer = (is_integer && proxies.is_some()).then(|| value.into());
+                Attribute { keyval: keyval.clone(), value, integer }
+            }
+        }))
     }
 }
 

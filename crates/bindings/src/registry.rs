@@ -6,7 +6,7 @@ use candor_engine::{Key, Slab};
 
 use crate::{Error, Result, lock};
 
-/// A table of such objects. They are `Copy`, so that a user of one needs no lock.
+/// A table of such objects. A user of one has a clone, and so needs no lock.
 pub(crate) struct Registry<T>(Mutex<Slab<Entry<T>>>);
 
 struct Entry<T> {
@@ -41,7 +41,7 @@ impl<T> Registry<T> {
     }
 }
 
-impl<T: Copy> Registry<T> {
+impl<T: Clone> Registry<T> {
     /// Stores `value`, to which the program then has one handle. `what` is its plural, for an error.
     pub fn insert(&self, value: T, what: &str) -> Result<Key> {
         lock(&self.0).insert(Entry { value, handles: 1, users: 0 }).ok_or_else(|| Error::too_many(what))
@@ -50,8 +50,13 @@ impl<T: Copy> Registry<T> {
     pub fn get(&'static self, key: Key) -> Option<Registered<T>> {
         self.update(key, |entry| {
             entry.users += 1;
-            Registered { registry: self, key, value: entry.value }
+            Registered { registry: self, key, value: entry.value.clone() }
         })
+    }
+
+    /// Changes an object, for the users that come later.
+    pub fn change(&self, key: Key, change: impl FnOnce(&mut T)) {
+        self.update(key, |entry| change(&mut entry.value));
     }
 
     /// Takes back one of the program's handles, if it has any.
@@ -68,7 +73,7 @@ impl<T> Registered<T> {
     }
 }
 
-impl<T: Copy> Clone for Registered<T> {
+impl<T: Clone> Clone for Registered<T> {
     fn clone(&self) -> Self {
         self.registry.get(self.key).expect("`self` keeps it alive")
     }

@@ -126,9 +126,14 @@ impl<'a> Job<'a> {
 fn mpi_libraries(log: &str) -> Vec<PathBuf> {
     log.lines()
         .filter_map(|line| Some(Path::new(line.split_once("calling init: ")?.1)))
-        .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("libmpi")))
+        .filter(|path| path.file_name().is_some_and(|name| is_mpi_itself(&name.to_string_lossy())))
         .map(|path| path.canonicalize().expect("a loaded library is gone"))
         .collect()
+}
+
+/// Libraries of other languages' bindings only call it.
+fn is_mpi_itself(name: &str) -> bool {
+    name.starts_with("libmpi") && !name.starts_with("libmpifort") && !name.starts_with("libmpicxx")
 }
 
 fn read_text(path: &Path) -> String {

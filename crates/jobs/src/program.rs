@@ -33,9 +33,23 @@ impl Program {
     /// Compiles a file of `programs/` against another MPI, with a `DT_RPATH` that leads to that one's library.
     pub fn compile_against(peer_name: &str, source: &str) -> Option<Self> {
         let prefix = peer(peer_name)?;
-        let mut compiler = Command::new("cc");
+        let (name, flags) = match source.rsplit('.').next() {
+            Some("cpp") => ("c++", "-lmpicxx"),
+            // `mpif.h` declares much that goes unused.
+            Some("f90") => ("gfortran", "-lmpifort -w"),
+            _ => ("cc", ""),
+        };
+        if Command::new(name).output().is_err() {
+            return lacking(&format!("{name} is not installed"));
+        }
+        let mut compiler = Command::new(name);
+        compiler
+            .arg("-Wl,--no-as-needed")
+            .args(flags.split_whitespace())
+            .arg("-I")
+            .arg(prefix.join("include"));
         compiler.arg("-isystem").arg(prefix.join("include")).arg("-L").arg(prefix.join("lib"));
-        compiler.args(["-Wl,--no-as-needed,--disable-new-dtags", "-lmpi", "-Xlinker", "-rpath", "-Xlinker"]);
+        compiler.args(["-Wl,--disable-new-dtags", "-lmpi", "-Xlinker", "-rpath", "-Xlinker"]);
         compiler.arg(prefix.join("lib"));
         Self::build(compiler, source)
     }
@@ -45,7 +59,7 @@ impl Program {
         let folder = TempDir::new().expect("cannot create a folder to build in");
         let path = folder.path().join(Path::new(source).with_extension(""));
         compiler.args(["-O2", "-g", "-Wall", "-Werror", "-pthread"]);
-        compiler.arg(file("programs").join(source)).arg("-o").arg(&path);
+        compiler.arg(file("programs").join(source)).arg("-o").arg(&path).current_dir(&folder);
         let output = compiler.output().unwrap_or_else(|error| panic!("cannot run {compiler:?}: {error}"));
         assert!(output.status.success(), "{compiler:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
         Some(Self { candor, path, _build_folder: Some(folder) })

@@ -8,7 +8,7 @@ export!(MPIX_Async_get_state, PMPIX_Async_get_state(async_thing: *mut c_void) ->
 export!(MPIX_Async_spawn, PMPIX_Async_spawn(async_thing: *mut c_void, poll_fn: OpaqueFunction, extra_state: *mut c_void, stream: c_int) unsupported, raised(Comm::NULL));
 export!(MPIX_Async_start, PMPIX_Async_start(poll_fn: OpaqueFunction, extra_state: *mut c_void, stream: c_int) unsupported, raised(Comm::NULL));
 export!(MPIX_Comm_agree, PMPIX_Comm_agree(comm: Comm, flag: *mut c_int) unsupported, raised(comm));
-export!(MPIX_Comm_create_errhandler_x, PMPIX_Comm_create_errhandler_x(function: OpaqueFunction, destructor_fn: OpaqueFunction, extra_state: *mut c_void, errhandler: *mut Errhandler) unsupported, raised(Comm::NULL));
+export!(MPIX_Comm_create_errhandler_x, PMPIX_Comm_create_errhandler_x(function: ErrhandlerClosure<Comm>, destructor_fn: Destructor, extra_state: *mut c_void, errhandler: *mut Errhandler) = api::closures::mpix_create_errhandler_x::<A, _>, raised(Comm::NULL));
 export!(MPIX_Comm_failure_ack, PMPIX_Comm_failure_ack(comm: Comm) unsupported, raised(comm));
 export!(MPIX_Comm_failure_get_acked, PMPIX_Comm_failure_get_acked(comm: Comm, failedgrp: *mut Group) unsupported, raised(comm));
 export!(MPIX_Comm_get_failed, PMPIX_Comm_get_failed(comm: Comm, failedgrp: *mut Group) unsupported, raised(comm));
@@ -16,7 +16,7 @@ export!(MPIX_Comm_get_stream, PMPIX_Comm_get_stream(comm: Comm, idx: c_int, stre
 export!(MPIX_Comm_revoke, PMPIX_Comm_revoke(comm: Comm) unsupported, raised(comm));
 export!(MPIX_Comm_shrink, PMPIX_Comm_shrink(comm: Comm, newcomm: *mut Comm) unsupported, raised(comm));
 export!(MPIX_Comm_test_threadcomm, PMPIX_Comm_test_threadcomm(comm: Comm, flag: *mut c_int) unsupported, raised(comm));
-export!(MPIX_File_create_errhandler_x, PMPIX_File_create_errhandler_x(function: OpaqueFunction, destructor_fn: OpaqueFunction, extra_state: *mut c_void, errhandler: *mut Errhandler) unsupported, raised(Comm::NULL));
+export!(MPIX_File_create_errhandler_x, PMPIX_File_create_errhandler_x(function: ErrhandlerClosure<File>, destructor_fn: Destructor, extra_state: *mut c_void, errhandler: *mut Errhandler) = api::closures::mpix_create_errhandler_x::<A, _>, raised(Comm::NULL));
 export!(MPIX_GPU_query_support, PMPIX_GPU_query_support(gpu_type: c_int, is_supported: *mut c_int) = api::environment::mpix_gpu_query_support, raised(Comm::NULL));
 export!(MPIX_Grequest_class_allocate, PMPIX_Grequest_class_allocate(greq_class: c_int, extra_state: *mut c_void, request: *mut Request) unsupported, raised(Comm::NULL));
 export!(MPIX_Grequest_class_create, PMPIX_Grequest_class_create(query_fn: QueryFunction<Status>, free_fn: FreeFunction, cancel_fn: CancelFunction, poll_fn: OpaqueFunction, wait_fn: OpaqueFunction, greq_class: *mut c_int) unsupported, raised(Comm::NULL));
@@ -26,7 +26,7 @@ export!(MPIX_Irecv_enqueue, PMPIX_Irecv_enqueue(buf: *mut c_void, count: c_int, 
 export!(MPIX_Irecv_enqueue_c, PMPIX_Irecv_enqueue_c(buf: *mut c_void, count: i64, datatype: Datatype, source: c_int, tag: c_int, comm: Comm, request: *mut Request) unsupported, raised(comm));
 export!(MPIX_Isend_enqueue, PMPIX_Isend_enqueue(buf: *const c_void, count: c_int, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm, request: *mut Request) unsupported, raised(comm));
 export!(MPIX_Isend_enqueue_c, PMPIX_Isend_enqueue_c(buf: *const c_void, count: i64, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm, request: *mut Request) unsupported, raised(comm));
-export!(MPIX_Op_create_x, PMPIX_Op_create_x(user_fn_x: OpaqueFunction, destructor_fn: OpaqueFunction, commute: c_int, extra_state: *mut c_void, op: *mut Op) unsupported, raised(Comm::NULL));
+export!(MPIX_Op_create_x, PMPIX_Op_create_x(user_fn_x: UserClosure<Datatype>, destructor_fn: Destructor, commute: c_int, extra_state: *mut c_void, op: *mut Op) = api::closures::mpix_op_create_x::<A>, raised(Comm::NULL));
 export!(MPIX_Query_cuda_support, PMPIX_Query_cuda_support() -> c_int = api::environment::mpix_query_support);
 export!(MPIX_Query_hip_support, PMPIX_Query_hip_support() -> c_int = api::environment::mpix_query_support);
 export!(MPIX_Query_ze_support, PMPIX_Query_ze_support() -> c_int = api::environment::mpix_query_support);
@@ -35,7 +35,7 @@ export!(MPIX_Recv_enqueue_c, PMPIX_Recv_enqueue_c(buf: *mut c_void, count: i64, 
 export!(MPIX_Request_is_complete, PMPIX_Request_is_complete(request: Request) -> c_int, unsupported);
 export!(MPIX_Send_enqueue, PMPIX_Send_enqueue(buf: *const c_void, count: c_int, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm) unsupported, raised(comm));
 export!(MPIX_Send_enqueue_c, PMPIX_Send_enqueue_c(buf: *const c_void, count: i64, datatype: Datatype, dest: c_int, tag: c_int, comm: Comm) unsupported, raised(comm));
-export!(MPIX_Session_create_errhandler_x, PMPIX_Session_create_errhandler_x(function: OpaqueFunction, destructor_fn: OpaqueFunction, extra_state: *mut c_void, errhandler: *mut Errhandler) unsupported, raised(Comm::NULL));
+export!(MPIX_Session_create_errhandler_x, PMPIX_Session_create_errhandler_x(function: ErrhandlerClosure<Session>, destructor_fn: Destructor, extra_state: *mut c_void, errhandler: *mut Errhandler) = api::closures::mpix_create_errhandler_x::<A, _>, raised(Comm::NULL));
 export!(MPIX_Start_progress_thread, PMPIX_Start_progress_thread(stream: c_int) unsupported, raised(Comm::NULL));
 export!(MPIX_Stop_progress_thread, PMPIX_Stop_progress_thread(stream: c_int) unsupported, raised(Comm::NULL));
 export!(MPIX_Stream_comm_create, PMPIX_Stream_comm_create(comm: Comm, stream: c_int, newcomm: *mut Comm) unsupported, raised(comm));
@@ -59,7 +59,7 @@ export!(MPIX_Type_iov, PMPIX_Type_iov(datatype: Datatype, iov_offset: i64, iov: 
 export!(MPIX_Type_iov_len, PMPIX_Type_iov_len(datatype: Datatype, max_iov_bytes: i64, iov_len: *mut i64, actual_iov_bytes: *mut i64) unsupported, raised(Comm::NULL));
 export!(MPIX_Wait_enqueue, PMPIX_Wait_enqueue(request: *mut Request, status: *mut Status) unsupported, raised(Comm::NULL));
 export!(MPIX_Waitall_enqueue, PMPIX_Waitall_enqueue(count: c_int, array_of_requests: *mut Request, array_of_statuses: *mut Status) unsupported, raised(Comm::NULL));
-export!(MPIX_Win_create_errhandler_x, PMPIX_Win_create_errhandler_x(function: OpaqueFunction, destructor_fn: OpaqueFunction, extra_state: *mut c_void, errhandler: *mut Errhandler) unsupported, raised(Comm::NULL));
+export!(MPIX_Win_create_errhandler_x, PMPIX_Win_create_errhandler_x(function: ErrhandlerClosure<Win>, destructor_fn: Destructor, extra_state: *mut c_void, errhandler: *mut Errhandler) = api::closures::mpix_create_errhandler_x::<A, _>, raised(Comm::NULL));
 export!(MPI_Abi_get_fortran_booleans, PMPI_Abi_get_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void, is_set: *mut c_int) = api::binary_interface::abi_get_fortran_booleans, raised(Comm::NULL));
 export!(MPI_Abi_get_fortran_info, PMPI_Abi_get_fortran_info(info: *mut Info) = api::binary_interface::abi_get_fortran_info::<A>, raised(Comm::NULL));
 export!(MPI_Abi_get_info, PMPI_Abi_get_info(info: *mut Info) = api::binary_interface::abi_get_info::<A>, raised(Comm::NULL));

@@ -5,6 +5,7 @@
 
 #[rustfmt::skip]
 mod generated;
+mod internals;
 
 use std::ptr;
 

@@ -67,9 +67,8 @@ fn every_declared_call_is_exported_under_both_names() {
 #[test]
 fn the_exports_are_those_of_mpich() {
     let Some(mpich) = mpich() else { return };
-    let internal = ["_", "MPII_", "MPIR_Err_", "QMPI_"];
     let mut theirs = exports(&mpich.join("lib/libmpi.so.12"));
-    theirs.retain(|name| !internal.iter().any(|prefix| name.starts_with(prefix)));
+    theirs.retain(|name| !name.starts_with('_'));
     let ours = exports(&library());
     assert_eq!(ours.symmetric_difference(&theirs).collect::<Vec<_>>(), [""; 0]);
 }

@@ -87,14 +87,6 @@ pub struct Server {
 }
 
 impl Server {
-    /// A server for a job on one host, whose programs have `counts` ranks each.
-    pub fn new(job_name: String, counts: impl IntoIterator<Item = usize>) -> Self {
-        let counts: Vec<_> = counts.into_iter().collect();
-        let layout = Layout::one_host(counts.iter().sum::<usize>() as u32);
-        let credentials = Credentials::random().expect("the kernel has random bytes");
-        Self { job_name, ..Self::for_host(&World { credentials, counts, layout, universe: None }, 0) }
-    }
-
     /// A server for the ranks that `world` has on `host`.
     pub fn for_host(world: &World, host: u32) -> Self {
         let ends = world.counts.iter().scan(0, |end, count| {

@@ -34,6 +34,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("*_toint", "handle_toint"),
     ("*_f2c", "handle_fromint"),
     ("*_fromint", "handle_fromint"),
+    ("*_create_errhandler_x", "mpix_create_errhandler_x"),
     ("*_support", "mpix_query_support"),
 ];
 

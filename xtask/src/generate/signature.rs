@@ -102,7 +102,7 @@ impl Display for Declaration {
 
 /// The alias in `candor_bindings::abi` for a C callback type.
 fn callback_type(name: &str) -> String {
-    let name = name.trim_start_matches("MPI_");
+    let name = name.trim_start_matches("MPI_").trim_start_matches("MPIX_");
     let (subject, role) = name.split_once('_').unwrap_or_default();
     let handle = if subject == "Type" { "Datatype" } else { subject };
     match (subject, role) {
@@ -116,6 +116,9 @@ fn callback_type(name: &str) -> String {
         ("Grequest", "query_function") => "QueryFunction<Status>".into(),
         ("Grequest", "free_function") => "FreeFunction".into(),
         ("Grequest", "cancel_function") => "CancelFunction".into(),
+        (_, "errhandler_function_x") => format!("ErrhandlerClosure<{handle}>"),
+        ("User", "function_x") => "UserClosure<Datatype>".into(),
+        ("Destructor", _) => "Destructor".into(),
         ("T", "event_cb_function") => "EventFunction".into(),
         ("T", "event_free_cb_function") => "EventFreeFunction".into(),
         ("T", "event_dropped_cb_function") => "DroppedFunction".into(),

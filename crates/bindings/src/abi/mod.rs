@@ -117,6 +117,28 @@ pub type QueryFunction<S> = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut
 pub type FreeFunction = Option<unsafe extern "C-unwind" fn(*mut c_void) -> c_int>;
 /// `MPI_Grequest_cancel_function`.
 pub type CancelFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, c_int) -> c_int>;
+/// `MPIX_User_function_x`, for the datatype handle `D`.
+pub type UserClosure<D> = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, i64, D, *mut c_void)>;
+/// `MPIX_*_errhandler_function_x`, for the handle `H`.
+pub type ErrhandlerClosure<H> = Option<unsafe extern "C-unwind" fn(H, c_int, *mut c_void)>;
+/// `MPIX_Destructor_function`.
+pub type Destructor = Option<unsafe extern "C-unwind" fn(*mut c_void)>;
+/// Calls a copy callback of another language, given it, the handle, the key, the extra state, whether the value is
+/// an integer, the value, and places for the copy and the flag.
+pub type CopyProxy = unsafe extern "C-unwind" fn(
+    OpaqueFunction,
+    c_int,
+    c_int,
+    *mut c_void,
+    c_int,
+    *mut c_void,
+    *mut *mut c_void,
+    *mut c_int,
+) -> c_int;
+/// Calls a delete callback of another language, given it, the handle, the key, whether the value is an integer,
+/// the value and the extra state.
+pub type DeleteProxy =
+    unsafe extern "C-unwind" fn(OpaqueFunction, c_int, c_int, c_int, *mut c_void, *mut c_void) -> c_int;
 /// `MPI_T_event_cb_function`.
 pub type EventFunction = Option<unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, c_int, *mut c_void)>;
 /// `MPI_T_event_free_cb_function`.

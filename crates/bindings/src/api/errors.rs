@@ -101,5 +101,6 @@ pub unsafe fn win_create_errhandler<A: Abi>(
 /// `MPI_Errhandler_free`.
 pub unsafe fn errhandler_free<A: Abi>(errhandler: *mut A::Errhandler) -> Result<()> {
     ErrorHandler::free::<A>(arg::read("errhandler", errhandler)?)?;
+    crate::extra_state::ExtraState::destroy_unused();
     arg::write("errhandler", errhandler, Handle::NULL)
 }

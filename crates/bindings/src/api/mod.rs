@@ -12,6 +12,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
 
 pub mod binary_interface;
+pub mod closures;
 pub mod collective;
 pub mod comm;
 pub mod conversion;

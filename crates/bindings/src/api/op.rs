@@ -26,6 +26,8 @@ pub unsafe fn op_free<A: Abi>(op: *mut A::Op) -> Result<()> {
     let Decoded::Object(key) = op.get().decode() else { return Err(op.get().invalid("op")) };
     mpi.ops.remove(key).ok_or_else(|| op.get().invalid("op"))?;
     op.set(Handle::NULL);
+    drop(mpi);
+    crate::extra_state::ExtraState::destroy_unused();
     Ok(())
 }
 

@@ -4,9 +4,11 @@
 
 use std::ffi::c_int;
 use std::mem::transmute;
+use std::sync::Arc;
 
 use super::{Subject, report};
 use crate::abi::*;
+use crate::extra_state::ExtraState;
 use crate::registry::{Registered, Registry};
 use crate::{Class, Error, Result, ensure, runtime};
 
@@ -22,11 +24,13 @@ enum Action {
     Call(Registered<Function>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Function {
     /// The [`Kind::NOUN`] of the handle that `pointer` takes.
     noun: &'static str,
     pointer: OpaqueFunction,
+    /// With one, `pointer` is an [`ErrhandlerClosure`].
+    state: Option<Arc<ExtraState>>,
 }
 
 impl ErrorHandler {
@@ -43,9 +47,19 @@ impl ErrorHandler {
         ensure!(function.is_some(), Arg, "{name} is a null pointer");
         // SAFETY: both are function pointers, and `call` restores the type.
         let pointer = unsafe { transmute::<ErrhandlerFunction<H>, OpaqueFunction>(function) };
-        FUNCTIONS
-            .insert(Function { noun: H::Predefined::NOUN, pointer }, "error handlers")
-            .map(Handle::object)
+        let function = Function { noun: H::Predefined::NOUN, pointer, state: None };
+        FUNCTIONS.insert(function, "error handlers").map(Handle::object)
+    }
+
+    /// A handle for `function`, which is not null and takes `state`.
+    pub(crate) fn with_state<A: Abi, H: Handle>(
+        function: ErrhandlerClosure<H>,
+        state: Arc<ExtraState>,
+    ) -> Result<A::Errhandler> {
+        // SAFETY: both are function pointers, and `call` restores the type.
+        let pointer = unsafe { transmute::<ErrhandlerClosure<H>, OpaqueFunction>(function) };
+        let function = Function { noun: H::Predefined::NOUN, pointer, state: Some(state) };
+        FUNCTIONS.insert(function, "error handlers").map(Handle::object)
     }
 
     pub(crate) fn free<A: Abi>(errhandler: A::Errhandler) -> Result<()> {
@@ -96,6 +110,15 @@ impl ErrorHandler {
             Action::Call(function) => {
                 assert_eq!(function.value.noun, H::Predefined::NOUN);
                 let mut code = error.into_code::<A>(call);
+                if let Some(state) = &function.value.state {
+                    // SAFETY: `with_state` was given a function for this kind of handle.
+                    unsafe {
+                        let function =
+                            transmute::<OpaqueFunction, ErrhandlerClosure<H>>(function.value.pointer);
+                        function.expect("it is not null")(object, code, state.pointer());
+                    }
+                    return code;
+                }
                 // SAFETY: `create` was given a function for this kind of handle.
                 unsafe {
                     let function = transmute::<OpaqueFunction, ErrhandlerFunction<H>>(function.value.pointer);

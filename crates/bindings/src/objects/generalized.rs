@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "the callbacks are functions of the program's")]
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::ptr::with_exposed_provenance_mut;
 
@@ -21,6 +21,8 @@ pub(crate) struct Generalized {
     cancel: CancelFunction,
     extra_state: usize,
     pub is_complete: bool,
+    /// Whether the callbacks take every argument by address, and one more for their error code.
+    pub is_fortran: bool,
 }
 
 impl Generalized {
@@ -34,11 +36,38 @@ impl Generalized {
     ) -> Self {
         // SAFETY: both are function pointers, and `query` restores the type.
         let query = unsafe { transmute::<QueryFunction<A::Status>, OpaqueFunction>(query) };
-        Self { query, free, cancel, extra_state: extra_state.expose_provenance(), is_complete: false }
+        Self {
+            query,
+            free,
+            cancel,
+            extra_state: extra_state.expose_provenance(),
+            is_complete: false,
+            is_fortran: false,
+        }
     }
 
     fn extra_state(self) -> *mut c_void {
         with_exposed_provenance_mut(self.extra_state)
+    }
+
+    /// Calls a Fortran callback, with `argument` unless that is `free_fn`.
+    ///
+    /// # Safety
+    /// `function` is one of this request's, and `argument` is what it takes.
+    unsafe fn call_fortran(self, function: *const (), argument: Option<*mut c_void>) -> c_int {
+        type Short = unsafe extern "C-unwind" fn(*mut c_void, *mut c_int);
+        type Long = unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, *mut c_int);
+        let mut code = 0;
+        // SAFETY: the caller's promise, and the contract of `new`.
+        unsafe {
+            match argument {
+                None => transmute::<*const (), Short>(function)(self.extra_state(), &mut code),
+                Some(argument) => {
+                    transmute::<*const (), Long>(function)(self.extra_state(), argument, &mut code)
+                }
+            }
+        }
+        code
     }
 
     /// The callback gets a status even if the program ignores it, and cannot change `MPI_ERROR`.
@@ -48,8 +77,12 @@ impl Generalized {
         fill_status::<A>(Some(&mut status), candor_engine::Status::EMPTY);
         // SAFETY: the contract of `new`. A library serves one ABI, so the status has the callback's type.
         let code = unsafe {
-            transmute::<OpaqueFunction, QueryFunction<A::Status>>(self.query)
-                .map_or(0, |query| query(self.extra_state(), &mut status))
+            transmute::<OpaqueFunction, QueryFunction<A::Status>>(self.query).map_or(0, |query| {
+                match self.is_fortran {
+                    true => self.call_fortran(query as _, Some((&raw mut status).cast())),
+                    false => query(self.extra_state(), &mut status),
+                }
+            })
         };
         if let Some(out) = out {
             status.set_error(out.error());
@@ -60,14 +93,21 @@ impl Generalized {
 
     pub(super) fn free(self) -> Result<()> {
         // SAFETY: the contract of `new`.
-        let code = self.free.map_or(0, |free| unsafe { free(self.extra_state()) });
+        let code = self.free.map_or(0, |free| unsafe {
+            if self.is_fortran { self.call_fortran(free as _, None) } else { free(self.extra_state()) }
+        });
         Error::check_callback("the generalized request's free_fn", code)
     }
 
     fn cancel(self) -> Result<()> {
+        let mut complete = c_int::from(self.is_complete);
         // SAFETY: the contract of `new`.
-        let code =
-            self.cancel.map_or(0, |cancel| unsafe { cancel(self.extra_state(), self.is_complete.into()) });
+        let code = self.cancel.map_or(0, |cancel| unsafe {
+            match self.is_fortran {
+                true => self.call_fortran(cancel as _, Some((&raw mut complete).cast())),
+                false => cancel(self.extra_state(), complete),
+            }
+        });
         Error::check_callback("the generalized request's cancel_fn", code)
     }
 }

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use candor_datatype::{Buffer, Datatype, Kernel, Op, Predefined};
 use candor_engine::{Reduction, UserOperation};
 
-use crate::abi::{Abi, Decoded, Handle, OpaqueFunction, UserFunction};
+use crate::abi::{Abi, Decoded, Handle, OpaqueFunction, UserClosure, UserFunction};
+use crate::extra_state::ExtraState;
 use crate::runtime::{self, State};
 use crate::{Count, Result, bail, ensure, error};
 
@@ -19,11 +20,13 @@ const ALIGNMENT: usize = 16;
 const WINDOW: usize = 4 << 20;
 
 /// An operation that the program made.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct UserOp {
     function: OpaqueFunction,
     /// Whether the function's length is an `MPI_Count`.
     is_large: bool,
+    /// With one, the function is a [`UserClosure`].
+    state: Option<Arc<ExtraState>>,
     pub commutes: bool,
 }
 
@@ -31,7 +34,17 @@ impl UserOp {
     pub fn new<A: Abi, C: Count>(function: UserFunction<A::Datatype, C>, commutes: bool) -> Self {
         // SAFETY: both are function pointers, and the type is restored before a call.
         let function = unsafe { transmute::<UserFunction<A::Datatype, C>, OpaqueFunction>(function) };
-        Self { function, is_large: C::LARGE, commutes }
+        Self { function, is_large: C::LARGE, state: None, commutes }
+    }
+
+    pub fn with_state<A: Abi>(
+        function: UserClosure<A::Datatype>,
+        state: Arc<ExtraState>,
+        commutes: bool,
+    ) -> Self {
+        // SAFETY: as in `new`.
+        let function = unsafe { transmute::<UserClosure<A::Datatype>, OpaqueFunction>(function) };
+        Self { function, is_large: true, state: Some(state), commutes }
     }
 }
 
@@ -49,9 +62,14 @@ impl<A: Abi> BoundOp<A> {
     /// # Safety
     /// The elements are readable at `left`, and writable at `into`.
     pub unsafe fn call(&self, left: *mut u8, into: *mut u8, count: usize) {
-        // SAFETY: promised by the caller, and `is_large` recalls the function's type.
+        // SAFETY: promised by the caller, and the operation recalls the function's type.
         unsafe {
             match self.op.is_large {
+                _ if let Some(state) = &self.op.state => {
+                    let function = transmute::<OpaqueFunction, UserClosure<A::Datatype>>(self.op.function);
+                    let function = function.expect("MPIX_Op_create_x refuses a null function");
+                    function(left.cast(), into.cast(), count as i64, self.handle, state.pointer());
+                }
                 true => self.call_in_pieces(left, into, count, i64::MAX),
                 false => self.call_in_pieces(left, into, count, c_int::MAX),
             }
@@ -170,7 +188,7 @@ impl State {
     /// The operation that the argument `op` is a handle of, which the program must have made.
     pub(crate) fn user_op<A: Abi>(&self, op: A::Op) -> Result<UserOp> {
         match op.decode() {
-            Decoded::Object(key) if let Some(user) = self.ops.get(key) => Ok(*user),
+            Decoded::Object(key) if let Some(user) = self.ops.get(key) => Ok(user.clone()),
             _ => Err(op.invalid("op")),
         }
     }

@@ -119,9 +119,9 @@ fn change<A: Abi>(
     action: impl Fn(&mut Gauge),
 ) -> Result<()> {
     let one = |handle| {
-        with_gauge(session, handle, |gauge| match gauge.variable.is_counter() {
-            true => Ok(action(gauge)),
-            false => Err(Error::new(refusal, "the variable is no counter")),
+        with_gauge(session, handle, |gauge| {
+            let counter = Some(gauge).filter(|gauge| gauge.variable.is_counter());
+            counter.map(&action).ok_or_else(|| Error::new(refusal, "the variable is no counter"))
         })
     };
     if handle != A::all_performance_handles() {
