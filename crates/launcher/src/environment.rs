@@ -19,6 +19,8 @@ const HOST_BOUND: &str = "HOST HOSTNAME DISPLAY XAUTHORITY KRB5CCNAME SSH_* XDG_
 const LOGIN: &str = "HOME LOGNAME PATH SHELL USER";
 /// What an outer launcher may have left, which would lead a rank to the wrong job.
 const OUTER_JOB: &str = "PMI_PORT PMI_ID PMI_JOBID PMI_SPAWNED PMIX_* CANDOR_JOB_HOSTS";
+/// Unless the user says otherwise, these runtimes pass output on at once, so that a crash loses none.
+const UNBUFFERED: [(&str, &str); 2] = [("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"), ("PYTHONUNBUFFERED", "1")];
 /// The kernel refuses a variable of 128 KiB.
 const LONGEST_HOST_LIST: usize = 100 << 10;
 
@@ -74,6 +76,9 @@ pub fn of_program(plan: &Plan, host: HostId, program: &Program) -> Environment {
         }
     }
     environment.retain(|name, _| !is_in(OUTER_JOB, name) || is_in("PMIX_MCA_*", name));
+    for (name, value) in UNBUFFERED {
+        environment.entry(name.into()).or_insert(value.into());
+    }
     let given = [&plan.job.environment, &plan.host(host).environment, &program.environment];
     environment.extend(given.into_iter().flatten().cloned());
     let (size, local_size) = (plan.layout.size(), plan.layout.count_on(host));
