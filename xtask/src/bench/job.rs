@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::mpis::{Built, Mpi};
-use super::rows::{Table, Timing};
+use super::rows::{Medium, Table, Timing};
 
 const TIME_LIMIT: Duration = Duration::from_secs(40);
 /// How long a launcher has to end its ranks.
@@ -60,7 +60,8 @@ pub fn run(
     ensure!(elapsed < TIME_LIMIT, "it did not finish in {TIME_LIMIT:?}\n{stderr}");
     ensure!(output.status.success(), "it ended with {}\n{stderr}", output.status);
     library?;
-    if let Timing::WholeJob = table.timing {
+    // A job in a bed has printed its own time.
+    if let (Timing::WholeJob, Medium::Memory | Medium::Tcp) = (table.timing, table.medium) {
         samples.push(Sample { row: rows[0].into(), microseconds: elapsed.as_secs_f64() * 1e6, hops: None });
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: the same programs on Candor and its peers, in one run. See docs/performance.md.
 
+mod bed;
 mod job;
 mod measure;
 mod mpis;
@@ -36,6 +37,10 @@ pub fn main(words: &[OsString]) -> Result<()> {
     let cpus = keep_two_cpus()?;
     let mut candor_failed = false;
     for table in &options.tables {
+        if matches!(table.medium, rows::Medium::Hosts) && !bed::is_available() {
+            println!("The table {} is left out: it needs root and sshd.\n", table.name);
+            continue;
+        }
         let able: Vec<_> = mpis.iter().filter(|built| built.mpi.tuning(table.medium).is_some()).collect();
         let columns = measure::measure(table, &able, options.rounds, cpus);
         print!("{}", report::report(table, &columns));

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use super::bed;
 use super::rows::{Medium, Table, Timing};
 use crate::install::{stage, target_folder};
 use crate::root;
@@ -20,6 +21,7 @@ pub struct Mpi {
     pub banner: &'static str,
     memory: Tuning,
     tcp: Option<Tuning>,
+    hosts: Option<Tuning>,
 }
 
 /// What an MPI's launcher is told: its options, and variables as `NAME=VALUE` words.
@@ -34,7 +36,9 @@ const fn mpich_family(name: &'static str, title: &'static str, banner: &'static 
     let variables = "MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo";
     let (memory, tcp) =
         (Tuning { options, variables: "UCX_TLS=self,sm" }, Some(Tuning { options, variables }));
-    Mpi { name, title, banner, memory, tcp }
+    // Over UCX, their default, a job across hosts takes twice as long.
+    let hosts = Some(Tuning { options: "", variables: "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp" });
+    Mpi { name, title, banner, memory, tcp, hosts }
 }
 
 pub const ALL: &[Mpi] = &[
@@ -44,6 +48,7 @@ pub const ALL: &[Mpi] = &[
         banner: "Candor ",
         memory: Tuning { options: "", variables: "" },
         tcp: Some(Tuning { options: "", variables: "CANDOR_TRANSPORT=tcp" }),
+        hosts: Some(Tuning { options: "", variables: "" }),
     },
     mpich_family("mvapich", "MVAPICH", "MVAPICH Version:"),
     mpich_family("mpich", "MPICH", "MPICH Version:"),
@@ -60,6 +65,8 @@ pub const ALL: &[Mpi] = &[
                       --mca btl_tcp_if_include lo",
             variables: "",
         }),
+        // Its launcher has other options than Hydra's.
+        hosts: None,
     },
     Mpi {
         name: "impi",
@@ -68,6 +75,7 @@ pub const ALL: &[Mpi] = &[
         memory: Tuning { options: "", variables: "I_MPI_FABRICS=shm" },
         // It does not start on loopback.
         tcp: None,
+        hosts: None,
     },
 ];
 
@@ -77,6 +85,7 @@ impl Mpi {
         match medium {
             Medium::Memory => Some(self.memory),
             Medium::Tcp => self.tcp,
+            Medium::Hosts => self.hosts,
         }
     }
 
@@ -133,7 +142,10 @@ impl Built {
         let bin = self.prefix.join("bin");
         let path = env::var_os("PATH").unwrap_or_default();
         let program = Path::new(if matches!(table.timing, Timing::WholeJob) { "job" } else { "rows" });
-        let mut command = Command::new(bin.join("mpiexec"));
+        let mut command = match table.medium {
+            Medium::Memory | Medium::Tcp => Command::new(bin.join("mpiexec")),
+            Medium::Hosts => bed::command(&bin.join("mpiexec"), table.ranks, [&self.prefix, &self.programs]),
+        };
         command.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
         // Cargo sets this, and it would override the library that each program was linked to.
         command

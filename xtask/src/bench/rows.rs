@@ -42,6 +42,8 @@ pub enum Medium {
     Memory,
     /// TCP on loopback, as if each rank had a host of its own.
     Tcp,
+    /// TCP between hosts that are namespaces, with two ranks each, started over ssh.
+    Hosts,
 }
 
 /// Rows that run in the same jobs.
@@ -131,5 +133,9 @@ pub fn tables() -> Vec<Table> {
         table("crowded-32", "32 ranks on two cores", 32, 1, timed(5, 20), CROWDED),
         table("job-2", "A whole job of 2 ranks", 2, 2, Timing::WholeJob, job),
         table("job-64", "A whole job of 64 ranks", 64, 1, Timing::WholeJob, job),
+        Table {
+            medium: Medium::Hosts,
+            ..table("hosts-32", "A whole job on 32 hosts", 64, 1, Timing::WholeJob, &[row("job").target(5.0)])
+        },
     ]
 }
