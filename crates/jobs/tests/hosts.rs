@@ -49,7 +49,8 @@ fn words_arrive_exactly_through_a_noisy_login() {
         show='printf "[%s]" "$1" "$2" "$INHERITED" "$GIVEN" "$(pwd -P)"'
         INHERITED=$word GIVEN=$word sh -c "$show" - "$word" '' >here
         INHERITED=$word mpiexec -genv GIVEN "$word" -n 1 sh -c "$show" - "$word" '' >there
-        cmp here there && echo same"#;
+        echo '(until [ -e ~/late ]; do sleep 0.02; done; echo late; rm ~/late) &' >"$BED_DIR/.bashrc"
+        cmp here there && mpiexec -n 1 sh -c 'touch $BED_DIR/late; while [ -e $BED_DIR/late ]; do sleep 0.02; done; echo same'"#;
     prints(1, script, "same\n");
 }
 

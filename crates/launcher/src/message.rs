@@ -92,7 +92,7 @@ pub enum Stream {
 /// The first two go with a stream, and the others against it.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Flow {
-    Data(Vec<u8>),
+    Data(#[serde(with = "serde_bytes")] Vec<u8>),
     End,
     /// So many bytes have been passed on, and as many more may come.
     Credit(usize),

@@ -13,14 +13,14 @@ use crate::{Error, Host, Job, Method, Program, Variables, environment, output};
 /// Hosts are numbered in the order of their lowest ranks.
 pub type HostId = u32;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Plan {
     /// Its hosts are those that have ranks, by number. Which ranks they have is left to `layout`.
     pub job: Job,
     #[serde(with = "layout_form")]
     pub layout: Layout,
-    #[serde(with = "credentials_form")]
-    credentials: Credentials,
+    #[serde(with = "serde_bytes")]
+    credentials: [u8; Credentials::BYTES],
     /// The host whose ranks the root runs itself.
     pub local: Option<HostId>,
     /// Whether standard output and error lead to one file. They travel as one then, lest they cut each other's lines.
@@ -29,7 +29,7 @@ pub struct Plan {
 }
 
 /// What other hosts need to know of the launcher's process.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Origin {
     pub executable: OsString,
     pub directory: OsString,
@@ -67,13 +67,13 @@ impl Plan {
         };
         job.hosts = hosts;
         let joined = output::are_joined(&job.output)?;
-        Ok(Self { job, layout, credentials: Credentials::random()?, local, joined, origin })
+        Ok(Self { job, layout, credentials: Credentials::random()?.to_bytes(), local, joined, origin })
     }
 
     pub fn world(&self) -> World {
         let counts = self.job.programs.iter().map(|program| program.ranks).collect();
         World {
-            credentials: self.credentials,
+            credentials: Credentials::from_bytes(self.credentials),
             counts,
             layout: self.layout.clone(),
             universe: self.job.universe,
@@ -110,6 +110,13 @@ impl Plan {
             true => format!("rank {rank} ({})", self.host(self.layout.host_of(rank)).name),
             false => format!("rank {rank}"),
         }
+    }
+}
+
+/// Shows neither the secret nor the environment.
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        Credentials::from_bytes(self.credentials).fmt(f)
     }
 }
 
@@ -178,20 +185,6 @@ mod layout_form {
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Layout, D::Error> {
         let (text, size) = Deserialize::deserialize(deserializer)?;
         Layout::parse(text, size).ok_or_else(|| de::Error::custom("not a layout"))
-    }
-}
-
-mod credentials_form {
-    use serde::{Deserializer, Serializer, de};
-
-    use super::{Credentials, Deserialize};
-
-    pub fn serialize<S: Serializer>(credentials: &Credentials, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&credentials.to_bytes())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Credentials, D::Error> {
-        <&[u8]>::deserialize(deserializer)?.try_into().map(Credentials::from_bytes).map_err(de::Error::custom)
     }
 }
 

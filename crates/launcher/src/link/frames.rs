@@ -2,32 +2,30 @@
 //!
 //! An agent begins with a greeting, a line that every version of Candor can read. It comes after whatever the
 //! login printed, and nothing is sent to the agent before it, so a start-up file cannot eat a message either.
-//! Each message is then its length and its [`postcard`] form.
+//! Each message is then a zero byte, its length, its [`postcard`] form and its length again. Text has no zero
+//! byte, so what a background job of the login prints between messages is skipped, and within one is noticed.
 
 use crate::message::Message;
 
 const MARK: &[u8] = b"\0candor agent ";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// Any four printable characters read as a greater length, so stray text is noticed at once.
-const LONGEST: usize = 1 << 29;
-/// How much of such text is shown.
-const SAMPLE: usize = 60;
 
 pub fn greeting() -> Vec<u8> {
     [MARK, VERSION.as_bytes(), b"\n"].concat()
 }
 
 pub fn encode(message: &Message, bytes: &mut Vec<u8>) {
+    bytes.extend([0; 5]);
     let start = bytes.len();
-    bytes.extend([0; 4]);
     *bytes = postcard::to_extend(message, std::mem::take(bytes)).expect("every message has a form");
-    let length = (bytes.len() - start - 4) as u32;
-    bytes[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    let length = ((bytes.len() - start) as u32).to_be_bytes();
+    bytes[start - 4..start].copy_from_slice(&length);
+    bytes.extend(length);
 }
 
 #[derive(Debug)]
 pub enum Frame {
-    /// Text that came before the greeting.
+    /// Text that is no part of the conversation.
     Printed(Vec<u8>),
     Greeting,
     Message(Message),
@@ -57,7 +55,13 @@ impl Decoder {
     /// The next whole frame. An error says why the other end cannot be understood.
     pub fn pop(&mut self) -> Result<Option<Frame>, String> {
         let bytes = &self.bytes[self.used..];
-        let found = if self.awaits_greeting { find_greeting(bytes) } else { find_message(bytes) };
+        let mark = if self.awaits_greeting { MARK } else { b"\0" };
+        let may_be_mark = |&start: &usize| bytes[start..].iter().zip(mark).all(|(byte, mark)| byte == mark);
+        let found = match (0..bytes.len()).find(may_be_mark).unwrap_or(bytes.len()) {
+            0 if self.awaits_greeting => find_greeting(bytes),
+            0 => find_message(bytes),
+            printed => Ok(Some((Frame::Printed(bytes[..printed].into()), printed))),
+        };
         let Some((frame, length)) = found? else { return Ok(None) };
         self.used += length;
         self.awaits_greeting &= !matches!(frame, Frame::Greeting);
@@ -66,11 +70,6 @@ impl Decoder {
 }
 
 fn find_greeting(bytes: &[u8]) -> Result<Option<(Frame, usize)>, String> {
-    let may_be_mark = |&start: &usize| bytes[start..].iter().zip(MARK).all(|(byte, mark)| byte == mark);
-    let printed = (0..bytes.len()).find(may_be_mark).unwrap_or(bytes.len());
-    if printed > 0 {
-        return Ok(Some((Frame::Printed(bytes[..printed].into()), printed)));
-    }
     let Some(end) = bytes.iter().position(|&byte| byte == b'\n') else { return Ok(None) };
     match &bytes[MARK.len()..end] {
         version if version == VERSION.as_bytes() => Ok(Some((Frame::Greeting, end + 1))),
@@ -82,18 +81,19 @@ fn find_greeting(bytes: &[u8]) -> Result<Option<(Frame, usize)>, String> {
 }
 
 fn find_message(bytes: &[u8]) -> Result<Option<(Frame, usize)>, String> {
-    let Some((&length, rest)) = bytes.split_first_chunk() else { return Ok(None) };
-    let length = u32::from_be_bytes(length) as usize;
-    if length >= LONGEST {
-        let sample = bytes[..bytes.len().min(SAMPLE)].escape_ascii();
-        return Err(format!("something there printed \"{sample}\" into the agent's link"));
-    }
-    match rest.get(..length).map(postcard::from_bytes) {
+    let Some((&[_, ref length @ ..], rest)) = bytes.split_first_chunk::<5>() else { return Ok(None) };
+    let Some((body, rest)) = rest.split_at_checked(u32::from_be_bytes(*length) as usize) else {
+        return Ok(None);
+    };
+    match rest.first_chunk() {
         None => Ok(None),
-        Some(Ok(message)) => Ok(Some((Frame::Message(message), 4 + length))),
-        Some(Err(error)) => {
-            Err(format!("its message cannot be read ({error}); is it another build of Candor?"))
-        }
+        Some(again) if again != length => Err("something there printed into a message of its agent".into()),
+        Some(_) => match postcard::from_bytes(body) {
+            Ok(message) => Ok(Some((Frame::Message(message), body.len() + 9))),
+            Err(error) => {
+                Err(format!("its message cannot be read ({error}); is it another build of Candor?"))
+            }
+        },
     }
 }
 
@@ -106,6 +106,7 @@ mod tests {
         let banner = b"Welcome\n\0candor \xff\0";
         let mut bytes = [&banner[..], &greeting()].concat();
         encode(&Message::Beat, &mut bytes);
+        bytes.extend(b"You have mail\n");
         encode(&Message::Done, &mut bytes);
         for size in 1..=bytes.len() {
             let (mut decoder, mut printed, mut frames) = (Decoder::new(true), Vec::new(), Vec::new());
@@ -118,15 +119,18 @@ mod tests {
                     }
                 }
             }
-            assert_eq!(printed, banner);
+            assert_eq!(printed, [&banner[..], b"You have mail\n"].concat());
             assert_eq!(format!("{frames:?}"), "[Greeting, Message(Beat), Message(Done)]");
         }
     }
 
     #[test]
-    fn text_among_the_messages_is_quoted() {
+    fn text_within_a_message_is_noticed() {
         let mut decoder = Decoder::new(false);
-        decoder.push(b"You have mail\n");
-        assert!(decoder.pop().unwrap_err().contains("You have mail"));
+        let mut bytes = Vec::new();
+        encode(&Message::Report(crate::message::Report::Note("a note".into())), &mut bytes);
+        bytes.splice(10..10, *b"mail");
+        decoder.push(&bytes);
+        assert!(decoder.pop().is_err());
     }
 }

@@ -142,7 +142,7 @@ impl Link {
 
     /// Ends the connection. What has come of the streams is still passed on.
     pub fn close(&mut self) {
-        self.channel = None;
+        (self.channel, self.outgoing) = (None, Outbox::default());
         self.taps.clear();
         self.feeds.values_mut().for_each(Feed::end);
     }
