@@ -43,6 +43,9 @@ use crate::{Failure, Peer, Receiver};
 /// How long a peer is left alone after it said that it is idle.
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
+/// How many polls in a row may look no further than the likely sender, because it had something.
+const MOST_LUCKY_POLLS: u8 = 16;
+
 const NO_EVENTS: Events = [const { MaybeUninit::uninit() }; _];
 
 /// One process's end of the network.
@@ -50,6 +53,9 @@ pub struct Tcp {
     setup: Setup,
     links: FxHashMap<Peer, Link>,
     signals: Arc<Signals>,
+    /// The peer that was last heard from. Reading its socket unasked saves a system call when it speaks next.
+    likely: Option<Peer>,
+    lucky_polls: u8,
     stage: Stage,
     spare: Spare,
     /// The links that hold a batch.
@@ -79,6 +85,8 @@ impl Tcp {
             setup: Setup::new(me, directory, signals.poller.clone(), timeout),
             links: FxHashMap::default(),
             signals,
+            likely: None,
+            lucky_polls: 0,
             stage: Stage::new(),
             spare: Spare::default(),
             batches: Vec::new(),
@@ -138,7 +146,12 @@ impl Tcp {
     pub(crate) fn poll(&mut self, receiver: &mut dyn Receiver) -> bool {
         self.flush();
         self.signals.note_poll();
-        let mut moved = false;
+        let mut moved = self.likely.is_some_and(|peer| self.read(peer, receiver));
+        if moved && self.lucky_polls < MOST_LUCKY_POLLS {
+            self.lucky_polls += 1;
+            return true;
+        }
+        self.lucky_polls = 0;
         for Ready { source, can_read, can_write } in self.signals.poller.look(&mut { NO_EVENTS }) {
             match source {
                 Source::Link(peer) => {
@@ -160,6 +173,9 @@ impl Tcp {
             return false;
         };
         let harvest = reader.read(socket, peer, &mut self.stage, receiver);
+        if harvest.moved {
+            self.likely = Some(peer);
+        }
         for note in harvest.notes {
             match note {
                 Note::SayWhenIdle => self.curious.push(peer),
