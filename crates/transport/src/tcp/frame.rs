@@ -5,8 +5,9 @@ use crate::Header;
 
 pub const HEAD: usize = 32;
 
-/// The longest payload. A longer message is cut, so that no other waits long behind it.
-pub const MAX_PAYLOAD: usize = 256 << 10;
+/// The longest payload. A longer message is cut, so that no other waits long behind it; but each cut costs
+/// a system call and a short segment.
+pub const MAX_PAYLOAD: usize = 512 << 10;
 
 pub fn encode(Header { kind, words: [a, b, c] }: Header, len: usize) -> [u8; HEAD] {
     let words = [(len as u64) << 8 | u64::from(kind), a, b, c].map(u64::to_le_bytes);

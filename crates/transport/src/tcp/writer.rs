@@ -9,6 +9,7 @@ use rustix::net::{self, SendAncillaryBuffer, SendFlags};
 use super::frame::{self, HEAD};
 use crate::Header;
 
+const PAGE: usize = 4096;
 const MOST_SPARE: usize = 8;
 
 /// Memory that no writer is using. An idle link holds none.
@@ -52,7 +53,7 @@ impl Writer {
         }
         self.bytes.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.unsent());
-        self.bytes.resize(self.bytes.len().max((self.end + len).next_power_of_two()), 0);
+        self.bytes.resize(self.bytes.len().max((self.end + len).next_multiple_of(PAGE)), 0);
     }
 
     /// Writes what is unsent and then `tail`, in one call. What the kernel does not take of `tail` is copied.
