@@ -1,11 +1,13 @@
 //! One descriptor that is readable whenever the transport has something to do.
+#![allow(unsafe_code, reason = "asks the C library for events")]
 
+use std::ffi::c_int;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
@@ -31,9 +33,9 @@ impl Source {
         })
     }
 
-    fn decode(data: EventData) -> Self {
-        let number = data.u64() >> 2;
-        match data.u64() & 3 {
+    fn decode(data: u64) -> Self {
+        let number = data >> 2;
+        match data & 3 {
             0 => Self::Link(number as Peer),
             1 => Self::Line(number),
             2 => Self::Listener(number as usize),
@@ -51,7 +53,7 @@ pub struct Ready {
 }
 
 /// Room for the answer to one look.
-pub type Events = [MaybeUninit<Event>; 32];
+pub type Events = [MaybeUninit<libc::epoll_event>; 32];
 
 pub struct Poller(OwnedFd);
 
@@ -79,11 +81,17 @@ impl Poller {
 
     /// What needs attention now. A source stays ready until it has had it.
     pub fn look<'a>(&self, events: &'a mut Events) -> impl Iterator<Item = Ready> + use<'a> {
-        let found = epoll::wait(&self.0, events, Some(&Timespec::default())).map(|(found, _)| found);
-        found.unwrap_or_default().iter().map(|&Event { flags, data, .. }| Ready {
+        let (start, room) = (events.as_mut_ptr().cast(), events.len() as c_int);
+        // SAFETY: the kernel fills in as many events as it reports, and no more than there is room for.
+        // Valgrind would complain of rustix's call, which leaves an unused argument undefined.
+        let found = unsafe {
+            let count = libc::epoll_wait(self.0.as_raw_fd(), start, room, 0);
+            events[..count.max(0) as usize].assume_init_ref()
+        };
+        found.iter().map(|&libc::epoll_event { events, u64: data }| Ready {
             source: Source::decode(data),
-            can_read: flags != EventFlags::OUT,
-            can_write: flags.contains(EventFlags::OUT),
+            can_read: events != libc::EPOLLOUT as u32,
+            can_write: events & libc::EPOLLOUT as u32 != 0,
         })
     }
 }
