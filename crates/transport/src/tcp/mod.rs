@@ -12,6 +12,8 @@ mod reader;
 mod send;
 mod setup;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::collections::VecDeque;
