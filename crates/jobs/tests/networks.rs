@@ -109,6 +109,9 @@ fn a_firewall_that_refuses_is_reported() {
 #[test]
 fn settings_that_cannot_work_are_named() {
     fails("CANDOR_TRANSPORT=shm job hosts", &["several hosts", "CANDOR_TRANSPORT"]);
+    let unlike =
+        r#"mpiexec -hosts node1,node2 -n 1 "$1" hosts : -n 1 -env CANDOR_ALGORITHMS long "$1" hosts"#;
+    fails(unlike, &["cannot be reached", "different CANDOR_* settings"]);
     fails("CANDOR_TCP_INTERFACE=ib0 job hosts", &["CANDOR_TCP_INTERFACE", "eth0 (10.78.0."]);
 }
 

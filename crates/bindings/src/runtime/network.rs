@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use candor_transport::Peer;
+use candor_transport::shm::fingerprint;
 use candor_transport::tcp::{Card, Identity, Name, Reach, Secret, Tcp};
 
 use super::job::{self, Job};
@@ -12,7 +13,7 @@ use super::session::cannot;
 use super::{STATE, State, enter};
 use crate::{Class, Error, Result, ensure};
 
-/// The key under which each rank publishes its card.
+/// The key under which each rank publishes the fingerprint of its settings, and its card.
 const CARD: &str = "tcp";
 
 /// How long a process that exits without finalizing stays to send what it has queued.
@@ -31,7 +32,7 @@ impl State {
             if hosts == 1 { Reach::Loopback } else { Reach::Network },
             "the job is on several hosts",
         )?;
-        job::put(CARD, &card.encode())?;
+        job::put(CARD, &[&fingerprint(self.engine.settings()).to_le_bytes()[..], &card.encode()].concat())?;
         job::fence()
     }
 
@@ -40,7 +41,8 @@ impl State {
         ensure!(settings.transports.tcp, Other, "{why}, but CANDOR_TRANSPORT leaves out tcp");
         let fabric = self.engine.transport_mut();
         if fabric.network().is_none() {
-            Tcp::new(identity()?, Box::new(find_card), &settings)
+            let own = fingerprint(&settings);
+            Tcp::new(identity()?, Box::new(move |rank| find_card(rank, own)), &settings)
                 .and_then(|network| fabric.attach(network))
                 .map_err(cannot("start the network"))?;
             HAS_STARTED.store(true, Relaxed);
@@ -94,9 +96,10 @@ fn identity() -> Result<Identity> {
     Ok(Identity { name, size: job.size, host: candor_os::net::host_name(), secret: secret()? })
 }
 
-fn find_card(rank: Peer) -> std::result::Result<Card, String> {
+fn find_card(rank: Peer, own_fingerprint: u64) -> std::result::Result<Card, String> {
     let bytes = job::get(rank, CARD).map_err(|error| format!("its address is not known: {error:?}"))?;
-    Card::decode(&bytes).ok_or_else(|| "its address is garbled".to_owned())
+    let card = bytes.strip_prefix(&own_fingerprint.to_le_bytes()).and_then(Card::decode);
+    card.ok_or_else(|| "the two have different CANDOR_* settings or versions of Candor".to_owned())
 }
 
 /// Waits until the kernel has all that this process has sent.

@@ -24,7 +24,7 @@ use candor_settings::Settings;
 pub use board::{Board, Chunk, Cut};
 use ring::{Reader, Writer};
 use runway::Runway;
-pub use segment::Segment;
+pub use segment::{Segment, fingerprint};
 pub use slots::{Slots, Ticket};
 use stores::StoreChooser;
 use wake::{Presence, Ringer, Waker};

@@ -182,7 +182,8 @@ impl Segment {
     }
 }
 
-fn fingerprint(settings: &Settings) -> u64 {
+/// Sums up the version of Candor and the settings that all ranks of a job must agree on.
+pub fn fingerprint(settings: &Settings) -> u64 {
     use std::hash::{DefaultHasher, Hash, Hasher};
     let Settings { ring_packets, ring_size, private_rings, slots, slot_size, slot_after, .. } = settings;
     let shared =
