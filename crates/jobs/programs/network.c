@@ -1,4 +1,5 @@
 /* Usage: network CASE. What a job does that has, or has not, a network under it. */
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -149,7 +150,10 @@ static void quiet_wait(void) {
 static void huge(void) {
     /* Only the marks are written, so that the sender's memory stays untouched. */
     MPI_Count bytes = (1LL << 31) + 12345, step = 99991;
-    char *data = zeroed(bytes, 1);
+    char *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(data != MAP_FAILED);
+    /* Faulting in small pages would take longer than the transfer. */
+    if (rank == 1) madvise(data, bytes, MADV_HUGEPAGE);
     for (MPI_Count at = bytes - 1; rank == 0 && at >= 0; at -= step) data[at] = at % 251 + 1;
     if (rank == 0) MPI_Send_c(data, bytes, MPI_BYTE, 1, 0, WORLD);
     else MPI_Recv_c(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);

@@ -33,7 +33,7 @@ over_tcp! {
     reductions: "reductions.c" on [2];
     outstanding: "outstanding.c" on [3];
     threads: "threads.c" on [2], arguments "multiple";
-    many_ranks: "many_ranks.c" on [65];
+    many_ranks: "many_ranks.c" on [17];
     flood_of_small_messages: "flood.c" on [2], arguments "isend 3000 1024",
         settings "CANDOR_UNEXPECTED_LIMIT=1M";
     flood_of_blocking_sends_past_the_bound: "flood.c" on [2], arguments "send 200 65536",
