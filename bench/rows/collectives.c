@@ -11,14 +11,29 @@ static void prepare_sum(struct work *work) {
     memset(work->out, 0, work->size);
 }
 
+static MPI_Request persistent_sum;
+
+static void prepare_persistent_sum(struct work *work) {
+    prepare_sum(work);
+    MPI_Allreduce_init(work->out, work->in, work->size / sizeof(double), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
+                       MPI_INFO_NULL, &persistent_sum);
+}
+
+static void free_persistent_sum(struct work *work) { MPI_Request_free(&persistent_sum); }
+
+enum form { BLOCKING, NONBLOCKING, PERSISTENT };
+
 /* Terms are small whole numbers, so their sum is exact in any order. */
-static void sum(struct work *work, uint64_t turn, int nonblocking) {
+static void sum(struct work *work, uint64_t turn, enum form form) {
     enum { STEP = LINE / sizeof(double) };
     double *terms = (double *)work->out, *sums = (double *)work->in;
     int count = work->size / sizeof(double);
     long first = turn % 1000003, all_ranks = (long)ranks * (ranks - 1) / 2;
     for (int at = 0; at < count; at += STEP) terms[at] = first + at + rank;
-    if (nonblocking) {
+    if (form == PERSISTENT) {
+        MPI_Start(&persistent_sum);
+        MPI_Wait(&persistent_sum, MPI_STATUS_IGNORE);
+    } else if (form == NONBLOCKING) {
         MPI_Request request;
         MPI_Iallreduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -29,9 +44,11 @@ static void sum(struct work *work, uint64_t turn, int nonblocking) {
         if (sums[at] != (first + at) * ranks + all_ranks) fail("wrong sum in element %d", at);
 }
 
-static void allreduce(struct work *work, uint64_t turn) { sum(work, turn, 0); }
+static void allreduce(struct work *work, uint64_t turn) { sum(work, turn, BLOCKING); }
 
-static void iallreduce(struct work *work, uint64_t turn) { sum(work, turn, 1); }
+static void iallreduce(struct work *work, uint64_t turn) { sum(work, turn, NONBLOCKING); }
+
+static void allreduce_init(struct work *work, uint64_t turn) { sum(work, turn, PERSISTENT); }
 
 /* The root rotates, so it cannot run ahead of the ranks that receive. */
 static void bcast(struct work *work, uint64_t turn) {
@@ -79,6 +96,7 @@ const struct row collective_rows[] = {
     {"barrier", NULL, ANY_RANKS, NULL, barrier},
     {"allreduce", "BYTES", ANY_RANKS, prepare_sum, allreduce},
     {"iallreduce", "BYTES", ANY_RANKS, prepare_sum, iallreduce},
+    {"allreduce-init", "BYTES", ANY_RANKS, prepare_persistent_sum, allreduce_init, NULL, free_persistent_sum},
     {"bcast", "BYTES", ANY_RANKS, prepare_buffers, bcast},
     {"alltoall", "BYTES_A_PAIR", ANY_RANKS, prepare_alltoall, alltoall},
     {"dup", NULL, ANY_RANKS, NULL, comm_dup},

@@ -63,6 +63,8 @@ counters! {
     SlotExchange,
     /// A reduction through slots was shared out among the ranks.
     SlotSharedReduction,
+    /// A short collective through slots was combined at rank 0, which then posted the result.
+    SlotRows,
     /// A barrier ran by dissemination.
     DisseminationBarrier,
     /// A broadcast ran down a binomial tree.

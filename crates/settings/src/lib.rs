@@ -88,6 +88,9 @@ settings! {
     "CANDOR_SLOT_SIZE" => slot_size: usize = 512 * KIB, PowerOfTwo(Bytes(KIB..=16 * MIB));
     /// How many collectives a communicator runs as messages before it takes a slot.
     "CANDOR_SLOT_AFTER" => slot_after: usize = 4, Number(0..=1_000_000);
+    /// From how many ranks of one host on, each with a CPU, a barrier or a short allreduce or allgather is
+    /// combined at one rank. Among fewer, each reads what every other posts.
+    "CANDOR_SLOT_ROWS_FROM" => slot_rows_from: usize = 32, Number(2..=1_000_000);
     /// Forces the collective algorithms for short data (fewest rounds) or long data (fewest bytes).
     "CANDOR_ALGORITHMS" => algorithms: Algorithms = Algorithms::Auto,
         Choice(&[("auto", Algorithms::Auto), ("short", Algorithms::Short), ("long", Algorithms::Long)]);

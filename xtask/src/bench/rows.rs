@@ -77,6 +77,7 @@ const TWO_RANKS: &[Row] = &[
     row("allreduce:8192"),
     row("allreduce:1048576"),
     row("iallreduce:8").floor("floor-exchange"),
+    row("allreduce-init:8").floor("floor-exchange"),
     row("bcast:1048576"),
     row("alltoall:65536"),
     row("dup"),

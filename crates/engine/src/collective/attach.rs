@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use candor_datatype::Buffer;
+use candor_settings::Cpus;
 use candor_transport::Transport;
 use candor_transport::shm::{Board, Ticket};
 
@@ -13,6 +14,7 @@ use super::algorithms::Schedule;
 use super::hosts::Hosts;
 use super::operation::{OperationId, Sequel};
 use super::slot_plan::Planner;
+use super::slot_tree::Seating;
 use super::{Blocks, Collective, Place};
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
@@ -21,6 +23,9 @@ use crate::{Comm, Counter, Engine, Group, Key, Rank};
 /// Asking for slots makes ranks wait for each other. So it is put off, for up to this many collectives,
 /// until one comes in which they do so anyway.
 const PATIENCE: u64 = 32;
+
+/// A rank's answer is its ticket, and whether it takes turns on a CPU.
+const ANSWER_BYTES: usize = Ticket::BYTES + 1;
 
 /// When to ask for slots.
 #[derive(Default)]
@@ -42,6 +47,7 @@ pub(super) enum Slots {
 pub(crate) struct Attached {
     ticket: Ticket,
     pub(super) board: Board,
+    pub(super) seating: Seating,
     /// Whether every rank is on the board, and none is known to disagree.
     pub(super) serves_all: bool,
     /// Operations take the board in the order in which they started.
@@ -56,12 +62,19 @@ impl Slots {
         }
     }
 
+    pub fn seating(&self) -> Option<Seating> {
+        match self {
+            Self::Attached(attached) => Some(attached.seating),
+            _ => None,
+        }
+    }
+
     /// The board, if a whole collective can run on it now.
     #[inline(always)]
-    pub fn free_board(&mut self) -> Option<&mut Board> {
+    pub fn free_board(&mut self) -> Option<(&mut Board, Seating)> {
         match self {
             Self::Attached(attached) if attached.serves_all && attached.queue.is_empty() => {
-                Some(&mut attached.board)
+                Some((&mut attached.board, attached.seating))
             }
             _ => None,
         }
@@ -96,9 +109,14 @@ impl<T: Transport> Engine<T> {
                 state.patience.suited += 1;
                 let peers = ranks.peers().map(|rank| comm.local().peer(rank));
                 if let Some(pool) = is_due.then(|| self.transport.slots(peers)).flatten() {
-                    let ticket = pool.claim();
+                    let is_crowded = match settings.cpus {
+                        Cpus::Auto => pool.is_crowded(),
+                        forced => forced == Cpus::Crowded,
+                    };
+                    let answer =
+                        Buffer::holding(&[&Ticket::encode(pool.claim())[..], &[is_crowded.into()]].concat());
                     comm.collectives.slots = Slots::Asking(vec![(operation, collective)]);
-                    return self.core.ask_for_slots(key, operation, ticket);
+                    return self.core.ask_for_slots(key, operation, answer);
                 }
             }
         }
@@ -110,8 +128,15 @@ impl<T: Transport> Engine<T> {
         let comm = &mut self.core.comms.all[key];
         let (ranks, rank) = neighbours(comm);
         let peers = ranks.peers().map(|rank| comm.local().peer(rank));
-        let tickets: Vec<_> =
-            answers.to_vec().as_chunks().0.iter().map(|&bytes| Ticket::decode(bytes)).collect();
+        let answers = answers.to_vec();
+        let answers = answers.as_chunks::<ANSWER_BYTES>().0;
+        let tickets: Vec<_> = answers.iter().map(|&[ticket @ .., _]| Ticket::decode(ticket)).collect();
+        let are_many = answers.len() >= self.core.settings.slot_rows_from;
+        let seating = if are_many && answers.iter().all(|&[.., is_crowded]| is_crowded == 0) {
+            Seating::InRows
+        } else {
+            Seating::Flat
+        };
         let own = tickets[rank as usize];
         let pool = self.transport.slots(peers.clone()).expect("the members share memory");
         let slots = match own.zip(tickets.into_iter().collect::<Option<Vec<_>>>()) {
@@ -119,7 +144,13 @@ impl<T: Transport> Engine<T> {
                 self.core.counters.count(Counter::SlotsAttached);
                 let board = pool.attach(peers.zip(tickets));
                 let serves_all = ranks.size() == comm.size() && comm.collectives.ledger.verdict.is_none();
-                Slots::Attached(Box::new(Attached { ticket, board, serves_all, queue: VecDeque::new() }))
+                Slots::Attached(Box::new(Attached {
+                    ticket,
+                    board,
+                    seating,
+                    serves_all,
+                    queue: VecDeque::new(),
+                }))
             }
             None => {
                 self.core.counters.count(Counter::SlotsRefused);
@@ -155,11 +186,11 @@ impl Core {
     }
 
     /// The tickets travel as the first part of the collective `ahead_of`, with its tag.
-    fn ask_for_slots(&mut self, key: Key, ahead_of: OperationId, ticket: Option<Ticket>) {
+    fn ask_for_slots(&mut self, key: Key, ahead_of: OperationId, send: Buffer) {
         let (ranks, rank) = neighbours(&self.comms.all[key]);
-        let answers = Buffer::scratch(ranks.size() as usize * Ticket::BYTES);
-        let receive = Blocks::Even { buffer: answers.clone(), len: Ticket::BYTES };
-        let collective = Collective::Allgather { send: Buffer::holding(&Ticket::encode(ticket)), receive };
+        let answers = Buffer::scratch(ranks.size() as usize * ANSWER_BYTES);
+        let receive = Blocks::Even { buffer: answers.clone(), len: ANSWER_BYTES };
+        let collective = Collective::Allgather { send, receive };
         let request = match self.plain_request(key, Owner::Nobody, Phase::Collective) {
             Ok(request) => request,
             Err(error) => return self.fault = Some(error),

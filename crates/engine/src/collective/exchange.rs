@@ -36,6 +36,40 @@ pub(super) enum Sink {
     Fold(Buffer, Kernel),
 }
 
+/// The evenly spaced ranks whose posts this rank reads.
+#[derive(Clone, Copy)]
+pub(super) struct Writers {
+    pub first: Rank,
+    pub count: u32,
+    pub stride: u32,
+}
+
+impl From<Range<Rank>> for Writers {
+    #[inline(always)]
+    fn from(ranks: Range<Rank>) -> Self {
+        Self { first: ranks.start, count: ranks.end - ranks.start, stride: 1 }
+    }
+}
+
+impl Writers {
+    #[inline(always)]
+    fn at(self, place: u32) -> Rank {
+        self.first + place * self.stride
+    }
+
+    #[inline(always)]
+    fn all(self) -> impl Iterator<Item = Rank> {
+        (0..self.count).map(move |place| self.at(place))
+    }
+
+    #[inline(always)]
+    pub fn place_of(self, rank: Rank) -> Option<u32> {
+        let distance = rank.checked_sub(self.first)?;
+        let place = if self.stride == 1 { distance } else { distance / self.stride };
+        (place < self.count && self.at(place) == rank).then_some(place)
+    }
+}
+
 pub(super) struct Exchange {
     me: Rank,
     source: Source,
@@ -43,7 +77,11 @@ pub(super) struct Exchange {
     /// How many chunks this rank posts.
     chunks: usize,
     sink: Sink,
-    writers: Range<Rank>,
+    writers: Writers,
+    /// Where the reading starts. A rank that starts with itself copies its own block while the others' are on their way.
+    first_read: u32,
+    /// Its end shows that every member has reached the operation that was so many before it.
+    all_reached: Option<u8>,
     /// Whether this rank's own part is read back from its slot, because the result may overwrite the source.
     reads_own_post: bool,
     /// How many writers have been dealt with in the current chunk.
@@ -74,19 +112,13 @@ fn part(len: usize, offset: usize, piece: usize) -> usize {
 impl Exchange {
     /// `cut` describes the writers' streams, and `others_read` says whether anyone else wants this rank's.
     #[inline(always)]
-    pub fn new(
-        me: Rank,
-        source: Source,
-        cut: Cut,
-        others_read: bool,
-        writers: Range<Rank>,
-        sink: Sink,
-    ) -> Self {
-        let reads_own_post = match &sink {
-            Sink::Fold(out, _) if writers.contains(&me) => {
+    pub fn new(me: Rank, source: Source, cut: Cut, others_read: bool, writers: Writers, sink: Sink) -> Self {
+        let own_place = writers.place_of(me);
+        let reads_own_post = match (&sink, own_place) {
+            (Sink::Fold(out, _), Some(place)) => {
                 let (buffer, start, len) = source.locate(me);
                 let own = if start == 0 && len == buffer.len() { buffer } else { &buffer.slice(start, len) };
-                let is_early_alias = me < 2 && own.address().is_some() && own.is_alias_of(out);
+                let is_early_alias = place < 2 && own.address().is_some() && own.is_alias_of(out);
                 !(own.is_apart_from(out) || is_early_alias)
             }
             _ => false,
@@ -104,12 +136,21 @@ impl Exchange {
             chunks,
             sink,
             writers,
+            first_read: own_place.unwrap_or(0),
+            all_reached: None,
             reads_own_post,
             writers_done: 0,
             more: false,
             reading,
             status: Status::EMPTY,
         }
+    }
+
+    /// Notes that when it ends, every member must have reached the exchange that was `earlier` before it.
+    #[inline(always)]
+    pub fn after_all_reached(mut self, earlier: u8) -> Self {
+        self.all_reached = Some(earlier);
+        self
     }
 
     /// Changes whenever [`Exchange::advance`] gets anywhere.
@@ -140,6 +181,9 @@ impl Exchange {
             }
             if !wanted {
                 blocked.map_or(Ok(()), Err)?;
+                if let Some(earlier) = self.all_reached {
+                    board.note_all_reached(earlier.into());
+                }
                 board.finish();
                 return Ok(());
             }
@@ -181,12 +225,10 @@ impl Exchange {
     /// Deals with the current chunk of every writer.
     #[inline(always)]
     fn read(&mut self, board: &Board) -> Result<(), usize> {
-        let count = self.writers.end - self.writers.start;
-        // Starting with itself, a rank copies its own block while the others' are on their way.
-        let first = if self.writers.contains(&self.me) { self.me - self.writers.start } else { 0 };
+        let count = self.writers.count;
         while self.writers_done < count {
-            let turn = first + self.writers_done;
-            let writer = self.writers.start + if turn < count { turn } else { turn - count };
+            let turn = self.first_read + self.writers_done;
+            let writer = self.writers.at(if turn < count { turn } else { turn - count });
             if writer == self.me {
                 self.place_own(board.chunks_read())
             } else {
@@ -260,7 +302,7 @@ impl Exchange {
     fn fold(&self, board: &Board, out: &Buffer, kernel: Kernel) -> bool {
         let piece = self.cut.piece;
         let offset = board.chunks_read() * piece;
-        let operands = self.writers.clone().map(
+        let operands = self.writers.all().map(
             #[inline(always)]
             |writer| {
                 if writer == self.me && !self.reads_own_post {
@@ -282,7 +324,7 @@ impl Exchange {
 
     /// The members whose current chunk it has yet to see.
     pub fn late_writers(&self, board: &Board) -> impl Iterator<Item = usize> {
-        let writers = self.writers.clone().filter(|&writer| self.reading && writer != self.me);
+        let writers = self.writers.all().filter(|&writer| self.reading && writer != self.me);
         writers.map(|writer| writer as usize).filter(|&writer| board.peek(writer).is_none())
     }
 }

@@ -5,8 +5,11 @@ use std::ops::Range;
 use candor_transport::Peer;
 use rustc_hash::FxHashMap;
 
-use super::Collective;
+use super::{Blocks, Collective};
 use crate::{Group, Rank};
+
+/// An all-to-all goes through the leaders while all that comes to a host is at most this long.
+const RELAYED: usize = 256 << 10;
 
 /// Hosts are numbered in the order of their lowest ranks, which lead them.
 pub(super) struct Hosts {
@@ -15,6 +18,7 @@ pub(super) struct Hosts {
     /// Where each host starts in that order.
     starts: Group,
     leaders: Group,
+    most_ranks: usize,
     own_host: u32,
     own_ranks: Group,
     own_place: Rank,
@@ -42,6 +46,7 @@ impl Hosts {
             order: hosts.iter().flatten().copied().collect(),
             starts: starts.collect(),
             leaders: hosts.iter().map(|ranks| ranks[0]).collect(),
+            most_ranks: hosts.iter().map(Vec::len).max().unwrap_or(0),
             own_host: own_host as u32,
             own_ranks: hosts[own_host].iter().copied().collect(),
             own_place: hosts[own_host].partition_point(|&rank| rank < me) as Rank,
@@ -53,6 +58,10 @@ impl Hosts {
     pub fn suit(&self, collective: &Collective) -> bool {
         match collective {
             Collective::Barrier | Collective::Broadcast { .. } | Collective::Allgather { .. } => true,
+            Collective::Alltoall { send, receive: receive @ Blocks::Even { .. } } => {
+                send.as_ref().unwrap_or(receive).longest()
+                    <= RELAYED / self.most_ranks / self.order.size() as usize
+            }
             Collective::Reduce { reduction, .. }
             | Collective::Allreduce { reduction, .. }
             | Collective::ReduceScatter { reduction, .. } => self.is_in_blocks || reduction.commutes(),

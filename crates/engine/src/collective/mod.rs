@@ -20,6 +20,7 @@ mod reduction;
 mod route;
 mod short;
 mod slot_plan;
+mod slot_tree;
 
 use std::ops::Range;
 

@@ -56,6 +56,11 @@ impl Routine {
         matches!(self, Bcast | Gather | Gatherv | Scatter | Scatterv | Reduce)
     }
 
+    /// Whether an empty block has no message.
+    pub(super) fn is_sparse(self) -> bool {
+        matches!(self, Self::Alltoallv | Self::Alltoallw)
+    }
+
     /// Whether one count describes all of the call's blocks.
     pub(super) fn has_count(self) -> bool {
         use Routine::*;

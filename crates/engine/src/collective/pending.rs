@@ -9,8 +9,8 @@ use super::operation::{OperationId, Sequel, Step};
 use super::{Manner, Name};
 use crate::comm::Channel;
 use crate::engine::Core;
-use crate::request::{Owner, Phase};
-use crate::{Awaited, Counter, Engine, Key, NOBODY, Outcome, Pattern, Status};
+use crate::request::{Owner, Phase, Request};
+use crate::{Awaited, Context, Counter, Engine, Key, NOBODY, Outcome, Pattern, Rank, Status};
 
 /// A collective that has started here and is not over.
 #[derive(Clone, Debug)]
@@ -105,6 +105,41 @@ impl Core {
         unasked
     }
 
+    /// Whether every message of a collective has been given to the transport, on a communicator that is still here.
+    pub(super) fn has_sent_all(&self, context: Context, number: u64) -> bool {
+        let Some(key) = self.comms.find(context) else { return false };
+        let has_more =
+            |id: OperationId| self.operations.all[id].steps.iter().any(|step| matches!(step, Step::Send(..)));
+        // While slots are being asked for, collectives have no steps yet.
+        let is_routed = !matches!(self.comms.all[key].collectives.slots, Slots::Asking(_));
+        is_routed && !self.outbox.has_backlog() && !self.operation_numbered(key, number).is_some_and(has_more)
+    }
+
+    fn operation_numbered(&self, key: Key, number: u64) -> Option<OperationId> {
+        let mut operations = self.operations.all.iter();
+        operations
+            .find(|(_, it)| it.comm == key && it.call.is_some_and(|call| call.number == number))
+            .map(|(id, _)| id)
+    }
+
+    /// A receive of a collective that waits for `source`, with that collective's entry.
+    pub(super) fn unmatched_receive(&self, key: Key, number: u64, source: Rank) -> Option<(Key, Stamped)> {
+        let id = self.operation_numbered(key, number)?;
+        let is_it = |it: &Request| {
+            it.owner == Owner::Operation(id) && it.phase == Phase::Posted && it.status.source == source
+        };
+        Some((self.requests.iter().find(|(_, it)| is_it(it))?.0, self.operations.all[id].call?))
+    }
+
+    /// Ends a receive that no message has matched.
+    pub(super) fn withdraw(&mut self, receive: Key, outcome: Outcome) {
+        let Request { comm, status: status @ Status { source, tag, .. }, .. } = self.requests[receive];
+        self.comms.all[comm].channels[Channel::Collective as usize]
+            .posted
+            .remove(Pattern { source, tag }, receive);
+        self.complete_with(receive, Status { outcome, ..status });
+    }
+
     /// The status of every collective on a communicator whose ranks are known to disagree.
     #[inline(always)]
     pub(super) fn condemnation(&mut self, key: Key) -> Option<Status> {
@@ -143,14 +178,8 @@ impl Core {
         let steps: Vec<_> =
             self.requests.iter().filter(|(_, it)| is_step(it.owner)).map(|(step, _)| step).collect();
         for step in steps {
-            let Status { source, tag, .. } = self.requests[step].status;
             match self.requests[step].phase {
-                Phase::Posted => {
-                    self.comms.all[key].channels[Channel::Collective as usize]
-                        .posted
-                        .remove(Pattern { source, tag }, step);
-                    self.complete_with(step, Status { outcome: Outcome::Cancelled, ..Status::EMPTY });
-                }
+                Phase::Posted => self.withdraw(step, Outcome::Cancelled),
                 Phase::Sending(send) => self.cancel_send(send),
                 _ => {}
             }

@@ -36,6 +36,10 @@ impl<T: Transport> Engine<T> {
     pub(crate) fn start_standing(&mut self, request: Key, id: usize) {
         let Standing { comm, call, ref collective } = self.core.operations.standing[id];
         let (name, collective) = (Name(call, Manner::Persistent), collective.clone());
+        if collective.try_as_short(|short| self.collective_at_once(comm, Manner::Persistent, short, || false))
+        {
+            return self.core.complete_with(request, Status::EMPTY);
+        }
         match self.start_for(Requester::Persistent(request), comm, name, collective, Waiting::Later) {
             Ok(Started::Done) => self.core.complete_with(request, Status::EMPTY),
             Ok(Started::Request(_)) => {}

@@ -91,10 +91,12 @@ impl<T: Transport> Engine<T> {
             Waiting::Later => (true, &mut (|| false) as &mut dyn FnMut() -> bool),
             Waiting::Now(linger) => (false, linger),
         };
-        let Some(board) = comm.collectives.slots.free_board().filter(|_| planner.suits(&collective)) else {
+        let Some((board, seating)) =
+            comm.collectives.slots.free_board().filter(|_| planner.suits(&collective))
+        else {
             return self.start_routed(requester, key, call, collective, in_background, Sequel::None);
         };
-        let mut exchange = match planner.plan(collective) {
+        let mut exchange = match planner.plan(collective, seating) {
             Plan::One(exchange) => exchange,
             plan => return self.start_planned(requester, key, call, plan, in_background),
         };
@@ -154,8 +156,10 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     pub(super) fn enter(&mut self, key: Key, name: Name, collective: &Collective) -> Stamped {
         let algorithms = self.core.settings.algorithms;
-        let ledger = self.ledger(key);
-        let sizing = Sizing { rank: ledger.rank, size: ledger.size, algorithms };
+        self.ledger(key);
+        let Collectives { ledger, hosts, .. } = &mut self.core.comms.all[key].collectives;
+        let sizing =
+            Sizing { rank: ledger.rank, size: ledger.size, algorithms, spans_hosts: hosts.is_some() };
         if let Collective::Between(groups, _) = collective {
             ledger.second_group = Some(groups.local.start.max(groups.remote.start));
         }
@@ -205,7 +209,7 @@ impl<T: Transport> Engine<T> {
         plan: Plan,
         in_background: bool,
     ) -> Result<Started, Error> {
-        let is_untried = matches!(plan, Plan::Two(_));
+        let is_untried = matches!(plan, Plan::Several(..));
         let request = self.core.request_for(requester)?;
         let operation = self.core.operations.add(key, request, Some(call), in_background, Sequel::None);
         plan.add_to(self.core.operations.steps(operation), &mut self.core.counters);
@@ -256,8 +260,11 @@ impl Core {
         let place = Place { rank: comm.rank(), size: comm.size() };
         let mut schedule =
             Schedule::new(place, &self.settings, &mut self.counters, self.operations.steps(operation));
-        let has_board = matches!(comm.collectives.slots, Slots::Attached(_));
-        if schedule.add_placed(collective, comm.collectives.hosts.as_deref(), has_board) {
+        if schedule.add_placed(
+            collective,
+            comm.collectives.hosts.as_deref(),
+            comm.collectives.slots.seating(),
+        ) {
             self.queue_for_board(key, operation);
         } else {
             self.operations.let_run(operation);

@@ -3,14 +3,15 @@
 //! They post exactly what their [`Exchange`](super::exchange::Exchange) would. So other ranks may take either
 //! way, and when one of these cannot finish, the exchange goes on from wherever it left the board.
 
-use candor_datatype::{Kernel, Operand, Plain};
+use candor_datatype::{Buffer, Kernel, Operand, Plain};
 use candor_transport::Transport;
 use candor_transport::shm::{Board, Cut};
 
 use super::agreement::Signature;
 use super::algorithms::Sizing;
 use super::slot_plan::{Flow, Planner};
-use super::{Collectives, Manner, Name, Place, Routine};
+use super::slot_tree::Seating;
+use super::{Collective, Collectives, Manner, Name, Place, Reduction, Routine};
 use crate::{Counter, Engine, Key, Rank};
 
 /// One collective in this many is declined, so that a rank that calls nothing else still makes progress.
@@ -44,11 +45,18 @@ impl<T: Transport> Engine<T> {
         let flow = if matches!(short, Short::Broadcast { .. }) { Flow::OneWay } else { Flow::Mutual };
         let planner = Planner { place, settings: &self.core.settings, flow };
         let Collectives { ledger, slots, .. } = &mut comm.collectives;
-        let Some(board) = slots.free_board().filter(|_| !ledger.count.is_multiple_of(PROGRESS_EVERY)) else {
+        let Some((board, seating)) =
+            slots.free_board().filter(|_| !ledger.count.is_multiple_of(PROGRESS_EVERY))
+        else {
             return false;
         };
-        let signature =
-            short.signature(manner, Sizing { rank, size, algorithms: planner.settings.algorithms });
+        if seating == Seating::InRows && flow == Flow::Mutual {
+            return false;
+        }
+        let signature = short.signature(
+            manner,
+            Sizing { rank, size, algorithms: planner.settings.algorithms, spans_hosts: false },
+        );
         board.set_stamp(ledger.draft(signature).stamp());
         let mut run = Run { board, planner, linger };
         if run.finish(short).is_none() {
@@ -58,6 +66,26 @@ impl<T: Transport> Engine<T> {
         ledger.enter(signature);
         self.core.counters.count(Counter::SlotAtOnce);
         true
+    }
+}
+
+impl Collective {
+    /// Gives `attempt` this collective as a short one, if it is of that kind and its data is plain.
+    #[inline(always)]
+    pub(super) fn try_as_short(&self, attempt: impl FnOnce(Short) -> bool) -> bool {
+        let plain = |data: &Buffer| data.as_plain().filter(|data| !data.is_empty());
+        match self {
+            Self::Barrier => attempt(Short::Barrier),
+            Self::Broadcast { data, root } if let Some(data) = &plain(data) => {
+                attempt(Short::Broadcast { data, root: *root })
+            }
+            Self::Allreduce { send, receive, reduction: Reduction::BuiltIn(kernel) }
+                if let (Some(send), Some(receive)) = (&plain(send), &plain(receive)) =>
+            {
+                attempt(Short::Allreduce { send, receive, kernel: *kernel })
+            }
+            _ => false,
+        }
     }
 }
 
@@ -141,6 +169,7 @@ impl<F: FnMut() -> bool> Run<'_, F> {
             }
         }
         self.board.prepare_next();
+        self.board.note_all_reached(0);
         Some(())
     }
 

@@ -6,8 +6,9 @@ use candor_datatype::{Buffer, Kernel};
 use candor_settings::{Algorithms, Settings};
 use candor_transport::shm::Cut;
 
-use super::exchange::{Exchange, Sink, Source};
+use super::exchange::{Exchange, Sink, Source, Writers};
 use super::operation::Step;
+use super::slot_tree::Seating;
 use super::{Blocks, Collective, Place, Reduction};
 use crate::p2p::fragment_len;
 use crate::{Counter, Counters, Rank};
@@ -24,8 +25,8 @@ pub(super) const FOLD_ALONE: usize = 64 << 10;
 /// A collective, as exchanges.
 pub(super) enum Plan {
     One(Exchange),
-    /// Each rank reduces a share, then the shares are gathered.
-    Two(Box<[Exchange; 2]>),
+    /// They run in turn. The counter says which algorithm they are.
+    Several(Counter, Vec<Exchange>),
 }
 
 impl Plan {
@@ -37,9 +38,9 @@ impl Plan {
                 counters.count(Counter::SlotExchange);
                 steps.push_back(step(exchange));
             }
-            Self::Two(exchanges) => {
-                counters.count(Counter::SlotSharedReduction);
-                steps.extend((*exchanges).map(step));
+            Self::Several(algorithm, exchanges) => {
+                counters.count(algorithm);
+                steps.extend(exchanges.into_iter().map(step));
             }
         }
     }
@@ -116,16 +117,16 @@ impl Planner<'_> {
     }
 
     #[inline(always)]
-    fn whole(
+    pub fn whole(
         self,
         data: Buffer,
         unit: usize,
         others_read: bool,
-        writers: std::ops::Range<Rank>,
+        writers: impl Into<Writers>,
         sink: Sink,
     ) -> Exchange {
         let cut = self.cut(data.len(), 1, unit);
-        Exchange::new(self.place.rank, Source::Whole(data), cut, others_read, writers, sink)
+        Exchange::new(self.place.rank, Source::Whole(data), cut, others_read, writers.into(), sink)
     }
 
     #[inline(always)]
@@ -134,35 +135,39 @@ impl Planner<'_> {
         blocks: Blocks,
         unit: usize,
         others_read: bool,
-        writers: std::ops::Range<Rank>,
+        writers: impl Into<Writers>,
         sink: Sink,
     ) -> Exchange {
         let cut = self.cut(blocks.longest(), self.place.size, unit);
-        Exchange::new(self.place.rank, Source::Split(blocks), cut, others_read, writers, sink)
+        Exchange::new(self.place.rank, Source::Split(blocks), cut, others_read, writers.into(), sink)
     }
 
     /// Plans a collective that slots [suit](Self::suits).
     #[inline(always)]
-    pub fn plan(self, collective: Collective) -> Plan {
+    pub fn plan(self, collective: Collective, seating: Seating) -> Plan {
+        if seating == Seating::InRows
+            && let Some(plan) = self.plan_in_rows(&collective)
+        {
+            return plan;
+        }
         let Place { rank, size } = self.place;
         let all = 0..size;
         Plan::One(match collective {
-            Collective::Barrier => self.whole(Buffer::EMPTY, 1, true, all, Sink::Arrival),
-            Collective::Broadcast { data, root } if root == rank => {
-                self.whole(data, 1, true, 0..0, Sink::Nothing)
+            Collective::Barrier => {
+                self.whole(Buffer::EMPTY, 1, true, all, Sink::Arrival).after_all_reached(0)
             }
-            Collective::Broadcast { data, root } => {
-                self.whole(Buffer::EMPTY, 1, false, root..root + 1, Sink::One(data))
-            }
+            Collective::Broadcast { data, root } => self.broadcast(data, root),
             Collective::Gather { send, receive, .. } => self.gather(send, receive),
             Collective::Scatter { send, receive, root, .. } => {
                 let blocks = send.unwrap_or(Blocks::Even { buffer: Buffer::EMPTY, len: 0 });
                 self.split(blocks, 1, root == rank, root..root + 1, Sink::One(receive))
             }
-            Collective::Allgather { send, receive } => self.whole(send, 1, true, all, Sink::Each(receive)),
-            Collective::Alltoall { send, receive } => {
-                self.split(send.unwrap_or_else(|| receive.clone()), 1, true, all, Sink::Each(receive))
+            Collective::Allgather { send, receive } => {
+                self.whole(send, 1, true, all, Sink::Each(receive)).after_all_reached(0)
             }
+            Collective::Alltoall { send, receive } => self
+                .split(send.unwrap_or_else(|| receive.clone()), 1, true, all, Sink::Each(receive))
+                .after_all_reached(0),
             Collective::Reduce { send, receive, reduction: Reduction::BuiltIn(kernel), .. } => {
                 if self.is_long(send.len()) && self.can_split() {
                     return self.shared_reduction(&send, receive.as_ref(), kernel, false);
@@ -176,6 +181,7 @@ impl Planner<'_> {
                     return self.shared_reduction(&send, Some(&receive), kernel, true);
                 }
                 self.whole(send, kernel.element_size(), true, all, Sink::Fold(receive, kernel))
+                    .after_all_reached(0)
             }
             Collective::ReduceScatter { send, receive, reduction: Reduction::BuiltIn(kernel) } => {
                 self.reduce_scatter(send, receive, kernel)
@@ -190,13 +196,22 @@ impl Planner<'_> {
     }
 
     #[inline(always)]
-    fn gather(self, send: Buffer, receive: Option<Blocks>) -> Exchange {
+    pub fn broadcast(self, data: Buffer, root: Rank) -> Exchange {
+        match root == self.place.rank {
+            true => self.whole(data, 1, true, 0..0, Sink::Nothing),
+            false => self.whole(Buffer::EMPTY, 1, false, root..root + 1, Sink::One(data)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn gather(self, send: Buffer, receive: Option<Blocks>) -> Exchange {
         self.whole(send, 1, receive.is_none(), 0..self.place.size, receive.map_or(Sink::Nothing, Sink::Each))
     }
 
     #[inline(always)]
     fn reduce_scatter(self, send: Blocks, receive: Buffer, kernel: Kernel) -> Exchange {
         self.split(send, kernel.element_size(), true, 0..self.place.size, Sink::Fold(receive, kernel))
+            .after_all_reached(0)
     }
 
     #[inline(never)]
@@ -212,6 +227,6 @@ impl Planner<'_> {
             Some(blocks) if to_all => self.whole(share, 1, true, 0..size, Sink::Each(blocks)),
             receive => self.gather(share, receive),
         };
-        Plan::Two(Box::new([reduce, gather]))
+        Plan::Several(Counter::SlotSharedReduction, vec![reduce, gather])
     }
 }

@@ -13,6 +13,7 @@ use crate::job::{Ended, Job};
 use crate::matching::run_traffic;
 use crate::member::Member;
 use crate::placed::run_between_groups;
+use crate::slots::in_rows;
 
 /// The same job on each route that a collective can take. A first barrier gets the slots, if there are any.
 pub fn routes(job: &Job) -> impl Iterator<Item = Job> {
@@ -177,7 +178,10 @@ fn a_floating_point_sum_has_the_same_bits_on_every_rank_and_in_every_run() {
 
 #[test]
 fn some_setting_makes_every_counter_count() {
-    let mut counted = Vec::new();
+    use Counter::*;
+    // The tests in `one_sided` assert these.
+    let mut counted =
+        vec![DirectAccess, ServedAccess, DescribedAccess, DeferredAccess, ThrottledAccess, ContendedLock];
     for job in routes(&Job::standard(0, 4)) {
         counted.extend(run_every_kind(&job, 3, 20).counted());
     }
@@ -186,6 +190,7 @@ fn some_setting_makes_every_counter_count() {
         counted.extend(run_traffic(&job).counted());
         counted.extend(job.run(use_many_duplicates).counted());
     }
+    counted.extend(run_every_kind(&in_rows(0, 4), 1, 20).counted());
     counted.extend(run_every_kind(&Job::spread(0, 7), 1, 20).counted());
     counted.extend(Job::standard(0, 4).run(async |me| run_between_groups(me, 1).await).counted());
     counted.extend(Job::standard(0, 2).run_untidily(disagree_on_the_operation).counted());

@@ -172,6 +172,10 @@ fn a_wrong_length_that_changes_no_message_but_its_own_leaves_the_communicator_us
     for job in (0..3).flat_map(|seed| every_route(seed, 4)) {
         let job = job.with(|settings| settings.algorithms = Algorithms::Auto);
         for (kind, odd) in too_long.into_iter().chain(too_short) {
+            // Leaders relay the blocks of an all-to-all together.
+            if kind == Alltoall && !job.hosts.is_empty() {
+                continue;
+            }
             let ended = job.run(async |me| {
                 me.barrier(WORLD).await;
                 let len = if me.rank == 1 { odd } else { 400 };
@@ -248,6 +252,21 @@ fn what_leaves_nobody_waiting_is_named_at_the_end() {
 }
 
 #[test]
+fn an_empty_block_that_its_receiver_waits_for_is_named() {
+    for job in every_route(3, 3) {
+        let told = told(&job, async |me| {
+            let blocks = |empty| {
+                Blocks::Uneven((0..3).map(|rank| zeros(if Some(rank) == empty { 0 } else { 12 })).collect())
+            };
+            let send = Some(blocks((me.rank == 0).then_some(2)));
+            dispute(me, me.collective(WORLD, Collective::Alltoall { send, receive: blocks(None) }).await)
+        });
+        let sides = "rank 0 sends 0 bytes, but rank 2 expects 12 in MPI_Alltoallv";
+        assert!(matches!(&told[..], [(Topic::Length, story)] if story.ends_with(sides)), "{told:?}");
+    }
+}
+
+#[test]
 fn a_count_of_zero_on_one_side_is_pointed_out() {
     let told = told(&Job::standard(0, 2), async |me| {
         let first =
@@ -272,6 +291,27 @@ fn a_disagreement_that_is_forgotten_is_still_found() {
         Arguments::of(Barrier).run(me, WORLD).await
     });
     assert!(told.len() == 2 && told.iter().all(|(_, story)| story.contains("too long ago")), "{told:?}");
+}
+
+#[test]
+fn a_rank_that_is_left_far_behind_is_told() {
+    let told = told(&Job::standard(0, 2).with(|settings| settings.slots = 0), async |me| {
+        let call =
+            Arguments { op: if me.rank == 0 { Op::Sum } else { Op::Max }, len: 4, ..Arguments::of(Reduce) };
+        if me.rank == 0 {
+            me.expect(WORLD, 1, 0, b"ahead").await;
+            return call.run(me, WORLD).await;
+        }
+        for _ in 0..600 {
+            assert!(call.run(me, WORLD).await.is_none());
+        }
+        me.send(WORLD, 0, 0, b"ahead").await;
+        None
+    });
+    assert!(
+        matches!(&told[..], [(_, story)] if story.contains("rank 1 calls MPI_Reduce(4 bytes, op=MPI_MAX")),
+        "{told:?}"
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::task::{Context, Waker};
 
 use candor_datatype::Stores;
 use candor_engine::{Counter, Counters, Engine, Process};
-use candor_settings::{Algorithms, Settings};
+use candor_settings::{Algorithms, Cpus, Settings};
 use candor_transport::shm::{Segment, SharedMemory, Slots};
 use candor_transport::sim::{Conditions, Endpoint, Network};
 use candor_transport::{Appetite, Blocked, Failure, Header, Peer, Transport};
@@ -55,6 +55,8 @@ impl Job {
             slot_size: pick(random, &[1 << 10, 4 << 10, 16 << 10]),
             slot_after: pick(random, &[0, 1, 4]),
             algorithms: pick(random, &[Algorithms::Auto, Algorithms::Short, Algorithms::Long]),
+            slot_rows_from: pick(random, &[2, 5, 32]),
+            cpus: Cpus::Dedicated,
             ..Settings::default()
         };
         Self { settings, ..Self::standard(seed, size) }

@@ -52,6 +52,7 @@ fn only_leaders_send_once_hosts_have_slots() {
             Kind::Barrier,
             Kind::Broadcast,
             Kind::Allgather,
+            Kind::Alltoall,
             Kind::Allreduce,
             Kind::ReduceScatter,
             Kind::Reduce,
@@ -64,7 +65,7 @@ fn only_leaders_send_once_hosts_have_slots() {
     assert_eq!(ended.results, [true, true, true, false, false, false, false, false, false]);
     assert_eq!(
         [Counter::AcrossHosts, Counter::SlotsAttached].map(|counter| ended.count(counter)),
-        [7 * 9, 9]
+        [8 * 9, 9]
     );
 }
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use candor_engine::{Counter, Key, WORLD};
-use candor_settings::Algorithms;
+use candor_settings::{Algorithms, Cpus};
 
 use crate::cases::{Case, Kind, Operator};
 use crate::job::Job;
@@ -11,6 +11,33 @@ use crate::member::Member;
 
 fn job(seed: u64, size: u32, slots: usize) -> Job {
     Job::cramped(seed, size).with(|settings| (settings.slots, settings.slot_after) = (slots, 0))
+}
+
+pub fn in_rows(seed: u64, size: u32) -> Job {
+    Job::standard(seed, size).with(|settings| {
+        (settings.slot_after, settings.slot_rows_from, settings.cpus) = (0, 2, Cpus::Dedicated)
+    })
+}
+
+#[test]
+fn many_ranks_sit_in_rows_unless_they_take_turns_on_cpus() {
+    for (size, cpus) in
+        [(2, Cpus::Dedicated), (10, Cpus::Dedicated), (37, Cpus::Dedicated), (10, Cpus::Crowded)]
+    {
+        // More calls than a slot has notices.
+        let ended = in_rows(size.into(), size).with(|settings| settings.cpus = cpus).run(async |me| {
+            let mut random = me.shared_random();
+            me.barrier(WORLD).await;
+            for kind in [Kind::Barrier, Kind::Allreduce, Kind::Broadcast, Kind::Allgather].repeat(20) {
+                let (case, count) = (Case::random(&mut random, kind, size, 1), random.usize(1..=8));
+                Case { count, even: true, operator: Operator::Sum, ..case }.run(me, WORLD).await;
+            }
+        });
+        assert_eq!(
+            ended.count(Counter::SlotRows),
+            if cpus == Cpus::Crowded { 0 } else { 61 * u64::from(size) }
+        );
+    }
 }
 
 /// A communicator of all ranks, made with no collective on the world, which so takes no slot.

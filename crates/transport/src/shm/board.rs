@@ -342,6 +342,14 @@ impl<R: Ringer> Board<R> {
         self.chunks_read == u32::MAX as usize
     }
 
+    /// Notes that posts have shown every member to be no more than `earlier` operations behind, which saves asking.
+    #[inline(always)]
+    pub fn note_all_reached(&mut self, earlier: u64) {
+        if self.slowest.0 < self.operation - earlier {
+            self.slowest = (self.operation - earlier, 0);
+        }
+    }
+
     /// Moves on to the next operation.
     #[inline(always)]
     pub fn finish(&mut self) {

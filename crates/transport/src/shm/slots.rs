@@ -59,6 +59,11 @@ impl Slots {
         Self { segment, waker, stores, free, draining: Vec::new() }
     }
 
+    /// Whether the host's ranks outnumber the CPUs that they may use.
+    pub fn is_crowded(&self) -> bool {
+        self.segment.is_crowded()
+    }
+
     /// Sets a slot aside, if one is free.
     pub fn claim(&mut self) -> Option<Ticket> {
         let drained = self.draining.extract_if(.., |(_, board)| board.is_drained());

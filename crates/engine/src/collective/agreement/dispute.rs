@@ -142,8 +142,9 @@ impl Disputes {
         let (signature, room) = (call.entry.signature, fault.len);
         let name @ Name(kind, manner) = signature.name();
         // As in MPICH, only blocks that go from one rank to one other may fall short of their room.
-        let must_fill =
-            signature.operation().is_some() || (kind == Routine::Bcast && manner != Manner::Internal);
+        let must_fill = signature.operation().is_some()
+            || (kind.is_sparse() && sent == 0)
+            || (kind == Routine::Bcast && manner != Manner::Internal);
         let topic = match (sent > room, must_fill) {
             (true, _) => Topic::Truncation,
             (false, true) => Topic::Length,

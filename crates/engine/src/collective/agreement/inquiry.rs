@@ -12,7 +12,7 @@ use super::dispute::Side;
 use super::ledger::Entry;
 use super::{Ledger, Signature, Stamped, Verdict};
 use crate::engine::Core;
-use crate::{Context, Counter, Engine};
+use crate::{Context, Counter, Engine, Outcome};
 
 /// How many unanswered questions are kept. A peer's new one replaces its last on the same communicator.
 const KEPT: usize = 4096;
@@ -21,6 +21,10 @@ const QUESTION: u8 = 200;
 /// A question about the call before one that differed.
 const RETORT: u8 = 201;
 const VERDICT: u8 = 202;
+/// Answers a question about an all-to-all whose empty blocks have no message. It follows every block for the asker.
+const ALL_SENT: u8 = 203;
+/// Likewise follows every message for the asker, of a collective that is forgotten. It gives the oldest that is not.
+const LONG_PAST: u8 = 204;
 
 /// A packet of an inquiry. Its header has the context and the collective's number.
 #[derive(Clone, Copy)]
@@ -30,7 +34,7 @@ pub(crate) struct Letter {
 }
 
 impl Letter {
-    pub const KINDS: std::ops::RangeInclusive<u8> = QUESTION..=VERDICT;
+    pub const KINDS: std::ops::RangeInclusive<u8> = QUESTION..=LONG_PAST;
 
     fn new(kind: u8, context: Context, number: u64, halves: [[u8; 16]; 2]) -> Self {
         let payload = halves.as_flattened().try_into().expect("two halves fill it");
@@ -86,6 +90,8 @@ impl Mail {
 
 enum Answer {
     None,
+    /// Only the asker can tell if anything is wrong, once it has every message of that collective.
+    AfterSending(Letter),
     Retort(Letter),
     Verdict(Verdict),
 }
@@ -103,8 +109,18 @@ fn compare(ledger: &Ledger, question: &Letter) -> Answer {
         None if question.header.kind == RETORT => {
             ledger.get(ledger.count).map_or(Answer::None, |own| verdict(0, own))
         }
-        None => Answer::None,
-        Some(own) if own.entry.hash() == theirs.hash() => Answer::None,
+        None if question.number() > ledger.count => Answer::None,
+        None => ledger.latest().last().map_or(Answer::None, |oldest| {
+            Answer::AfterSending(Letter::about(
+                LONG_PAST,
+                ledger,
+                Stamped { number: question.number(), ..oldest },
+            ))
+        }),
+        Some(own) if own.entry.hash() == theirs.hash() => match own.entry.signature.name().0.is_sparse() {
+            true => Answer::AfterSending(Letter::about(ALL_SENT, ledger, own)),
+            false => Answer::None,
+        },
         Some(own) if own.entry.history == theirs.history => verdict(own.number, own),
         Some(own) => match ledger.get(own.number - 1) {
             Some(earlier) => Answer::Retort(Letter::about(RETORT, ledger, earlier)),
@@ -121,19 +137,37 @@ impl Core {
 
     pub(in crate::collective) fn read_mail(&mut self) {
         for (peer, letter) in std::mem::take(&mut self.operations.agreement.mail.unread) {
-            if letter.header.kind == VERDICT {
-                let sides = [0, 1].map(|half| Side::decode(letter.half(half)));
-                self.uphold(letter.context(), Verdict { number: letter.number(), sides });
-                continue;
+            match letter.header.kind {
+                VERDICT => {
+                    let sides = [0, 1].map(|half| Side::decode(letter.half(half)));
+                    self.uphold(letter.context(), Verdict { number: letter.number(), sides });
+                }
+                ALL_SENT | LONG_PAST => self.expect_no_more(&letter),
+                _ => self.answer_or_keep(peer, letter),
             }
-            // Most programs end at the first error. So the others that ask are told only if this rank lives to idle.
-            let is_judged = self.ledger_of(letter.context()).is_some_and(|ledger| ledger.verdict.is_some());
-            if is_judged || !self.answer(peer, &letter) {
-                let unanswered = &mut self.operations.agreement.mail.unanswered;
-                unanswered.retain(|(asker, old)| (*asker, old.context()) != (peer, letter.context()));
-                unanswered.drain(..unanswered.len().saturating_sub(KEPT - 1));
-                unanswered.push_back((peer, letter));
-            }
+        }
+    }
+
+    /// Ends any wait for a message that the letter's sender would have sent by now.
+    fn expect_no_more(&mut self, letter: &Letter) {
+        let (sender, context) = (Side::decode(letter.half(0)), letter.context());
+        let Some(key) = self.comms.find(context) else { return };
+        let Some((receive, call)) = self.unmatched_receive(key, letter.number(), sender.rank) else { return };
+        if letter.header.kind == ALL_SENT {
+            return self.withdraw(receive, Outcome::Done);
+        }
+        let own = Side { rank: self.comms.all[key].rank(), signature: call.entry.signature };
+        self.uphold(context, Verdict { number: 0, sides: [own, sender] });
+    }
+
+    fn answer_or_keep(&mut self, peer: Peer, question: Letter) {
+        // Most programs end at the first error. So the others that ask are told only if this rank lives to idle.
+        let is_judged = self.ledger_of(question.context()).is_some_and(|ledger| ledger.verdict.is_some());
+        if is_judged || !self.answer(peer, &question) {
+            let unanswered = &mut self.operations.agreement.mail.unanswered;
+            unanswered.retain(|(asker, old)| (*asker, old.context()) != (peer, question.context()));
+            unanswered.drain(..unanswered.len().saturating_sub(KEPT - 1));
+            unanswered.push_back((peer, question));
         }
     }
 
@@ -146,6 +180,8 @@ impl Core {
         let reply = match known.map_or_else(|| compare(ledger, question), |verdict| Answer::Verdict(*verdict))
         {
             Answer::None => return false,
+            Answer::AfterSending(letter) if self.has_sent_all(context, question.number()) => letter,
+            Answer::AfterSending(_) => return false,
             Answer::Retort(retort) => retort,
             Answer::Verdict(verdict) => {
                 self.uphold(context, verdict);

@@ -120,7 +120,9 @@ impl Signature {
                 .sized(all.as_ref().filter(|_| *even).map_or(own.len(), Blocks::longest), false)
                 .rooted(*root),
             Collective::Allgather { receive, .. } => new.laid_out(receive),
-            Collective::Alltoall { receive: Blocks::Even { len, .. }, .. } => new.sized(*len, false),
+            Collective::Alltoall { send, receive: receive @ Blocks::Even { .. } } => {
+                new.sized(send.as_ref().unwrap_or(receive).longest(), sizing.spans_hosts)
+            }
             Collective::Alltoall { .. } => new,
             Collective::Reduce { send, receive, root, reduction } => {
                 reducing(receive.as_ref().unwrap_or(send).len(), reduction).rooted(*root)
@@ -135,7 +137,7 @@ impl Signature {
 
     #[inline(never)]
     fn between(name: Name, groups: &Groups, inner: &Collective, sizing: Sizing) -> Self {
-        let mut signature = Self::of(name, inner, sizing).with(BETWEEN, 1);
+        let mut signature = Self::of(name, inner, Sizing { spans_hosts: false, ..sizing }).with(BETWEEN, 1);
         let mark = |first: Rank| if first == 0 { 0 } else { SECOND_GROUP };
         if let Collective::Allgather { .. } | Collective::ReduceScatter { .. } = inner {
             // Each group has counts of its own.

@@ -6,6 +6,7 @@ use candor_datatype::Buffer;
 
 use super::Schedule;
 use crate::collective::hosts::Hosts;
+use crate::collective::slot_tree::Seating;
 use crate::collective::{Blocks, Collective, Reduction};
 use crate::{Counter, Rank};
 
@@ -13,7 +14,7 @@ use crate::{Counter, Rank};
 pub(super) struct Stages<'a, 'b> {
     pub all: &'a mut Schedule<'b>,
     pub hosts: &'a Hosts,
-    pub has_board: bool,
+    pub board: Option<Seating>,
     pub uses_board: bool,
 }
 
@@ -75,6 +76,9 @@ impl Stages<'_, '_> {
             Collective::Barrier => self.barrier(),
             Collective::Broadcast { data, root } => self.broadcast(data, root),
             Collective::Allgather { send, receive } => self.allgather(send, &receive),
+            Collective::Alltoall { send, receive } => {
+                self.alltoall(send.as_ref().unwrap_or(&receive), &receive)
+            }
             Collective::Reduce { send, receive, root, reduction } => {
                 self.reduce(send, receive, root, reduction)
             }
@@ -92,7 +96,7 @@ impl Stages<'_, '_> {
 
     fn within_host(&mut self, collective: Collective) {
         let (ranks, rank) = self.hosts.here();
-        self.uses_board |= self.all.among(ranks, rank).add_on_host(collective, self.has_board);
+        self.uses_board |= self.all.among(ranks, rank).add_on_host(collective, self.board);
         self.all.wait();
     }
 
@@ -156,6 +160,39 @@ impl Stages<'_, '_> {
         });
         self.spread_from_leader(packed.whole.clone());
         packed.pairs(blocks, hosts).for_each(|(block, staged)| self.all.copy(staged, block));
+    }
+
+    /// Leaders trade what their hosts have for each other, and each rank picks its own out of all that came.
+    fn alltoall(&mut self, send: &Blocks, receive: &Blocks) {
+        let (hosts, len, place) = (self.hosts, send.longest(), self.hosts.here().1 as usize);
+        let (row, here) = (Packed::like(send, hosts), hosts.span(hosts.own()).len());
+        row.pairs(send, hosts).for_each(|(block, staged)| self.all.copy(block, staged));
+        let row_len = row.whole.len();
+        let rows =
+            self.is_leader().then(|| Blocks::Even { buffer: Buffer::scratch(here * row_len), len: row_len });
+        self.within_host(Collective::Gather { send: row.whole, receive: rows.clone(), root: 0, even: true });
+        // Both are ordered by the other host, then by sender, then by receiver.
+        let bounds: Vec<_> = row.bounds.iter().map(|bound| here * bound).collect();
+        let packed =
+            || Packed { whole: Buffer::scratch(here * row_len), bounds: bounds.clone(), is_original: false };
+        let incoming = packed();
+        if let Some(rows) = rows {
+            let outgoing = packed();
+            for (span, sender) in
+                (0..hosts.count()).flat_map(|host| (0..here).map(move |sender| (hosts.span(host), sender)))
+            {
+                let piece = rows.block(sender as Rank).slice(span.start * len, span.len() * len);
+                self.all.copy(piece.clone(), outgoing.part(span).slice(sender * piece.len(), piece.len()));
+            }
+            self.among_leaders(|| Collective::Alltoall {
+                send: Some(outgoing.by_host(hosts)),
+                receive: incoming.by_host(hosts),
+            });
+        }
+        self.spread_from_leader(incoming.whole.clone());
+        for (position, sender) in hosts.order().enumerate() {
+            self.all.copy(incoming.block(position).slice(place * len, len), receive.block(sender));
+        }
     }
 
     fn reduce(&mut self, send: Buffer, receive: Option<Buffer>, root: Rank, reduction: Reduction) {

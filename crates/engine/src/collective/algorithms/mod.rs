@@ -17,6 +17,7 @@ pub(super) use copying::tree_steps;
 use super::hosts::Hosts;
 use super::operation::Step;
 use super::slot_plan::{FOLD_ALONE, Planner};
+use super::slot_tree::Seating;
 use super::{Collective, Place};
 use crate::{Counters, Group, NOBODY, Rank};
 
@@ -35,6 +36,7 @@ pub(super) struct Sizing {
     pub rank: Rank,
     pub size: u32,
     pub algorithms: Algorithms,
+    pub spans_hosts: bool,
 }
 
 // Of three ranks, slots share out a reduction sooner than messages do.
@@ -127,26 +129,31 @@ impl<'a> Schedule<'a> {
     }
 
     /// Lists the steps that suit where the ranks are, and says whether any is on this host's board.
-    pub fn add_placed(&mut self, collective: Collective, hosts: Option<&Hosts>, has_board: bool) -> bool {
+    pub fn add_placed(
+        &mut self,
+        collective: Collective,
+        hosts: Option<&Hosts>,
+        board: Option<Seating>,
+    ) -> bool {
         match hosts {
             Some(hosts) if hosts.suit(&collective) => {
-                let mut stages = Stages { all: self, hosts, has_board, uses_board: false };
+                let mut stages = Stages { all: self, hosts, board, uses_board: false };
                 stages.add(collective);
                 stages.uses_board
             }
-            _ => self.add_on_host(collective, has_board && hosts.is_none()),
+            _ => self.add_on_host(collective, board.filter(|_| hosts.is_none())),
         }
     }
 
     /// Lists exchanges if these ranks have a board and that suits, and says whether it did; or else messages.
-    fn add_on_host(&mut self, collective: Collective, has_board: bool) -> bool {
+    fn add_on_host(&mut self, collective: Collective, board: Option<Seating>) -> bool {
         let planner = Planner { place: self.place, settings: self.settings, flow: collective.flow() };
-        let uses_board = has_board && planner.suits(&collective);
-        match uses_board {
-            true => planner.plan(collective).add_to(self.steps, self.counters),
-            false => self.add(collective),
+        let board = board.filter(|_| planner.suits(&collective));
+        match board {
+            Some(seating) => planner.plan(collective, seating).add_to(self.steps, self.counters),
+            None => self.add(collective),
         }
-        uses_board
+        board.is_some()
     }
 
     /// Lists messages.
