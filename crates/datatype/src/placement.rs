@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::bounds::Bounds;
 use crate::construct::TypeMap;
+use crate::copy::copy;
 use crate::layout::Layout;
 use crate::signature::Signature;
 use crate::{Buffer, Datatype, Error, Plain, Predefined};
@@ -87,6 +88,15 @@ impl Plain {
         let (start, room) = (self.address()?, self.len().checked_sub(offset as usize)?);
         // SAFETY: they are some of the bytes that this buffer's maker vouched for.
         if len <= room { Some(unsafe { Self::new(start.wrapping_offset(offset), len) }) } else { None }
+    }
+
+    /// Copies `source`, which is as long.
+    #[inline(always)]
+    pub fn fill_from(&self, source: &Self) {
+        assert!(self.len() == source.len());
+        let (from, to) = source.address().zip(self.address()).expect("both are runs");
+        // SAFETY: both buffers' makers vouched for that many bytes.
+        unsafe { copy(from, to, self.len()) }
     }
 
     /// The bytes of `placement`, with its base at `base`, if they lie inside.

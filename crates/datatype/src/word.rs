@@ -9,6 +9,16 @@ use crate::{Buffer, Kernel, Op, Predefined};
 
 const _: () = assert!(cfg!(target_endian = "little"), "a short value is the start of a long one");
 
+/// A table, since every atomic addition looks one up.
+const IS_INTEGER: [bool; Predefined::ALL.len()] = {
+    let (mut table, mut index) = ([false; _], 0);
+    while index < table.len() {
+        table[index] = matches!(Predefined::ALL[index].class(), Class::Integer(_));
+        index += 1;
+    }
+    table
+};
+
 /// An aligned run of 1, 2, 4 or 8 bytes. Its values are the low bytes of a `u64`.
 #[derive(Clone, Copy)]
 pub struct Word<'a>(Width<'a>);
@@ -75,19 +85,18 @@ impl Buffer {
 }
 
 impl Word<'_> {
-    /// Sets the word, which is one `element`, to `operand op word`, and returns what it held.
-    ///
-    /// The operation must apply to the element.
+    /// Sets the word, which is one `element`, to `operand op word` if that is defined, and returns what it held.
     #[inline(always)]
-    pub fn update(self, op: Op, element: Predefined, operand: u64) -> u64 {
-        match op {
-            Op::Sum if matches!(element.class(), Class::Integer(_)) => {
-                any_width!(self, |atomic| atomic.fetch_add(operand as _, SeqCst))
-            }
-            Op::Replace => any_width!(self, |atomic| atomic.swap(operand as _, SeqCst)),
-            Op::NoOp => self.load(),
-            _ => self.combine(Kernel::find(op, element).expect("the operation applies"), operand),
-        }
+    pub fn update(self, op: Op, element: Predefined, operand: u64) -> Option<u64> {
+        Some(if op == Op::Sum && IS_INTEGER[element as usize] {
+            any_width!(self, |atomic| atomic.fetch_add(operand as _, SeqCst))
+        } else if op == Op::Replace {
+            any_width!(self, |atomic| atomic.swap(operand as _, SeqCst))
+        } else if op == Op::NoOp {
+            self.load()
+        } else {
+            self.combine(Kernel::find(op, element)?, operand)
+        })
     }
 
     /// Stores `new` if the word holds `expected`, and returns what it held.
@@ -103,6 +112,7 @@ impl Word<'_> {
         any_width!(self, |atomic| atomic.load(SeqCst))
     }
 
+    #[inline(always)]
     fn combine(self, kernel: Kernel, operand: u64) -> u64 {
         assert!(kernel.element_size() <= size_of::<u64>());
         let mut old = self.load();
@@ -123,6 +133,6 @@ impl Predefined {
     /// Whether two values are equal just if their bits are, as `MPI_Compare_and_swap` needs.
     #[inline]
     pub fn compares_bitwise(self) -> bool {
-        matches!(self.class(), Class::Integer(_) | Class::Logical(_) | Class::Bits)
+        IS_INTEGER[self as usize] || matches!(self.class(), Class::Logical(_) | Class::Bits)
     }
 }

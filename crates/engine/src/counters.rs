@@ -45,6 +45,8 @@ counters! {
     DirectAccess,
     /// An access to a window was done by its target.
     ServedAccess,
+    /// A short access was sent by its short cut.
+    AccessAtOnce,
     /// A target was sent the layout of an access.
     DescribedAccess,
     /// An access was kept until its target's lock was granted.

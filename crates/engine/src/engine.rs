@@ -95,15 +95,16 @@ impl<T: Transport> Engine<T> {
     /// Does a bounded amount of whatever can be done now, and says whether there was any.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
+        self.expect_one_sided();
         let mut moved = self.transport.poll_into(&mut self.core);
+        if self.core.windows.have_work() {
+            moved |= self.push_links();
+        }
         if self.core.operations.have_work() {
             moved |= self.advance_operations();
         }
         if self.core.outbox.has_backlog() {
             moved |= self.flush();
-        }
-        if self.core.windows.have_work() {
-            moved |= self.push_links();
         }
         moved
     }

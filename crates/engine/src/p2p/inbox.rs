@@ -112,8 +112,7 @@ impl Core {
         payload: &[u8],
     ) -> Appetite {
         if crate::window::KINDS.contains(&kind) {
-            self.receive_one_sided(peer, Header { kind, words: [a, b, c] }, payload);
-            return Appetite::More;
+            return self.receive_one_sided(peer, kind, (a, b), c, payload);
         }
         let events = self.events;
         match Packet::decode(Header { kind, words: [a, b, c] }, payload) {

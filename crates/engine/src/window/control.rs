@@ -9,7 +9,7 @@ use super::lock::LockType;
 
 /// Two cache lines, since CPUs fetch them in pairs.
 const APART: usize = 16;
-const WORDS_EACH: usize = 3 * APART;
+const WORDS_EACH: usize = (3 * APART).next_power_of_two();
 
 /// How many have asked for the lock, and how many have left it: [`READER`]s above, [`WRITER`]s below.
 const ARRIVALS: usize = 0;

@@ -16,7 +16,10 @@ use crate::p2p::fragment_len;
 use crate::{Engine, Key, Status};
 
 /// Longer payloads are worth the transport's choosing how to store them.
-const SHORT_PAYLOAD: usize = 2 << 10;
+pub(super) const SHORT_PAYLOAD: usize = 2 << 10;
+
+/// For how many polls after a lone access or its answer the next is expected.
+const CONVERSATION: u8 = 200;
 
 /// A packet, and those that follow it if its data does not fit.
 pub(super) struct Transfer {
@@ -87,8 +90,8 @@ pub(super) struct Link {
     pub fetches: VecDeque<Fetch>,
 
     /// How many accesses this end has served as a target, and whether the origin has yet to be told.
-    pub served: u64,
-    pub owes_receipt: bool,
+    served: u64,
+    owes_receipt: bool,
     pub answers: VecDeque<Transfer>,
     pub description: Vec<u8>,
     pub arrival: Option<Arrival>,
@@ -101,6 +104,30 @@ impl Link {
     #[inline]
     pub fn has_reached(&self, mark: Mark) -> bool {
         self.finished.transfers >= mark.transfers && self.finished.accesses >= mark.accesses
+    }
+
+    #[inline(always)]
+    pub fn accesses_under_way(&self) -> u64 {
+        self.begun.accesses - self.finished.accesses
+    }
+
+    /// Whether a packet may go ahead of those that are queued, since there are none.
+    #[inline(always)]
+    pub fn is_clear(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Counts an access as served. What it has fetched says so, and stands for any earlier receipt too.
+    #[inline(always)]
+    pub fn count_served(&mut self, has_fetched: bool) {
+        (self.served, self.owes_receipt) = (self.served + 1, !has_fetched);
+    }
+
+    /// Counts a transfer that went without being queued.
+    #[inline(always)]
+    pub fn count_sent(&mut self) {
+        self.begun.transfers += 1;
+        self.finished.transfers += 1;
     }
 
     #[inline]
@@ -117,11 +144,10 @@ impl Link {
         transport: &mut impl Transport,
         peer: Peer,
     ) -> Option<Transfer> {
-        if !self.queue.is_empty() || transfer.push(transport, peer, &mut false).is_err() {
+        if !self.is_clear() || transfer.push(transport, peer, &mut false).is_err() {
             return Some(transfer);
         }
-        self.begun.transfers += 1;
-        self.finished.transfers += 1;
+        self.count_sent();
         None
     }
 
@@ -158,12 +184,28 @@ pub(super) struct Links {
     all: FxHashMap<Peer, Link>,
     /// Those that may have something to send.
     listed: Vec<Peer>,
+    /// The peer that is taking turns with this process, and for how many more polls that is assumed.
+    partner: Peer,
+    polls_left: u8,
 }
 
 impl Links {
     #[inline(always)]
     pub fn have_work(&self) -> bool {
         !self.listed.is_empty()
+    }
+
+    /// Notes that the next packet is likely to come from `peer`, and to be followed by one to it.
+    #[inline(always)]
+    pub fn converse(&mut self, peer: Peer) {
+        (self.partner, self.polls_left) = (peer, CONVERSATION);
+    }
+
+    /// That peer, for one poll.
+    #[inline(always)]
+    pub fn partner(&mut self) -> Option<Peer> {
+        self.polls_left = self.polls_left.checked_sub(1)?;
+        Some(self.partner)
     }
 
     #[inline]
@@ -204,11 +246,25 @@ impl Links {
 }
 
 impl<T: Transport> Engine<T> {
+    /// Comes before a poll. It lets the transport prepare the answer to a lone access as soon as that is seen.
+    #[inline(always)]
+    pub(crate) fn expect_one_sided(&mut self) {
+        #[inline(never)]
+        fn expect(transport: &impl Transport, peer: Peer) {
+            if transport.shares_memory(peer) {
+                transport.has_arrivals(Some(peer));
+            }
+        }
+        if let Some(peer) = self.core.windows.links.partner() {
+            expect(&self.transport, peer);
+        }
+    }
+
     /// Sends what the links have waiting, and says whether anything went.
     #[inline(never)]
     pub(crate) fn push_links(&mut self) -> bool {
         let (mut moved, mut departed, mut transfers) = (false, Vec::new(), 0);
-        let Links { all, listed } = &mut self.core.windows.links;
+        let Links { all, listed, .. } = &mut self.core.windows.links;
         listed.retain(|&peer| {
             let link = all.get_mut(&peer).expect("a listed link exists");
             let before = link.finished.transfers;
@@ -217,7 +273,9 @@ impl<T: Transport> Engine<T> {
             link.is_listed
         });
         self.core.events += transfers;
-        departed.into_iter().for_each(|request| self.core.complete_with(request, Status::EMPTY));
+        for request in departed {
+            self.core.complete_with(request, Status::EMPTY);
+        }
         if !self.core.windows.have_work() && !self.core.outbox.has_backlog() {
             self.transport.caught_up();
         }

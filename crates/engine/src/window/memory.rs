@@ -6,7 +6,8 @@ use std::ops::Range;
 use candor_datatype::{Buffer, Placement, Plain};
 use candor_os::Words;
 
-use super::{Access, Call, Controls, Outside, WindowError};
+use super::control::Gate;
+use super::{Call, Controls, Outside, WindowError};
 use crate::Rank;
 
 /// How many runs of ranks with one shape are remembered, so that a window's memory does not grow with the job.
@@ -29,6 +30,13 @@ pub struct Neighbour {
     pub memory: Plain,
     /// How many bytes a displacement counts.
     pub unit: isize,
+}
+
+impl Neighbour {
+    #[inline(always)]
+    pub(super) fn run(&self, displacement: isize, len: usize) -> Option<Plain> {
+        self.memory.part(displacement.checked_mul(self.unit)?, len)
+    }
 }
 
 /// What this process can reach of a new window.
@@ -92,10 +100,12 @@ impl Memory {
         let guess = rank.wrapping_sub(self.first_rank) as usize;
         match self.parts.get(guess) {
             Some(part) if part.neighbour.rank == rank => Some(guess),
+            _ if self.parts.len() == 1 => None,
             _ => self.search(rank),
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn search(&self, rank: Rank) -> Option<usize> {
         self.parts.binary_search_by_key(&rank, |part| part.neighbour.rank).ok()
@@ -114,17 +124,31 @@ impl Memory {
     }
 
     /// Refuses an access to a rank that is no neighbour, if it is known to be outside.
-    #[inline]
+    #[inline(always)]
     pub fn check(
         &self,
-        Access { action, target, displacement, placement, .. }: &Access,
+        call: Call,
+        target: Rank,
+        displacement: isize,
+        placement: &Placement,
     ) -> Result<(), Outside> {
-        let Some(Shape { size, unit }) = self.shape(*target) else { return Ok(()) };
+        let Some(Shape { size, unit }) = self.shape(target) else { return Ok(()) };
         let span = placement.span(displacement.saturating_mul(unit));
         if span.start >= 0 && span.end as usize <= size {
             return Ok(());
         }
-        Err(Outside { call: action.call, target: *target, span, size: Some(size) })
+        Err(Outside { call, target, span, size: Some(size) })
+    }
+
+    #[inline(always)]
+    pub fn own_gate(&self) -> Gate<'_> {
+        self.controls.gate(self.controls.own)
+    }
+
+    /// A run of this process's own bytes, if they are inside a window that is not dynamic.
+    #[inline(always)]
+    pub fn own_run(&self, displacement: isize, len: usize) -> Option<Plain> {
+        self.parts[self.controls.own].neighbour.run(displacement, len)
     }
 
     /// The bytes of a neighbour's that `call` accesses.

@@ -1,12 +1,14 @@
 //! Starts accesses, and takes their answers.
 
-use candor_datatype::{Buffer, Op, Plain, Predefined};
-use candor_transport::{Peer, Transport};
+use candor_datatype::{Buffer, Op, Placement, Plain, Predefined};
+use candor_transport::{Appetite, Peer, Transport};
 
 use super::control::Gate;
-use super::link::{Fetch, Link, Mark, Transfer};
+use super::link::{Fetch, Link, Mark, SHORT_PAYLOAD, Transfer};
 use super::packet::Packet;
-use super::{Access, Call, LockType, Need, Outside, Window, WindowError, WindowId, WindowWait, Windows};
+use super::{
+    Access, Action, Call, LockType, Need, Outside, Window, WindowError, WindowId, WindowWait, Windows,
+};
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
 use crate::{Counter, Engine, Key, Rank, Started, Status};
@@ -34,14 +36,21 @@ impl Target {
         if !description.is_empty() {
             link.enqueue(Transfer::of(Packet::Description, Buffer::holding(&description)), None);
         }
+        let lone = link.accesses_under_way() == 0;
+        self.number(link, action.call.fetches().then_some(result), request);
+        let unit = action.data_len(action.element.size()).max(1);
+        Transfer::new(Packet::Access { window, action, displacement, len, lone }, Packet::Data, data, unit)
+    }
+
+    /// Counts an access that is the link's next transfer.
+    #[inline(always)]
+    fn number(&mut self, link: &mut Link, result: Option<Buffer>, request: Option<Key>) {
         link.begun.accesses += 1;
         (self.last, self.local.transfers) = (link.begun.accesses, link.begun.transfers + 1);
-        if action.call.fetches() {
+        if let Some(result) = result {
             self.local.accesses = self.last;
             link.fetches.push_back(Fetch { number: self.last, result, received: 0, request });
         }
-        let unit = action.data_len(action.element.size()).max(1);
-        Transfer::new(Packet::Access { window, action, displacement, len }, Packet::Data, data, unit)
     }
 
     /// Queues the accesses that waited for the lock.
@@ -71,14 +80,14 @@ pub struct Spot<'a> {
 }
 
 impl Spot<'_> {
-    /// Applies `op`, which suits `element`, if a CPU atomic can do so now. Returns what the element held.
+    /// Applies `op`, if it suits `element` and a CPU atomic can do so now. Returns what the element held.
     #[inline(always)]
     pub fn update(&self, op: Op, element: Predefined, operand: u64) -> Option<u64> {
         let word = self.memory.word()?;
         self.gate.pass(
             #[inline(always)]
             || word.update(op, element, operand),
-        )
+        )?
     }
 
     /// Stores `new` in place of `expected`, if a CPU atomic can do so now. Returns what the element held.
@@ -98,7 +107,7 @@ impl Window {
     pub fn spot(&mut self, target: Rank, displacement: isize, len: usize) -> Option<Spot<'_>> {
         let index = self.memory.find(target)?;
         let part = self.memory.parts.get(index)?;
-        let memory = part.neighbour.memory.part(displacement.checked_mul(part.neighbour.unit)?, len)?;
+        let memory = part.neighbour.run(displacement, len)?;
         if !part.is_open && !self.epoch.admits_all() {
             return None;
         }
@@ -107,13 +116,64 @@ impl Window {
 }
 
 impl<T: Transport> Engine<T> {
+    /// Sends a short access with no request to a run of bytes, if nothing stands in its way, and says whether it did.
+    ///
+    /// `result` is as long as the run if the call fetches, and otherwise `data` is.
+    #[inline(always)]
+    pub fn access_at_once(
+        &mut self,
+        key: Key,
+        action: Action,
+        (rank, displacement): (Rank, isize),
+        data: &Plain,
+        result: Plain,
+    ) -> bool {
+        let Windows { all, links, .. } = &mut self.core.windows;
+        let Some(window) = all.get_mut(key) else { return false };
+        // An earlier access in this epoch shows that the rank is a member, is admitted and is no neighbour.
+        let Some(target) = window.targets.get_mut(&rank).filter(|target| target.last != 0) else {
+            return false;
+        };
+        let (peer, fetches) = (window.group.peer(rank), action.call.fetches());
+        let (link, len) = (links.to(peer), if fetches { result.len() } else { data.len() });
+        let under_way = link.accesses_under_way();
+        let header =
+            Packet::Access { window: window.id, action, displacement, len, lone: under_way == 0 }.header();
+        let is_sent = len != 0
+            && data.len() <= SHORT_PAYLOAD.min(self.transport.max_payload(peer))
+            && window.memory.check(action.call, rank, displacement, &Placement::Run(len)).is_ok()
+            && link.is_clear()
+            && under_way < self.core.settings.window_backlog as u64
+            && self
+                .transport
+                .send(
+                    peer,
+                    header,
+                    data.len(),
+                    #[inline(always)]
+                    |payload| data.read(0, payload),
+                )
+                .is_ok();
+        if is_sent {
+            target.number(link, fetches.then(|| result.into()), None);
+            link.count_sent();
+            links.converse(peer);
+            self.core.counters.count(Counter::AccessAtOnce);
+        }
+        is_sent
+    }
+
     /// Starts an access. One to a neighbour is complete at once.
     #[inline]
     pub fn access(&mut self, key: Key, access: Access) -> Result<Issued, WindowError> {
         let window = &mut self.core.windows.all[key];
         window.admit(access.target)?;
         let Some(index) = window.memory.find(access.target) else {
-            window.memory.check(&access).map_err(WindowError::Outside)?;
+            let Access { action, target, displacement, placement, .. } = &access;
+            window
+                .memory
+                .check(action.call, *target, *displacement, placement)
+                .map_err(WindowError::Outside)?;
             return self.send_access(key, access);
         };
         let Access { action, displacement, placement, len, data, result, .. } = access;
@@ -156,7 +216,7 @@ impl<T: Transport> Engine<T> {
         let link = links.to(peer);
         let transfer = target.begin(link, id, access, request);
         let unsent = link.try_send(transfer, &mut self.transport, peer);
-        let wait = (link.begun.accesses - link.finished.accesses > limit).then(|| {
+        let wait = (link.accesses_under_way() > limit).then(|| {
             self.core.counters.count(Counter::ThrottledAccess);
             let half = Mark { transfers: 0, accesses: link.begun.accesses - limit / 2 };
             WindowWait::on(key, Need::Completion, rank, Some(half))
@@ -174,28 +234,33 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Core {
-    #[inline]
-    pub(super) fn take_receipt(&mut self, peer: Peer, accesses: u64) {
-        self.windows.links.to(peer).finished.accesses = accesses;
+    #[inline(always)]
+    pub(super) fn take_receipt(&mut self, peer: Peer, accesses: u64) -> Appetite {
+        let link = self.windows.links.to(peer);
+        link.finished.accesses = accesses;
         self.events += 1;
+        if link.accesses_under_way() == 0 { Appetite::Enough } else { Appetite::More }
     }
 
     /// Lets `fill` go on with the oldest fetch, which is complete once it has received all its bytes.
-    #[inline]
-    pub(super) fn take_fetched(&mut self, peer: Peer, fill: impl FnOnce(&Buffer, usize) -> usize) {
-        let link = self.windows.links.to(peer);
-        let fetch = link.fetches.front_mut().expect("a target answers only what was asked");
+    #[inline(always)]
+    pub(super) fn take_fetched(
+        &mut self,
+        peer: Peer,
+        fill: impl FnOnce(&Buffer, usize) -> usize,
+    ) -> Appetite {
+        let fetches = &mut self.windows.links.to(peer).fetches;
+        let fetch = fetches.front_mut().expect("a target answers only what was asked");
         fetch.received += fill(&fetch.result, fetch.received);
         if fetch.received < fetch.result.len() {
-            return;
+            return Appetite::More;
         }
-        let request = fetch.request;
-        link.finished.accesses = fetch.number;
-        link.fetches.pop_front();
-        self.events += 1;
+        let (number, request) = (fetch.number, fetch.request);
+        fetches.pop_front();
         if let Some(request) = request {
             self.complete_with(request, Status::EMPTY);
         }
+        self.take_receipt(peer, number)
     }
 
     #[cold]

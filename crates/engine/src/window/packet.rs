@@ -12,8 +12,8 @@ pub(crate) const KINDS: Range<u8> = ACCESS..NUDGE + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packet {
-    /// Starts an access to `len` bytes, with the first of its data.
-    Access { window: WindowId, action: Action, displacement: isize, len: usize },
+    /// Starts an access to `len` bytes, with the first of its data. It is `lone` if no earlier one is under way.
+    Access { window: WindowId, action: Action, displacement: isize, len: usize, lone: bool },
     /// The next data of that access.
     Data,
     /// The next piece of the description of the next access's placement. With none, that is a run.
@@ -61,14 +61,14 @@ const NUDGE: u8 = 76;
 const ACTION_BITS: u32 = 16;
 const DYNAMIC: u64 = u64::MAX;
 
-const _: () = assert!(Call::ALL.len() <= 16 && Op::ALL.len() <= 16);
+const _: () = assert!(Call::ALL.len() <= 16 && Op::ALL.len() <= 16 && Predefined::ALL.len() <= 128);
 
 impl Packet {
     #[inline(always)]
     pub fn header(self) -> Header {
         let (kind, words) = match self {
-            Self::Access { window, action: Action { call, op, element }, displacement, len } => {
-                let action = (element as u64) << 8 | (op as u64) << 4 | call as u64;
+            Self::Access { window, action: Action { call, op, element }, displacement, len, lone } => {
+                let action = u64::from(lone) << 15 | (element as u64) << 8 | (op as u64) << 4 | call as u64;
                 (ACCESS, [window.0, displacement as u64, (len as u64) << ACTION_BITS | action])
             }
             Self::Data => (DATA, [0; 3]),
@@ -106,9 +106,10 @@ impl Packet {
                 let action = Action {
                     call: Call::ALL[bits & 15],
                     op: OPS[bits >> 4 & 15],
-                    element: ELEMENTS[bits >> 8 & 255],
+                    element: ELEMENTS[bits >> 8 & 127],
                 };
-                Self::Access { window, action, displacement: second as isize, len: bits >> ACTION_BITS }
+                let (len, lone) = (bits >> ACTION_BITS, bits >> 15 & 1 != 0);
+                Self::Access { window, action, displacement: second as isize, len, lone }
             }
             DATA => Self::Data,
             DESCRIPTION => Self::Description,

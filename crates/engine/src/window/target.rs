@@ -1,12 +1,12 @@
 //! One-sided packets as they arrive, and the accesses that they ask this process to do.
 
 use candor_datatype::{Buffer, Placement};
-use candor_transport::{Header, Peer};
+use candor_transport::{Appetite, Header, Peer};
 
 use super::control::Gate;
 use super::link::{Link, Transfer};
 use super::packet::{Notice, Packet};
-use super::{Action, Outside, WindowId, Windows};
+use super::{Action, Call, Outside, Window, WindowId, Windows};
 use crate::engine::Core;
 use crate::{Counter, Key};
 
@@ -20,104 +20,144 @@ pub(super) struct Arrival {
 }
 
 impl Arrival {
-    /// Takes the next data, and says whether that was all.
-    #[inline]
-    fn take(&mut self, gate: Gate, payload: &[u8], link: &mut Link) -> bool {
-        let (action, offset) = (self.action, self.received);
+    /// Takes the next data, and gives itself to the link unless that was all.
+    fn take(mut self, window: &Window, payload: &[u8], link: &mut Link) {
+        let (action, gate, offset) = (self.action, window.memory.own_gate(), self.received);
         self.received += payload.len();
-        let expected = action.data_len(self.len);
         match &self.place {
             Err(_) => {}
-            Ok(place) if action.call.is_atomic() && payload.len() == expected && place.len() == self.len => {
-                update(gate, action, place, payload, link, true)
+            Ok(place) if payload.len() == action.data_len(self.len) => {
+                serve_whole(gate, action, &place.slice(0, self.len), payload, link)
             }
             Ok(place) if action.call.is_atomic() => {
-                let len = if payload.len() == expected { self.len } else { payload.len() };
-                update(gate, action, &place.slice(offset, len), payload, link, false)
-            }
-            Ok(place) if action.call.fetches() => {
-                link.answers.push_back(Transfer::of(Packet::Fetched, place.slice(0, self.len)))
+                update(gate, action, &place.slice(offset, payload.len()), payload, link)
             }
             Ok(place) => place.write(offset, payload),
         }
-        self.received == expected
+        if self.received < action.data_len(self.len) {
+            link.arrival = Some(self);
+            return;
+        }
+        if let Err(Outside { call, span, size, .. }) = self.place {
+            let ends = Buffer::holding([span.start, span.end].map(isize::to_le_bytes).as_flattened());
+            link.answers.push_back(Transfer::of(Packet::Refused { window: window.id, call, size }, ends));
+        }
+        link.count_served(action.call.fetches());
     }
 }
 
-/// Updates `place`, and queues what it held if the call fetches.
-#[inline]
-fn update(gate: Gate, action: Action, place: &Buffer, operands: &[u8], link: &mut Link, is_whole: bool) {
-    let fetches = action.call.fetches();
-    let answer = match is_whole.then(|| gate.update_word(action, place, operands)).flatten() {
-        Some(old) => Transfer::of(Packet::FetchedWord(old), Buffer::EMPTY),
-        None => {
-            let old = if fetches { Buffer::scratch(place.len()) } else { Buffer::EMPTY };
-            gate.update_packed(action, place, operands, &old);
-            Transfer::of(Packet::Fetched, old)
-        }
-    };
-    if fetches {
-        link.answers.push_back(answer);
+/// Does an access whose data is all in `payload`, and queues what it fetches.
+#[inline(always)]
+fn serve_whole(gate: Gate, action: Action, place: &Buffer, payload: &[u8], link: &mut Link) {
+    match action.call {
+        Call::Put | Call::Rput => place.write(0, payload),
+        Call::Get | Call::Rget => link.answers.push_back(Transfer::of(Packet::Fetched, place.clone())),
+        call => match gate.update_word(action, place, payload) {
+            Some(old) if call.fetches() => {
+                link.answers.push_back(Transfer::of(Packet::FetchedWord(old), Buffer::EMPTY))
+            }
+            Some(_) => {}
+            None => update(gate, action, place, payload, link),
+        },
+    }
+}
+
+/// Updates `place` with the gate closed, and queues what it held if the call fetches.
+fn update(gate: Gate, action: Action, place: &Buffer, operands: &[u8], link: &mut Link) {
+    let old = if action.call.fetches() { Buffer::scratch(place.len()) } else { Buffer::EMPTY };
+    gate.update_packed(action, place, operands, &old);
+    if action.call.fetches() {
+        link.answers.push_back(Transfer::of(Packet::Fetched, old));
     }
 }
 
 impl Core {
     /// Takes a packet of one of [`KINDS`](super::KINDS).
-    pub(crate) fn receive_one_sided(&mut self, peer: Peer, header: Header, payload: &[u8]) {
-        match Packet::decode(header) {
-            Packet::Access { window, action, displacement, len } => {
-                self.begin_arrival(peer, window, action, displacement, len, payload)
+    ///
+    /// Looking for a further packet costs a cache miss, which neither a lone access nor its answer waits for.
+    #[inline(never)]
+    pub(crate) fn receive_one_sided(
+        &mut self,
+        peer: Peer,
+        kind: u8,
+        (a, b): (u64, u64),
+        c: u64,
+        payload: &[u8],
+    ) -> Appetite {
+        match Packet::decode(Header { kind, words: [a, b, c] }) {
+            Packet::Access { window, action, displacement, len, lone } => {
+                self.begin_access(peer, window, action, (displacement, len), payload);
+                if lone {
+                    self.windows.links.converse(peer);
+                    return Appetite::Enough;
+                }
             }
             Packet::Data => {
                 let Windows { all, links, .. } = &mut self.windows;
                 let link = links.listed(peer);
                 let arrival = link.arrival.take().expect("data follows an access");
-                serve(&all[arrival.window], arrival, payload, link);
+                let window = &all[arrival.window];
+                arrival.take(window, payload, link);
             }
             Packet::Description => self.windows.links.to(peer).description.extend_from_slice(payload),
-            Packet::Fetched => self.take_fetched(peer, |result, received| {
-                result.write(received, payload);
-                payload.len()
-            }),
-            Packet::FetchedWord(value) => self.take_fetched(peer, |result, _| {
-                result.set_value(value);
-                result.len()
-            }),
+            Packet::Fetched => {
+                return self.take_fetched(peer, |result, received| {
+                    result.write(received, payload);
+                    payload.len()
+                });
+            }
+            Packet::FetchedWord(value) => {
+                return self.take_fetched(peer, |result, _| {
+                    result.set_value(value);
+                    result.len()
+                });
+            }
             Packet::Refused { window, call, size } => self.take_refusal(peer, window, call, size, payload),
-            Packet::Receipt(accesses) => self.take_receipt(peer, accesses),
-            Packet::Notice(window, notice) => self.take_notice(peer, window, notice),
+            Packet::Receipt(accesses) => return self.take_receipt(peer, accesses),
+            Packet::Notice(window, notice) => {
+                self.take_notice(peer, window, notice);
+                // Those that answer or need an answer come one at a time.
+                if matches!(notice, Notice::Lock(_) | Notice::Granted) {
+                    return Appetite::Enough;
+                }
+            }
         }
+        Appetite::More
     }
 
-    #[inline]
-    fn begin_arrival(
+    #[inline(always)]
+    fn begin_access(
         &mut self,
         peer: Peer,
         id: WindowId,
         action: Action,
-        displacement: isize,
-        len: usize,
+        (displacement, len): (isize, usize),
         payload: &[u8],
     ) {
         let Windows { all, by_id, links } = &mut self.windows;
         let key = *by_id.get(&id).expect("a window is freed only once no member has an epoch open");
         let (window, link) = (&all[key], links.listed(peer));
-        let placement = if link.description.is_empty() {
-            Placement::Run(len)
-        } else {
+        self.counters.count(Counter::ServedAccess);
+        let placement = if !link.description.is_empty() {
             self.counters.count(Counter::DescribedAccess);
             Placement::described(&std::mem::take(&mut link.description)).expect("a peer describes a datatype")
+        } else if payload.len() == action.data_len(len)
+            && let Some(place) = window.memory.own_run(displacement, len)
+        {
+            serve_whole(window.memory.own_gate(), action, &place, payload, link);
+            return link.count_served(action.call.fetches());
+        } else {
+            Placement::Run(len)
         };
         let place = window.memory.locate(window.memory.controls.own, action.call, displacement, &placement);
-        self.counters.count(Counter::ServedAccess);
-        serve(window, Arrival { window: key, action, place, len, received: 0 }, payload, link);
+        Arrival { window: key, action, place, len, received: 0 }.take(window, payload, link);
     }
 
+    #[inline(never)]
     fn take_notice(&mut self, peer: Peer, id: WindowId, notice: Notice) {
         let Windows { all, by_id, links } = &mut self.windows;
         if notice == (Notice::Nudge { counted: true }) {
-            let link = links.listed(peer);
-            (link.served, link.owes_receipt) = (link.served + 1, true);
+            links.listed(peer).count_served(false);
         }
         // Nobody waits for an unlock or a nudge to arrive, so one can outlive its window.
         let Some(&key) = by_id.get(&id) else { return };
@@ -136,19 +176,4 @@ impl Core {
         }
         self.events += 1;
     }
-}
-
-#[inline]
-fn serve(window: &super::Window, mut arrival: Arrival, payload: &[u8], link: &mut Link) {
-    let controls = &window.memory.controls;
-    if !arrival.take(controls.gate(controls.own), payload, link) {
-        link.arrival = Some(arrival);
-        return;
-    }
-    if let Err(Outside { call, span, size, .. }) = arrival.place {
-        let ends = Buffer::holding([span.start, span.end].map(isize::to_le_bytes).as_flattened());
-        link.answers.push_back(Transfer::of(Packet::Refused { window: window.id, call, size }, ends));
-    }
-    link.served += 1;
-    link.owes_receipt = !arrival.action.call.fetches();
 }

@@ -25,12 +25,15 @@ impl Gate<'_> {
                     None => self.update_packed(action, place, operands, result),
                 }
             }
+            _ if place.len() <= PIECE && data.address().is_some() => {
+                self.combine(action, place, Operand::Buffer(data, 0), result)
+            }
             _ => self.update_in_pieces(action, place, data, result),
         }
     }
 
     /// Updates `place` with a CPU atomic if it is one word and the gate is open, and returns what it held.
-    #[inline]
+    #[inline(always)]
     pub fn update_word(self, action: Action, place: &Buffer, operands: &[u8]) -> Option<u64> {
         let word = place.word().filter(|_| place.len() == action.element.size())?;
         let value = |bytes: &[u8]| match bytes.try_into() {
@@ -40,10 +43,10 @@ impl Gate<'_> {
         self.pass(|| match action.call {
             Call::CompareAndSwap => {
                 let (new, expected) = operands.split_at(place.len());
-                word.compare_and_swap(value(expected), value(new))
+                Some(word.compare_and_swap(value(expected), value(new)))
             }
             _ => word.update(action.op, action.element, value(operands)),
-        })
+        })?
     }
 
     /// Updates `place` with the gate closed. `old` gets what it held, if the call fetches.

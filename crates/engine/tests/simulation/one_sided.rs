@@ -115,6 +115,7 @@ fn what_is_put_in_any_epoch_is_there_in_the_next() {
 fn every_way_to_add_one_sees_a_value_that_no_other_does() {
     const LEN: usize = 40;
     const ROUNDS: usize = 12;
+    let mut at_once = 0;
     for job in jobs(6) {
         let (site, last) = (Site::new(&job, bytes(8 * LEN)), job.size - 1);
         let ended = job.run(async |member| {
@@ -152,10 +153,12 @@ fn every_way_to_add_one_sees_a_value_that_no_other_does() {
             win.free().await;
             seen
         });
+        at_once += ended.count(Counter::AccessAtOnce);
         let total = ROUNDS as u64 * u64::from(job.size);
         assert!(ended.results.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().eq(0..total));
         assert_eq!(words(&site.memories[last as usize]), [total; LEN]);
     }
+    assert!(at_once > 0);
 }
 
 #[test]

@@ -118,8 +118,22 @@ impl<'a> Win<'a> {
         self.try_call(call).await.unwrap();
     }
 
+    fn issue_at_once(&self, access: &Access) -> Option<bool> {
+        let Access { action, target, displacement, placement: Placement::Run(_), data, result, .. } = access
+        else {
+            return None;
+        };
+        // SAFETY: tests keep a result until it is complete, and the short cut keeps no data.
+        let plain = |buffer: &Buffer| Some(unsafe { Plain::new(buffer.address()?, buffer.len()) });
+        let (data, result) = plain(data).zip(plain(result)).filter(|_| !action.call.has_request())?;
+        Some(self.member.engine().access_at_once(self.key, *action, (*target, *displacement), &data, result))
+    }
+
     /// Starts an access, and waits for its request if it has one.
     pub async fn issue(&self, access: Access) {
+        if self.member.own_random().bool() && self.issue_at_once(&access) == Some(true) {
+            return;
+        }
         let issued = self.member.engine().access(self.key, access).unwrap();
         if let Some(wait) = issued.wait {
             self.call(|_, _| Ok(wait)).await;

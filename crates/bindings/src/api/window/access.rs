@@ -1,6 +1,6 @@
 //! Puts and gets.
 
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Plain};
 use candor_engine::Call;
 
 use super::issue::{Local, ORIGIN, Target, copying};
@@ -8,6 +8,9 @@ use crate::api::prelude::*;
 
 #[inline(never)]
 unsafe fn write<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut A::Request>) -> Result<()> {
+    if request.is_none() && target.send_quickly(copying(Call::Put), target.twin(origin), Some(Plain::EMPTY)) {
+        return Ok(());
+    }
     let call = if request.is_some() { Call::Rput } else { Call::Put };
     target.issue(request, |issuing| {
         let data = issuing.data(ORIGIN, origin)?;
@@ -17,6 +20,9 @@ unsafe fn write<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mu
 
 #[inline(never)]
 unsafe fn read<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut A::Request>) -> Result<()> {
+    if request.is_none() && target.send_quickly(copying(Call::Get), Some(Plain::EMPTY), target.twin(origin)) {
+        return Ok(());
+    }
     let call = if request.is_some() { Call::Rget } else { Call::Get };
     target.issue(request, |issuing| {
         let room = issuing.room(ORIGIN, origin)?;
@@ -36,17 +42,18 @@ pub unsafe fn put<A: Abi, C: Count>(
     target_datatype: A::Datatype,
     win: A::Win,
 ) -> Result<()> {
-    let origin = (origin_addr, origin_count.wide(), origin_datatype);
-    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target.quickly(
-        origin,
+    // Values that the general way takes by address would be stored before the quick way has been tried.
+    let origin = move || (origin_addr, origin_count.wide(), origin_datatype);
+    let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let is_done = target().quickly(
+        origin(),
         #[inline(always)]
         |spot, data| {
-            spot.memory.copy_range(0, data, 0, data.len());
+            spot.memory.fill_from(data);
             Some(())
         },
     );
-    if is_done { Ok(()) } else { write(origin, target, None) }
+    if is_done { Ok(()) } else { write(origin(), target(), None) }
 }
 
 /// `MPI_Rput`.
@@ -78,17 +85,17 @@ pub unsafe fn get<A: Abi, C: Count>(
     target_datatype: A::Datatype,
     win: A::Win,
 ) -> Result<()> {
-    let origin = (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
-    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target.quickly(
-        origin,
+    let origin = move || (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
+    let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let is_done = target().quickly(
+        origin(),
         #[inline(always)]
         |spot, room| {
-            room.copy_range(0, &spot.memory, 0, room.len());
+            room.fill_from(&spot.memory);
             Some(())
         },
     );
-    if is_done { Ok(()) } else { read(origin, target, None) }
+    if is_done { Ok(()) } else { read(origin(), target(), None) }
 }
 
 /// `MPI_Rget`.

@@ -1,7 +1,7 @@
 //! Accesses that update each element atomically.
 
-use candor_datatype::{Buffer, Kernel, Op, Predefined};
-use candor_engine::{Action, Call};
+use candor_datatype::{Buffer, Kernel, Op, Plain, Predefined};
+use candor_engine::{Action, Call, Rank, Spot};
 
 use super::issue::{Issuing, Local, ORIGIN, RESULT, Target};
 use crate::api::prelude::*;
@@ -19,6 +19,31 @@ fn plain_update<A: Abi>(op: A::Op, datatype: A::Datatype) -> Option<(Op, Predefi
         }
         _ => None,
     }
+}
+
+/// Lets `attempt` update one element of a neighbour's, and says whether it did.
+///
+/// It is compiled for each of the two common widths, and then has no length left to look at.
+#[inline(always)]
+fn on_word<A: Abi>(
+    (rank, disp, datatype, win): (c_int, Aint, A::Datatype, A::Win),
+    attempt: impl FnOnce(&Spot, Predefined) -> Option<()>,
+) -> bool {
+    let Decoded::Predefined(element) = datatype.decode() else { return false };
+    let Some(mut mpi) = runtime::enter_quickly() else { return false };
+    let Some((_, window)) = mpi.find_window::<A>(win) else { return false };
+    match element.size() {
+        8 if let Some(spot) = window.spot(rank as Rank, disp, 8) => attempt(&spot, element).is_some(),
+        4 if let Some(spot) = window.spot(rank as Rank, disp, 4) => attempt(&spot, element).is_some(),
+        _ => false,
+    }
+}
+
+/// As many bytes of the caller's as `spot` has.
+#[inline(always)]
+unsafe fn beside<A: Abi>(spot: &Spot, address: *const c_void) -> Option<Plain> {
+    let is_memory = !address.is_null() && address != A::IN_PLACE;
+    if is_memory { Some(Plain::new(address.cast_mut().cast(), spot.memory.len())) } else { None }
 }
 
 /// The argument `datatype` of a call on a single element.
@@ -63,6 +88,15 @@ unsafe fn update<A: Abi>(
     op: A::Op,
     request: Option<*mut A::Request>,
 ) -> Result<()> {
+    if request.is_none()
+        && let Some((op, element)) = plain_update::<A>(op, target.datatype)
+    {
+        let data = if op == Op::NoOp { result.map(|_| Plain::EMPTY) } else { target.twin(origin) };
+        let room = result.map_or(Some(Plain::EMPTY), |result| target.twin(result));
+        if target.send_quickly(Action { call, op, element }, data, room) {
+            return Ok(());
+        }
+    }
     target.issue(request, |issuing| {
         let op = match op.decode() {
             Decoded::Predefined(Op::NoOp) if result.is_none() => {
@@ -106,19 +140,24 @@ pub unsafe fn accumulate<A: Abi, C: Count>(
     op: A::Op,
     win: A::Win,
 ) -> Result<()> {
+    let is_done = origin_count.wide() == 1
+        && target_count.wide() == 1
+        && origin_datatype == target_datatype
+        && match op.decode() {
+            Decoded::Predefined(Op::NoOp) => false,
+            Decoded::Predefined(op) => on_word::<A>(
+                (target_rank, target_disp, target_datatype, win),
+                #[inline(always)]
+                |spot, element| spot.update(op, element, beside::<A>(spot, origin_addr)?.value()).map(drop),
+            ),
+            _ => false,
+        };
+    if is_done {
+        return Ok(());
+    }
     let origin = (origin_addr, origin_count.wide(), origin_datatype);
     let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target.count == 1
-        && target.quickly(
-            origin,
-            #[inline(always)]
-            |spot, data| {
-                let (op, element) = plain_update::<A>(op, target_datatype)
-                    .filter(|&(op, _)| op != Op::NoOp && data.len() <= 8)?;
-                spot.update(op, element, data.value()).map(drop)
-            },
-        );
-    if is_done { Ok(()) } else { update(Call::Accumulate, origin, None, target, op, None) }
+    update(Call::Accumulate, origin, None, target, op, None)
 }
 
 /// `MPI_Raccumulate`.
@@ -193,18 +232,22 @@ pub unsafe fn fetch_and_op<A: Abi>(
     op: A::Op,
     win: A::Win,
 ) -> Result<()> {
+    if let Decoded::Predefined(op) = op.decode()
+        && on_word::<A>(
+            (target_rank, target_disp, datatype, win),
+            #[inline(always)]
+            |spot, element| {
+                let room = beside::<A>(spot, result_addr)?;
+                let operand = if op == Op::NoOp { 0 } else { beside::<A>(spot, origin_addr)?.value() };
+                spot.update(op, element, operand).map(|old| room.set_value(old))
+            },
+        )
+    {
+        return Ok(());
+    }
     let (origin, result) = ((origin_addr, 1, datatype), (result_addr.cast_const(), 1, datatype));
     let target = Target::<A>::new(target_rank, target_disp, 1, datatype, win);
-    let is_done = target.quickly(
-        result,
-        #[inline(always)]
-        |spot, room| {
-            let (op, element) = plain_update::<A>(op, datatype).filter(|_| room.len() <= 8)?;
-            let operand = if op == Op::NoOp { 0 } else { plain::<A>(origin_addr, 1, datatype)?.value() };
-            spot.update(op, element, operand).map(|old| room.set_value(old))
-        },
-    );
-    if is_done { Ok(()) } else { update(Call::FetchAndOp, origin, Some(result), target, op, None) }
+    update(Call::FetchAndOp, origin, Some(result), target, op, None)
 }
 
 /// `MPI_Compare_and_swap`.
@@ -218,13 +261,20 @@ pub unsafe fn compare_and_swap<A: Abi>(
     target_disp: Aint,
     win: A::Win,
 ) -> Result<()> {
-    let target = Target::<A>::new(target_rank, target_disp, 1, datatype, win);
-    let is_done = target.quickly((result_addr, 1, datatype), #[inline(always)] |spot, room| {
-        let is_word = matches!(datatype.decode(), Decoded::Predefined(it) if it.compares_bitwise() && it.size() <= 8);
-        let value = |address| Some(plain::<A>(address, 1, datatype).filter(|_| is_word)?.value());
-        spot.compare_and_swap(value(compare_addr)?, value(origin_addr)?).map(|old| room.set_value(old))
-    });
-    if is_done { Ok(()) } else { swap(origin_addr, compare_addr, result_addr, target) }
+    let is_done = on_word::<A>(
+        (target_rank, target_disp, datatype, win),
+        #[inline(always)]
+        |spot, element| {
+            let room = beside::<A>(spot, result_addr).filter(|_| element.compares_bitwise())?;
+            let (expected, new) =
+                (beside::<A>(spot, compare_addr)?.value(), beside::<A>(spot, origin_addr)?.value());
+            spot.compare_and_swap(expected, new).map(|old| room.set_value(old))
+        },
+    );
+    if is_done {
+        return Ok(());
+    }
+    swap(origin_addr, compare_addr, result_addr, Target::<A>::new(target_rank, target_disp, 1, datatype, win))
 }
 
 #[inline(never)]

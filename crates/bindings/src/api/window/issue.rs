@@ -30,18 +30,33 @@ impl<A: Abi> Target<A> {
         Self { rank, disp, count: count.wide(), datatype, win }
     }
 
-    /// Lets `attempt` do an access that is plain and alike on both sides, if the target is a neighbour.
+    /// The buffer that `local` describes, if it is plain and just like the target's.
+    #[inline(always)]
+    pub unsafe fn twin(self, (address, count, datatype): Local<A>) -> Option<Plain> {
+        plain::<A>(address, count, datatype).filter(|_| count == self.count && datatype == self.datatype)
+    }
+
+    /// Lets `attempt` do an access with the [twin](Self::twin) `local`, if the target is a neighbour.
     #[inline(always)]
     pub unsafe fn quickly(self, local: Local<A>, attempt: impl FnOnce(Spot, &Plain) -> Option<()>) -> bool {
-        let (address, count, datatype) = local;
-        if count == self.count
-            && datatype == self.datatype
-            && let Some(local) = plain::<A>(address, count, datatype)
+        if let Some(local) = self.twin(local)
             && let Some(mut mpi) = runtime::enter_quickly()
             && let Some((_, window)) = mpi.find_window::<A>(self.win)
             && let Some(spot) = window.spot(self.rank as Rank, self.disp, local.len())
         {
             return attempt(spot, &local).is_some();
+        }
+        false
+    }
+
+    /// Sends an access whose buffers are plain, if the engine can at once, and says whether it did.
+    #[inline(always)]
+    pub fn send_quickly(self, action: Action, data: Option<Plain>, result: Option<Plain>) -> bool {
+        if let (Some(data), Some(result), Decoded::Object(key)) = (data, result, self.win.decode())
+            && self.disp >= 0
+            && let Some(mut mpi) = runtime::enter_quickly()
+        {
+            return mpi.engine.access_at_once(key, action, (self.rank as Rank, self.disp), &data, result);
         }
         false
     }
