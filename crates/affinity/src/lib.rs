@@ -11,7 +11,7 @@ mod topology;
 
 pub use cpus::Cpus;
 pub use rule::Rule;
-pub use topology::Machine;
+pub use topology::{Level, Machine};
 
 /// Why ranks cannot be bound as asked.
 #[derive(Debug, thiserror::Error)]

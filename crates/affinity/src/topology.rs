@@ -8,6 +8,7 @@ use crate::Cpus;
 
 /// A kind of thing that CPUs share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the usual ones, and a cache has its depth")]
 pub enum Level {
     Thread,
     Core,
@@ -62,6 +63,12 @@ impl Machine {
             }
         }
         leaders
+    }
+
+    /// The first CPU of the one thing of `level` that holds all the allowed CPUs, if one does.
+    pub fn enclosing(&self, level: Level) -> Option<usize> {
+        let leaders = self.leaders(level);
+        (leaders.values().min() == leaders.values().max()).then(|| leaders.into_keys().min())?
     }
 
     fn numa_nodes(&self) -> Vec<Cpus> {

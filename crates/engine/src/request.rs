@@ -313,8 +313,11 @@ impl<T: Transport> Engine<T> {
         match self.core.requests[key].phase {
             Phase::Posted => self.core.cancel_receive(key),
             Phase::Sending(send) => {
+                let is_to_self = self.core.outbox.destination(send) == self.core.process.rank;
                 self.core.cancel_send(send);
                 self.flush();
+                // Programs expect the very next test to tell, when no other process is involved.
+                while is_to_self && !self.is_settled(key) && self.progress() {}
             }
             _ => {}
         }

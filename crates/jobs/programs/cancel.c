@@ -64,6 +64,14 @@ static void unmatched_sends_are_withdrawn(void) {
     }
 }
 
+static void the_next_test_sees_a_send_to_itself_cancelled(void) {
+    MPI_Request request = GET(MPI_Request, MPI_Issend, &rank, 1, MPI_INT, rank, TAG, WORLD);
+    MPI_Cancel(&request);
+    int done;
+    MPI_Status status = GET(MPI_Status, MPI_Test, &request, &done);
+    CHECK(done && GET(int, MPI_Test_cancelled, &status));
+}
+
 static void small_send_arrives_unless_cancelled(void) {
     MPI_Request request = GET(MPI_Request, MPI_Isend, &rank, 1, MPI_INT, right, TAG, WORLD);
     int cancelled = cancel(&request), value;
@@ -82,6 +90,7 @@ int main(void) {
     RUN(cancelled_receive_takes_nothing);
     RUN(cancelled_persistent_receive_starts_again);
     RUN(matched_operations_complete);
+    RUN(the_next_test_sees_a_send_to_itself_cancelled);
     RUN(small_send_arrives_unless_cancelled);
     RUN(unmatched_sends_are_withdrawn);
     return finish();

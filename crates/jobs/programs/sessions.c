@@ -1,4 +1,4 @@
-/* Sessions, alone or around MPI_Init ("world"), and again after the last has ended. */
+/* Sessions, alone, around MPI_Init ("around") or outliving it ("after"), and again after the last has ended. */
 #include <unistd.h>
 
 #include "check.h"
@@ -93,14 +93,14 @@ static void a_session_answers_for_itself(void) {
 }
 
 int main(int argc, char **argv) {
-    bool world = argc > 1 && !strcmp(argv[1], "world");
-    MPI_Session outer = world ? open_session() : MPI_SESSION_NULL;
+    bool world = argc > 1, around = world && !strcmp(argv[1], "around");
+    MPI_Session outer = around ? open_session() : MPI_SESSION_NULL;
     if (world) start();
     one_tag_makes_many_communicators();
     two_groups_make_an_intercommunicator();
     if (world) MPI_Finalize();
     a_session_answers_for_itself();
-    if (world) MPI_Session_finalize(&outer);
+    if (around) MPI_Session_finalize(&outer);
     a_forgotten_send_outlives_its_session();
     int initialized;
     MPI_Initialized(&initialized);

@@ -49,7 +49,10 @@ programs! {
     communicators: "communicators.c" on RANKS;
     intercommunicators: "intercommunicators.c" on &[2, 5];
     sessions: "sessions.c" on RANKS;
-    sessions_around_the_world: "sessions.c" on &[1, 3], arguments "world";
+    sessions_around_the_world: "sessions.c" on &[1, 3], arguments "around";
+    sessions_after_the_world: "sessions.c" on &[3], arguments "after";
+    sessions_over_tcp: "sessions.c" on &[3], arguments "around", settings "CANDOR_TRANSPORT=tcp";
+    hardware: "hardware.c" on &[4], settings "CANDOR_BIND_TO=none";
     attributes: "attributes.c" on RANKS;
     topologies: "topologies.c" on &[1, 2, 5, 6];
 

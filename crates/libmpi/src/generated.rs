@@ -173,7 +173,7 @@ export!(MPI_Comm_size, PMPI_Comm_size(comm: Comm, size: *mut c_int) = api::comm:
 export!(MPI_Comm_spawn, PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: Info, root: c_int, comm: Comm, intercomm: *mut Comm, array_of_errcodes: *mut c_int) = api::dynamic::spawn::comm_spawn::<A>, raised(comm));
 export!(MPI_Comm_spawn_multiple, PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const Info, root: c_int, comm: Comm, intercomm: *mut Comm, array_of_errcodes: *mut c_int) = api::dynamic::spawn::comm_spawn_multiple::<A>, raised(comm));
 export!(MPI_Comm_split, PMPI_Comm_split(comm: Comm, color: c_int, key: c_int, newcomm: *mut Comm) = api::comm::create::comm_split::<A>, raised(comm));
-export!(MPI_Comm_split_type, PMPI_Comm_split_type(comm: Comm, split_type: c_int, key: c_int, info: Info, newcomm: *mut Comm) = api::comm::create::comm_split_type::<A>, raised(comm));
+export!(MPI_Comm_split_type, PMPI_Comm_split_type(comm: Comm, split_type: c_int, key: c_int, info: Info, newcomm: *mut Comm) = api::comm::hardware::comm_split_type::<A>, raised(comm));
 export!(MPI_Comm_test_inter, PMPI_Comm_test_inter(comm: Comm, flag: *mut c_int) = api::comm::inter::comm_test_inter::<A>, raised(comm));
 export!(MPI_Comm_toint, PMPI_Comm_toint(comm: Comm) -> c_int = api::conversion::handle_toint::<_>);
 export!(MPI_Compare_and_swap, PMPI_Compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: Datatype, target_rank: c_int, target_disp: Aint, win: Win) = api::window::atomic::compare_and_swap::<A>, raised(Comm::NULL));
@@ -310,7 +310,7 @@ export!(MPI_Get_count_c, PMPI_Get_count_c(status: *const Status, datatype: Datat
 export!(MPI_Get_elements, PMPI_Get_elements(status: *const Status, datatype: Datatype, count: *mut c_int) = api::datatype::elements::get_elements::<A, _>, raised(Comm::NULL));
 export!(MPI_Get_elements_c, PMPI_Get_elements_c(status: *const Status, datatype: Datatype, count: *mut i64) = api::datatype::elements::get_elements::<A, _>, raised(Comm::NULL));
 export!(MPI_Get_elements_x, PMPI_Get_elements_x(status: *const Status, datatype: Datatype, count: *mut i64) = api::datatype::elements::get_elements::<A, _>, raised(Comm::NULL));
-export!(MPI_Get_hw_resource_info, PMPI_Get_hw_resource_info(hw_info: *mut Info) unsupported, raised(Comm::NULL));
+export!(MPI_Get_hw_resource_info, PMPI_Get_hw_resource_info(hw_info: *mut Info) = api::comm::hardware::get_hw_resource_info::<A>, raised(Comm::NULL));
 export!(MPI_Get_library_version, PMPI_Get_library_version(version: *mut c_char, resultlen: *mut c_int) = api::environment::get_library_version::<A>, raised(Comm::NULL));
 export!(MPI_Get_processor_name, PMPI_Get_processor_name(name: *mut c_char, resultlen: *mut c_int) = api::environment::get_processor_name::<A>, raised(Comm::NULL));
 export!(MPI_Get_version, PMPI_Get_version(version: *mut c_int, subversion: *mut c_int) = api::environment::get_version::<A>, raised(Comm::NULL));

@@ -19,7 +19,8 @@ use super::{Engine, STATE, State, network};
 use crate::error::report;
 use crate::{Class, Error, Result, lock};
 
-static SESSION: Mutex<Session> = Mutex::new(Session { users: 0, service: None, giver: None, resting: None });
+static SESSION: Mutex<Session> =
+    Mutex::new(Session { users: 0, service: None, giver: None, resting: None, is_over: false });
 
 struct Session {
     users: usize,
@@ -28,6 +29,8 @@ struct Session {
     giver: Option<JoinHandle<()>>,
     /// The state while nobody uses it. Peers hold places in its rings, so a later start must find it again.
     resting: Option<State>,
+    /// Whether the process has said goodbye on the network, which cannot be taken back.
+    is_over: bool,
 }
 
 pub(super) fn cannot(what: &str) -> impl FnOnce(io::Error) -> Error {
@@ -37,6 +40,11 @@ pub(super) fn cannot(what: &str) -> impl FnOnce(io::Error) -> Error {
 /// Starts the engine unless it is running, and counts one more user of it.
 pub(crate) fn acquire() -> Result<()> {
     let mut session = lock(&SESSION);
+    crate::ensure!(
+        !session.is_over,
+        Other,
+        "it was called after MPI_Finalize closed the network, and no session was open then"
+    );
     if session.users == 0 {
         STATE.favour_this_thread();
         let state = match session.resting.take() {
@@ -69,15 +77,15 @@ pub(crate) fn meet_job() -> Result<()> {
     Ok(())
 }
 
-/// Frees the stopped engine for good, and tells the launcher that this process may exit.
+/// Takes the stopped engine off the network, and tells the launcher that this process may exit.
 pub(crate) fn leave_job() -> Result<()> {
     let mut session = lock(&SESSION);
     if let Some(state) = session.resting.take_if(|state| state.engine.transport().network().is_some()) {
         *STATE.lock() = Some(state);
         network::leave()?;
         *STATE.lock() = None;
+        session.is_over = true;
     }
-    session.resting = None;
     job::leave()
 }
 

@@ -63,6 +63,10 @@ impl Outbox {
         !self.backlogs.is_empty()
     }
 
+    pub fn destination(&self, send: SendId) -> Peer {
+        self.sends[send].peer
+    }
+
     pub fn has_unaccepted(&self) -> bool {
         !self.unaccepted.is_empty()
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use candor_engine::topology::Topology;
 use candor_engine::{Creation, Key, Started};
-use candor_transport::Transport;
 
 use super::{enter, enter_intra};
 use crate::api::p2p;
@@ -143,42 +142,6 @@ pub unsafe fn comm_split<A: Abi>(
     let creation = mpi.engine.split(parent, color.try_into().ok(), key)?;
     newcomm.set(complete::<A>(mpi, parent, creation, None)?);
     Ok(())
-}
-
-/// `MPI_Comm_split_type`. The host is the only resource that is known.
-pub unsafe fn comm_split_type<A: Abi>(
-    comm: A::Comm,
-    split_type: c_int,
-    key: c_int,
-    info: A::Info,
-    newcomm: *mut A::Comm,
-) -> Result<()> {
-    let info = Info::from_handle::<A>(info)?;
-    let (mpi, key_of_comm) = enter::<A>("comm", comm)?;
-    let both_groups = mpi.engine.both_groups(key_of_comm).unwrap_or(key_of_comm);
-    let members = mpi.engine.comm(both_groups).expect("the communicator was found");
-    let host = |peer| mpi.engine.transport().host(peer);
-    let own_host = host(members.local().peer(members.rank()));
-    let leader =
-        members.local().peers().position(|peer| host(peer) == own_host).expect("this rank is a member");
-    let is_spread = members.local().peers().any(|peer| host(peer) != own_host);
-    drop(mpi);
-    let by_host = if [A::COMM_TYPE_HW_GUIDED, A::COMM_TYPE_RESOURCE_GUIDED].contains(&split_type) {
-        info.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory")
-    } else if split_type == A::COMM_TYPE_HW_UNGUIDED {
-        // An unguided split must give a strict subset.
-        is_spread
-    } else if [A::UNDEFINED, A::MPIX_COMM_TYPE_NEIGHBORHOOD].contains(&split_type) {
-        false
-    } else {
-        ensure!(
-            split_type == A::COMM_TYPE_SHARED,
-            Arg,
-            "split_type is {split_type}, which is no way to split"
-        );
-        true
-    };
-    comm_split::<A>(comm, if by_host { leader as c_int } else { A::UNDEFINED }, key, newcomm)
 }
 
 unsafe fn create<A: Abi>(

@@ -3,6 +3,7 @@
 pub mod attributes;
 pub mod create;
 pub mod from_group;
+pub mod hardware;
 pub mod inter;
 pub(crate) mod link;
 pub mod properties;
