@@ -181,8 +181,9 @@ static void truncated_receives(void) {
 }
 
 static void call_that_is_not_built(void) {
-    MPI_Win window;
-    REFUSED(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Win_create_dynamic, (MPI_INFO_NULL, WORLD, &window), "%s", "");
+#ifdef MPICH
+    REFUSED(MPI_ERR_UNSUPPORTED_OPERATION, MPIX_Comm_revoke, (WORLD), "%s", "");
+#endif
 }
 
 int main(void) {

@@ -39,15 +39,14 @@ pub fn unsupported(calls: &[Signature], implemented: &Implemented) -> String {
     let mut families = BTreeMap::<&str, Vec<&str>>::new();
     for call in calls.iter().filter(|call| implemented.function(call).is_none() && !call.name.ends_with("_c"))
     {
-        let prefixes = ["MPIX_", "MPI_Comm_", "MPI_File_", "MPI_Session_", "MPI_T_", "MPI_Win_", "MPI_"];
+        let prefixes = ["MPIX_", "MPI_"];
         let family = prefixes.into_iter().find(|prefix| call.name.starts_with(prefix)).unwrap_or_default();
         families.entry(family).or_default().push(&call.name[family.len()..]);
     }
     let mut text = format!(
         "<!-- {NOTICE} -->\n\n# Unsupported calls\n\n\
          The library exports these calls and their `_c` forms, so programs that name them load.\n\
-         Calling one raises `MPI_ERR_UNSUPPORTED_OPERATION`, which ends the job unless the program has set an error handler.\n\
-         An `MPI_T_` call returns the error without raising it.\n\n\
+         Calling one raises `MPI_ERR_UNSUPPORTED_OPERATION`, which ends the job unless the program has set an error handler.\n\n\
          | Prefix | Calls |\n|---|---|\n"
     );
     for (family, names) in families {
