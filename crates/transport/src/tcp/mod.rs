@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use candor_settings::Settings;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use addresses::addresses;
 pub use card::{Card, Name, Secret};
@@ -54,6 +54,8 @@ const NO_EVENTS: Events = [const { MaybeUninit::uninit() }; _];
 pub struct Tcp {
     setup: Setup,
     links: FxHashMap<Peer, Link>,
+    /// The peers from other jobs that are forgotten and have no connection. A late answer to one is dropped.
+    dismissed: FxHashSet<Peer>,
     signals: Arc<Signals>,
     /// The peer that was last heard from. Reading its socket unasked saves a system call when it speaks next.
     likely: Option<Peer>,
@@ -86,6 +88,7 @@ impl Tcp {
         Ok(Self {
             setup: Setup::new(me, directory, signals.poller.clone(), timeout),
             links: FxHashMap::default(),
+            dismissed: FxHashSet::default(),
             signals,
             likely: None,
             lucky_polls: 0,
@@ -112,6 +115,9 @@ impl Tcp {
     /// Makes a process of another job, whose secret is given, the peer of this number.
     pub fn add_peer(&mut self, peer: Peer, card: Card, secret: Secret) {
         self.setup.admit(peer, card, secret);
+        if self.dismissed.remove(&peer) {
+            self.links.remove(&peer);
+        }
         self.links.entry(peer).and_modify(|link| link.is_forgotten = false);
     }
 
@@ -127,6 +133,7 @@ impl Tcp {
     fn dismiss(&mut self, peer: Peer) {
         self.links.remove(&peer);
         self.setup.dismiss(peer);
+        self.dismissed.insert(peer);
     }
 
     pub(crate) fn signals(&self) -> Arc<Signals> {

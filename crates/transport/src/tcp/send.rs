@@ -114,10 +114,16 @@ impl Tcp {
 
     #[cold]
     fn connect(&mut self, peer: Peer) {
-        let host = self.setup.dial(peer);
-        self.links.insert(peer, Link::new(peer, host.as_deref().unwrap_or("its host").to_owned()));
-        match host {
-            Ok(_) => drop(self.advance_setup()),
+        let link = self.links.entry(peer).or_insert(Link::new(peer, "its host".to_owned()));
+        if self.dismissed.contains(&peer) {
+            link.wire = Wire::Left;
+            return;
+        }
+        match self.setup.dial(peer) {
+            Ok(host) => {
+                link.host = host;
+                self.advance_setup();
+            }
             Err(cause) => self.lose(peer, &cause),
         }
     }

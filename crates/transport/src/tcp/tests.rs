@@ -185,3 +185,26 @@ fn an_end_without_a_goodbye_is_a_failure_that_names_both_hosts() {
     assert_eq!(failure.unwrap().to_string(), report);
     assert_eq!(send(&mut b, 0, &short), Err(Blocked::Lost));
 }
+
+#[test]
+fn a_forgotten_peer_may_end_or_come_back() {
+    let ([mut host, _], settings) = (job(), Settings::default());
+    let short = (Header { kind: 1, words: [0; 3] }, Vec::new());
+    for job in [2, 3] {
+        let me = Identity { name: Name { job, rank: 0 }, size: 1, host: "guest".into(), secret: [2; 16] };
+        let mut guest = Tcp::new(me, Box::new(|_| unreachable!()), &settings).unwrap();
+        host.add_peer(2, guest.listen(Reach::Loopback, &settings).unwrap(), [2; 16]);
+        guest.add_peer(1, host.listen(Reach::Loopback, &settings).unwrap(), [1; 16]);
+        send(&mut host, 2, &short).unwrap();
+        let mut recorder = Recorder::default();
+        until(|| {
+            host.poll(&mut recorder);
+            guest.poll(&mut recorder);
+            !recorder.packets.is_empty()
+        });
+        host.forget_peer(2);
+        drop(guest);
+        until(|| !host.poll(&mut recorder) && host.link_state(2).is_none());
+        assert!(send(&mut host, 2, &short).is_ok() && host.is_drained() && host.failures.is_empty());
+    }
+}
