@@ -275,6 +275,11 @@ impl<T: Transport> Engine<T> {
         self.core.comms.all.get(key).filter(|comm| comm.life == Life::Usable)
     }
 
+    /// Whether the members of a communicator have yet to agree on it.
+    pub fn is_being_made(&self, key: Key) -> bool {
+        self.core.comms.all.get(key).is_some_and(|comm| comm.life == Life::BeingMade)
+    }
+
     /// A context that no communicator has had.
     pub fn new_context(&mut self) -> Context {
         self.core.new_context()

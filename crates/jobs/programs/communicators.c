@@ -43,8 +43,10 @@ static void idup_does_not_wait_for_the_others(void) {
     MPI_Comm copy;
     if (rank > 0) MPI_Recv(NULL, 0, MPI_INT, rank - 1, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Request request = GET(MPI_Request, MPI_Comm_idup, WORLD, &copy);
+    MPI_Comm_set_errhandler(copy, MPI_ERRORS_ABORT);
     if (rank < size - 1) MPI_Ssend(NULL, 0, MPI_INT, rank + 1, 0, WORLD);
     await(request);
+    CHECK(GET(MPI_Errhandler, MPI_Comm_get_errhandler, copy) == MPI_ERRORS_ABORT);
     settle(copy, size, 0, 1);
 }
 

@@ -64,6 +64,24 @@ static void starting_does_not_change_a_created_environment(void) {
     check_value(MPI_INFO_ENV, "thread_level", "MPI_THREAD_SINGLE");
 }
 
+static bool says(MPI_Info info, const char *key, const char *expected) {
+    char value[20];
+    return GET(int, MPI_Info_get_string, info, key, INTS(sizeof value), value) && !strcmp(value, expected);
+}
+
+static void the_abi_describes_itself(void) {
+    MPI_Info c, fortran;
+    MPI_Abi_get_info(&c);
+    MPI_Abi_get_fortran_info(&fortran);
+    CHECK(says(c, "mpi_offset_size", "8") && says(fortran, "mpi_logical_size", "4"));
+    CHECK(says(fortran, "mpi_double_complex_supported", "true"));
+    int16_t values[3] = {-1, -1, -1};
+    CHECK(GET(int, MPI_Abi_get_fortran_booleans, 2, &values[0], &values[1]));
+    CHECK(values[0] == 1 && values[1] == 0 && values[2] == -1);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    CHECK_EQ(class_of(MPI_Abi_set_fortran_info(fortran)), MPI_ERR_ABI);
+}
+
 int main(void) {
     keys_keep_their_order();
     early_environment = environment();
@@ -71,5 +89,6 @@ int main(void) {
     RUN(starting_does_not_change_a_created_environment);
     RUN(keys_keep_their_order);
     RUN(values_are_cut_to_the_buffer);
+    RUN(the_abi_describes_itself);
     return finish();
 }

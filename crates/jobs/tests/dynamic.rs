@@ -51,6 +51,13 @@ fn a_singleton_spawns_and_children_take_the_next_slots() {
 }
 
 #[test]
+fn a_singleton_that_aborts_takes_its_children_along() {
+    let Some((program, bed)) = Program::compile("spawn.c").zip(Bed::hosts(1)) else { return };
+    // The pipe stays open for as long as any of them lives.
+    assert_prints(&bed.run("$1 orphan | cat; echo \"status $PIPESTATUS\"", &[&program]), "status 5", 1);
+}
+
+#[test]
 fn jobs_on_different_hosts_connect() {
     let Some((program, bed)) = Program::compile("ports.c").zip(Bed::hosts(3)) else { return };
     let script = "export CANDOR_NAME_FOLDER=$PWD/names CANDOR_NAME_SCOPE=test

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::enter;
+use super::enter_early;
 use crate::api::prelude::*;
 use crate::{Attributes, last_used_code};
 
@@ -36,7 +36,7 @@ pub unsafe fn comm_get_attr<A: Abi>(
     attribute_val: *mut c_void,
     flag: *mut c_int,
 ) -> Result<()> {
-    enter::<A>("comm", comm)?;
+    enter_early::<A>(comm)?;
     let (out, flag) = (arg::out("attribute_val", attribute_val.cast())?, arg::out("flag", flag)?);
     let value = match predefined::<A>().into_iter().zip(&VALUES).find(|((key, _), _)| *key == comm_keyval) {
         Some(((_, look_up), place)) => look_up()?.map(|value| {
@@ -51,7 +51,7 @@ pub unsafe fn comm_get_attr<A: Abi>(
 
 /// `MPI_Comm_set_attr`.
 pub fn comm_set_attr<A: Abi>(comm: A::Comm, comm_keyval: c_int, attribute_val: *mut c_void) -> Result<()> {
-    let (mut mpi, key) = enter::<A>("comm", comm)?;
+    let (mut mpi, key) = enter_early::<A>(comm)?;
     mpi.comms[key].has_attributes = true;
     drop(mpi);
     Attributes::<A, _>::of(comm).set(comm_keyval, attribute_val)
@@ -59,6 +59,6 @@ pub fn comm_set_attr<A: Abi>(comm: A::Comm, comm_keyval: c_int, attribute_val: *
 
 /// `MPI_Comm_delete_attr`.
 pub fn comm_delete_attr<A: Abi>(comm: A::Comm, comm_keyval: c_int) -> Result<()> {
-    enter::<A>("comm", comm)?;
+    enter_early::<A>(comm)?;
     Attributes::<A, _>::of(comm).delete(comm_keyval)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use candor_engine::topology::Topology;
 use candor_engine::{Creation, Key, Started};
 
-use super::{enter, enter_intra};
+use super::{enter, enter_early, enter_intra};
 use crate::api::p2p;
 use crate::api::prelude::*;
 use crate::form::Blocking;
@@ -180,14 +180,14 @@ pub unsafe fn comm_create_group<A: Abi>(
 /// `MPI_Comm_free`. If a delete callback fails, the communicator stays.
 pub unsafe fn comm_free<A: Abi>(comm: *mut A::Comm) -> Result<()> {
     let handle = arg::read("comm", comm)?;
-    let (mut mpi, key) = enter::<A>("comm", handle)?;
+    let (mut mpi, key) = enter_early::<A>(handle)?;
     if let Decoded::Predefined(_) = handle.decode() {
         return Err(handle.invalid("comm"));
     }
     if mpi.comms[key].has_attributes {
         drop(mpi);
         Attributes::<A, _>::of(handle).clear()?;
-        (mpi, _) = enter::<A>("comm", handle)?;
+        (mpi, _) = enter_early::<A>(handle)?;
     }
     release(&mut mpi, key);
     arg::write("comm", comm, Handle::NULL)

@@ -21,6 +21,16 @@ pub(crate) fn enter<A: Abi>(name: &str, comm: A::Comm) -> Result<(Mpi, Key)> {
     Ok((mpi, key))
 }
 
+/// Like [`enter`], for a call that needs no group. As in MPICH, `comm` may be a duplicate that is not yet complete.
+fn enter_early<A: Abi>(comm: A::Comm) -> Result<(Mpi, Key)> {
+    let mpi = runtime::enter()?;
+    let key = match comm.decode() {
+        Decoded::Object(key) if mpi.engine.is_being_made(key) => key,
+        _ => mpi.comm::<A>("comm", comm)?.0,
+    };
+    Ok((mpi, key))
+}
+
 /// Like [`enter`], for a call that takes no intercommunicator.
 pub(crate) fn enter_intra<A: Abi>(name: &str, comm: A::Comm) -> Result<(Mpi, Key)> {
     let (mpi, key) = enter::<A>(name, comm)?;

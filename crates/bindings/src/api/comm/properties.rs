@@ -2,7 +2,7 @@
 
 use candor_engine::{SELF, WORLD};
 
-use super::enter;
+use super::enter_early;
 use crate::api::info::write_info;
 use crate::api::prelude::*;
 use crate::objects::CommData;
@@ -58,14 +58,14 @@ impl CommData {
 
 /// `MPI_Comm_set_info`.
 pub fn comm_set_info<A: Abi>(comm: A::Comm, info: A::Info) -> Result<()> {
-    let (mut mpi, key) = enter::<A>("comm", comm)?;
+    let (mut mpi, key) = enter_early::<A>(comm)?;
     mpi.comms[key].take_hints(&Info::from_handle::<A>(info)?);
     Ok(())
 }
 
 /// `MPI_Comm_get_info`.
 pub unsafe fn comm_get_info<A: Abi>(comm: A::Comm, info_used: *mut A::Info) -> Result<()> {
-    let (mpi, key) = enter::<A>("comm", comm)?;
+    let (mpi, key) = enter_early::<A>(comm)?;
     let mut info = Info::default();
     ASSERTIONS.iter().for_each(|key| info.set(key, "false"));
     info.set(MEMORY_KINDS_KEY, memory_kinds_of(&mpi, key));
@@ -77,7 +77,7 @@ pub unsafe fn comm_get_info<A: Abi>(comm: A::Comm, info_used: *mut A::Info) -> R
 
 /// `MPI_Comm_set_name`. Trailing spaces are no part of a name.
 pub unsafe fn comm_set_name<A: Abi>(comm: A::Comm, comm_name: *const c_char) -> Result<()> {
-    let (mut mpi, key) = enter::<A>("comm", comm)?;
+    let (mut mpi, key) = enter_early::<A>(comm)?;
     let name = arg::string("comm_name", comm_name)?.trim_ascii_end();
     mpi.comms[key].labels.get_or_insert_default().name = Some(name.to_vec());
     Ok(())
@@ -106,14 +106,14 @@ pub unsafe fn comm_get_name<A: Abi>(
 
 /// `MPI_Comm_set_errhandler`.
 pub fn comm_set_errhandler<A: Abi>(comm: A::Comm, errhandler: A::Errhandler) -> Result<()> {
-    let (mut mpi, key) = enter::<A>("comm", comm)?;
+    let (mut mpi, key) = enter_early::<A>(comm)?;
     mpi.comms[key].error_handler = Some(ErrorHandler::from_handle::<A, A::Comm>(errhandler)?);
     Ok(())
 }
 
 /// The handler that was set on `comm` or inherited by it.
 fn own_handler<A: Abi>(comm: A::Comm) -> Result<ErrorHandler> {
-    let (mpi, key) = enter::<A>("comm", comm)?;
+    let (mpi, key) = enter_early::<A>(comm)?;
     Ok(mpi.comms[key].error_handler.clone().unwrap_or(ErrorHandler::FATAL))
 }
 
