@@ -55,8 +55,10 @@ impl Placement {
     pub fn all_runs(&self, base: isize, mut test: impl FnMut(Range<isize>) -> bool) -> bool {
         match self {
             Self::Run(_) => test(self.span(base)),
-            Self::Scattered(datatype) => (datatype.map.layout)
-                .all_runs(|run| test(run.start.saturating_add(base)..run.end.saturating_add(base))),
+            Self::Scattered(datatype) => datatype.runs(0..datatype.size()).all(|runs| {
+                let mut starts = (0..runs.count as isize).map(|index| runs.offset + index * runs.stride);
+                starts.all(|start| test(Self::Run(runs.len).span(start.saturating_add(base))))
+            }),
         }
     }
 

@@ -61,7 +61,21 @@ static void hints_shape_memory_and_are_reported(void) {
     MPI_Win_shared_query_c(win, rank, &bytes, &unit, &next);
     CHECK(next == base && bytes == 100 && unit == 4);
     MPI_Win_free(&win);
+    win = GET(MPI_Win, MPI_Win_allocate, 0, 1, info, WORLD, &base);
+    CHECK(base == NULL);
+    MPI_Win_free(&win);
     MPI_Info_free(&info);
+}
+
+/* MPI_PROC_NULL means the lowest rank with any bytes, even if this one cannot reach them. */
+static void a_created_window_shares_only_what_is_own(void) {
+    char own[8], *first;
+    int lowest = size > 1, unit;
+    MPI_Aint bytes;
+    MPI_Win win = GET(MPI_Win, MPI_Win_create, own, rank < lowest ? 0 : sizeof own, 1, MPI_INFO_NULL, WORLD);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
+    CHECK(rank == lowest ? bytes == sizeof own && first == own : bytes == 0);
+    MPI_Win_free(&win);
 }
 
 static int count_deletion(MPI_Win win, int key, void *value, void *state) {
@@ -165,6 +179,7 @@ static void bad_arguments(struct window w) {
     REFUSED(MPI_ERR_TYPE, MPI_Accumulate(x, 2, MPI_INT, AT(w, right, 0), 1, MPI_LONG, MPI_SUM, w.win));
     REFUSED(MPI_ERR_TYPE, MPI_Compare_and_swap(x, x, x + 1, MPI_FLOAT, AT(w, right, 0), w.win));
     if (w.flavour != DYNAMIC) REFUSED(MPI_ERR_DISP, MPI_Put(x, 1, MPI_INT, right, -1, 1, MPI_INT, w.win));
+    REFUSED(MPI_ERR_RMA_RANGE, MPI_Get_c(x, 1L << 48, MPI_BYTE, AT(w, right, 0), 1L << 48, MPI_BYTE, w.win));
     MPI_Win_unlock_all(w.win);
     CHECK_EQ(MPI_Win_call_errhandler(w.win, MPI_ERR_OTHER), MPI_SUCCESS);
     CHECK_EQ(last_error, MPI_ERR_OTHER);
@@ -205,6 +220,7 @@ static void making_a_window_fails_on_every_rank(void) {
 int main(void) {
     start();
     RUN(shared_memory_is_contiguous);
+    RUN(a_created_window_shares_only_what_is_own);
     RUN(hints_shape_memory_and_are_reported);
     RUN(making_a_window_fails_on_every_rank);
     RUN_ON_WINDOWS(names_groups_and_attributes, 64);

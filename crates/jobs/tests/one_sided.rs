@@ -28,6 +28,13 @@ fn on_two_hosts() {
 }
 
 #[test]
+fn from_many_threads() {
+    let Some(program) = Program::compile("window_threads.c") else { return };
+    program.on(3).passes();
+    program.on(2).settings("CANDOR_TRANSPORT=tcp").passes();
+}
+
+#[test]
 fn with_low_limits() {
     let Some(program) = Program::compile("one_sided.c") else { return };
     program.on(3).settings("CANDOR_WINDOW_BACKLOG=2 CANDOR_RING_PACKETS=4 CANDOR_RING_SIZE=32K").passes();

@@ -70,23 +70,6 @@ impl Layout {
             reader.nodes.push(node);
         }
     }
-
-    /// Whether `test` holds for the offsets of every run.
-    pub fn all_runs(&self, mut test: impl FnMut(Range<isize>) -> bool) -> bool {
-        let mut stack = vec![(self, self.offset, 0)];
-        while let Some((layout, origin, next)) = stack.pop() {
-            match layout.node.as_deref() {
-                None if test(origin..origin.wrapping_add_unsigned(layout.size)) => {}
-                None => return false,
-                Some(node) if next < node.len() => {
-                    let (offset, part) = node.part(next);
-                    stack.extend([(layout, origin, next + 1), (part, origin.wrapping_add(offset), 0)]);
-                }
-                Some(_) => {}
-            }
-        }
-        true
-    }
 }
 
 /// A layout and the offsets that its bytes lie between.

@@ -7,6 +7,7 @@ use candor_datatype::{Buffer, Placement, Plain};
 use candor_os::Words;
 
 use super::control::Gate;
+use super::packet::LONGEST_ACCESS;
 use super::{Call, Controls, Outside, WindowError};
 use crate::Rank;
 
@@ -123,6 +124,11 @@ impl Memory {
         self.shapes.get(self.shapes.partition_point(|&(end, _)| end <= rank)).map(|&(_, shape)| shape)
     }
 
+    pub fn first_known_with_memory(&self) -> Option<Rank> {
+        let run = self.shapes.iter().position(|(_, shape)| shape.size > 0)?;
+        Some(self.shapes[..run].last().map_or(0, |&(end, _)| end))
+    }
+
     /// Refuses an access to a rank that is no neighbour, if it is known to be outside.
     #[inline(always)]
     pub fn check(
@@ -132,12 +138,17 @@ impl Memory {
         displacement: isize,
         placement: &Placement,
     ) -> Result<(), Outside> {
-        let Some(Shape { size, unit }) = self.shape(target) else { return Ok(()) };
-        let span = placement.span(displacement.saturating_mul(unit));
-        if span.start >= 0 && span.end as usize <= size {
-            return Ok(());
+        let shape = self.shape(target);
+        let span = placement.span(displacement.saturating_mul(shape.map_or(1, |shape| shape.unit)));
+        let may_be_inside = match shape {
+            Some(Shape { size, .. }) => span.start >= 0 && span.end as usize <= size,
+            None => placement.size() <= LONGEST_ACCESS,
+        };
+        if may_be_inside {
+            Ok(())
+        } else {
+            Err(Outside { call, target, span, size: shape.map(|shape| shape.size) })
         }
-        Err(Outside { call, target, span, size: Some(size) })
     }
 
     #[inline(always)]

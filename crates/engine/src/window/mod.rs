@@ -78,9 +78,10 @@ impl Window {
         &self.group
     }
 
-    /// The members whose memory this process can load from and store to, in rank order.
-    pub fn neighbours(&self) -> impl Iterator<Item = &Neighbour> {
-        self.memory.parts.iter().map(|part| &part.neighbour)
+    /// The lowest rank that gives any bytes, or else the first.
+    pub fn first_with_memory(&self) -> Rank {
+        let neighbour = self.memory.parts.iter().map(|part| &part.neighbour).find(|it| !it.memory.is_empty());
+        self.memory.first_known_with_memory().or(neighbour.map(|it| it.rank)).unwrap_or(0)
     }
 
     /// The member `rank`, if it is a neighbour.

@@ -57,8 +57,10 @@ const POST: u8 = 74;
 const COMPLETE: u8 = 75;
 const NUDGE: u8 = 76;
 
-/// An access's length shares a word with its action. No process has more memory than the rest can count.
+/// An access's length shares a word with its action.
 const ACTION_BITS: u32 = 16;
+/// No process has more memory than this.
+pub(super) const LONGEST_ACCESS: usize = usize::MAX >> ACTION_BITS;
 const DYNAMIC: u64 = u64::MAX;
 
 const _: () = assert!(Call::ALL.len() <= 16 && Op::ALL.len() <= 16 && Predefined::ALL.len() <= 128);

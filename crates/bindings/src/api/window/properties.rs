@@ -101,10 +101,8 @@ pub unsafe fn win_shared_query<A: Abi, C: Count>(
         let is_dynamic = mpi.windows[key].attributes.flavor == A::WIN_FLAVOR_DYNAMIC;
         ensure!(!is_dynamic, RmaFlavor, "the window is dynamic, and has no memory to share");
         let window = found(&mut mpi, key);
-        let neighbour = match member::<A>("rank", rank, window)? {
-            Some(rank) => window.neighbour(rank),
-            None => window.neighbours().find(|it| !it.memory.is_empty()).or(window.neighbours().next()),
-        };
+        let rank = member::<A>("rank", rank, window)?.unwrap_or_else(|| window.first_with_memory());
+        let neighbour = window.neighbour(rank);
         let (base, len, unit) =
             neighbour.map_or((None, 0, 1), |it| (it.memory.address(), it.memory.len(), it.unit));
         arg::write("size", size, len as Aint)?;
