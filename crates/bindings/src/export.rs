@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 pub use crate::error::raise;
 pub use crate::form::{Blocking, Persistent};
+pub use crate::runtime::{Call, Stopwatch, is_tallying};
 use crate::{Class, Error};
 
 /// Makes a panic end the process, so that none unwinds into the program. The library runs this as it loads.
@@ -56,6 +57,18 @@ macro_rules! export {
             // Each name is a jump to this, so the body is compiled once.
             #[inline(never)]
             unsafe extern "C-unwind" fn body($($parameter: $type),*) -> $result $body
+            #[used]
+            #[unsafe(link_section = "candor_calls")]
+            static CALL: export::Call = export::Call(body as *const (), stringify!($name));
+            #[cold]
+            #[inline(never)]
+            unsafe extern "C-unwind" fn timed($($parameter: $type),*) -> $result {
+                let stopwatch = export::Stopwatch::start(&CALL);
+                // SAFETY: the program keeps to the standard's contract for the call.
+                let result = unsafe { body($($parameter),*) };
+                stopwatch.stop();
+                result
+            }
             export!(@jump $name ($($parameter: $type),*) $result);
             export!(@jump $twin ($($parameter: $type),*) $result);
         }
@@ -64,7 +77,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $result {
             // SAFETY: the program keeps to the standard's contract for the call.
-            unsafe { body($($parameter),*) }
+            unsafe { if export::is_tallying() { timed($($parameter),*) } else { body($($parameter),*) } }
         }
     };
     (@call $function:path $([$form:ident])?, ($($parameter:ident: $type:ty),*)) => {

@@ -61,6 +61,7 @@ pub(crate) fn has_several_users() -> bool {
 
 /// Ends what `MPI_Init` began, once every rank has got here.
 pub(crate) fn end_world() -> Result<()> {
+    runtime::begin_leaving();
     let mut users = lock(&USERS);
     users.release();
     users.leave_if_unused()

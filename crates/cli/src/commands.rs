@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::{compiler, info, mpiexec, mpirun_rsh};
+use crate::{compiler, info, mpiexec, mpirun_rsh, status};
 
 /// A command: `candor NAME`, or a link to `candor` that has one of these names.
 pub struct Command {
@@ -22,6 +22,12 @@ pub const COMMANDS: &[Command] = &[
         summary: "print the version, the transports and the settings in effect",
         help: || info::HELP.into(),
         run: info::main,
+    },
+    Command {
+        names: &["status"],
+        summary: "show where the ranks of your running jobs are",
+        help: || status::OPTIONS.help(),
+        run: status::main,
     },
     Command {
         names: &["mpiexec", "mpirun", "mpiexec.hydra"],

@@ -8,6 +8,7 @@ mod info;
 mod launch;
 mod mpiexec;
 mod mpirun_rsh;
+mod status;
 mod text_file;
 
 use std::ffi::OsString;
@@ -39,6 +40,8 @@ fn dispatch() -> Result<()> {
     let command = match Path::new(&called).file_name().and_then(commands::find) {
         Some(command) => command,
         None => match words.next() {
+            // Not for users: a rank runs it under a launcher that is not Candor's.
+            Some(word) if word == "hub" => return Ok(candor_watch::serve_alone()?),
             Some(word) if word == "--version" => return print_version(),
             Some(word) if word == "--help" || word == "-h" || word == "help" => {
                 return print(commands::help());

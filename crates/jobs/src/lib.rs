@@ -6,6 +6,7 @@
 mod bed;
 mod job;
 mod program;
+mod venue;
 
 use std::env;
 use std::io::Write;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 pub use bed::Bed;
 pub use job::{Job, Outcome};
 pub use program::Program;
+pub use venue::Venue;
 
 /// The prefix of the Candor under test.
 pub fn candor() -> Option<PathBuf> {

@@ -38,6 +38,8 @@ pub enum Order {
     Census,
     /// Every rank is in the barrier, and may leave it.
     Release(Arc<Puts>),
+    /// From the judge to the ranks.
+    Watch(candor_diagnose::Order),
     /// This rank was the first to exit, so no barrier can fill any more.
     Departed {
         rank: u32,
@@ -66,6 +68,8 @@ pub enum Report {
     Failed { cause: Cause, lost_ranks: u32 },
     /// An agent was asked to end, as a batch system does at the time limit.
     Signalled { host: HostId, signal: i32 },
+    /// From this rank to the judge.
+    Watch(u32, candor_diagnose::Testimony),
     /// Something to tell the user at once.
     Note(String),
     /// The same, for the trace of the launch.

@@ -70,6 +70,11 @@ impl Plan {
         Ok(Self { job, layout, credentials: Credentials::random()?.to_bytes(), local, joined, origin })
     }
 
+    /// The number that the ranks know their job by.
+    pub fn identity(&self) -> u64 {
+        Credentials::from_bytes(self.credentials).identity()
+    }
+
     pub fn world(&self) -> World {
         let counts = self.job.programs.iter().map(|program| program.ranks).collect();
         World {

@@ -23,8 +23,8 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use crate::locate::Located;
 use crate::{Error, environment};
 
-/// The PMI socket and two pipes.
-const FILES_PER_RANK: u64 = 3;
+/// The PMI socket, two pipes and the link to the hub.
+const FILES_PER_RANK: u64 = 4;
 /// The link, the starter's standard error, and both ends of two pipes.
 const FILES_PER_CHILD: u64 = 7;
 const SPARE_FILES: u64 = 32;
@@ -90,9 +90,11 @@ impl Spawner {
     pub fn make_room(&self, ranks: usize, children: usize) -> Result<(), Error> {
         let needed = ranks as u64 * FILES_PER_RANK + children as u64 * FILES_PER_CHILD + SPARE_FILES;
         match self.open_files.maximum {
-            Some(limit) if limit < needed => Err(Error::OpenFiles { ranks, children, needed, limit }),
-            limit => Ok(process::setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?),
+            Some(limit) if limit < needed => return Err(Error::OpenFiles { ranks, children, needed, limit }),
+            limit => process::setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?,
         }
+        // Ranks link to the hub once the agent has threads, and then the table of descriptors grows slowly.
+        Ok(rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1).map(drop)?)
     }
 
     /// Starts a program that is no rank, in a process group of its own.

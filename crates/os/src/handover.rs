@@ -96,7 +96,8 @@ fn take(stream: &OwnedFd) -> io::Result<OwnedFd> {
     file.ok_or_else(|| io::Error::other("no descriptor arrived"))
 }
 
-fn is_own_user(stream: impl AsFd) -> io::Result<bool> {
+/// Whether the process at the other end of a Unix socket is this one's user.
+pub fn is_own_user(stream: impl AsFd) -> io::Result<bool> {
     Ok(net::sockopt::socket_peercred(stream)?.uid == rustix::process::geteuid())
 }
 

@@ -2,10 +2,13 @@
 
 pub mod cpus;
 mod doorbell;
+pub mod fatal;
 pub mod handover;
 mod lock;
 mod mapping;
 pub mod net;
+pub mod sample;
+pub mod stack;
 pub mod sync;
 pub mod thread;
 mod words;

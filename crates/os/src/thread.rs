@@ -40,6 +40,19 @@ pub fn unblock_signals() {
     }
 }
 
+/// Starts the name of each thread that is not the program's.
+const OWN_PREFIX: &str = "candor-";
+
+/// How many threads the program has, unless that cannot be read.
+pub fn program_threads() -> Option<usize> {
+    let is_own = |task: &std::fs::DirEntry| {
+        std::fs::read(task.path().join("comm")).is_ok_and(|name| name.starts_with(OWN_PREFIX.as_bytes()))
+    };
+    let tasks = std::fs::read_dir("/proc/self/task").ok()?.flatten();
+    // A program may have such a name itself, and its threads inherit that.
+    Some(tasks.filter(|task| !is_own(task)).count()).filter(|&threads| threads > 0)
+}
+
 /// Starts a thread that none of the program's signals is ever delivered to.
 pub fn spawn_without_signals(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());

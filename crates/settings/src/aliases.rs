@@ -104,6 +104,7 @@ pub const FATES: &[(&[&str], Fate)] = &[
         Unused("the rings are laid out differently; see `CANDOR_RING_SIZE` and `CANDOR_FRAGMENT_SIZE`"),
     ),
     (&["MV2_SHMEM_DIR"], Unused("shared memory has no file")),
+    (&["MV2_DEBUG_SHOW_BACKTRACE"], Unused("a crash always shows its backtrace")),
     (&["MV2_DEBUG_CORESIZE"], Unused("ranks keep the limit of their host's shell (`ulimit -c`)")),
 ];
 

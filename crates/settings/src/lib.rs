@@ -122,6 +122,14 @@ settings! {
     "CANDOR_TCP_BATCH" => tcp_batch: usize = 64 * KIB, Bytes(0..=MIB);
     /// How many microseconds a rank waits with nothing happening before it sleeps.
     "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
+    /// After how many seconds in which no rank computes and no message moves a job is reported as stalled.
+    "CANDOR_STALL_REPORT" => stall_report: usize = 10, Number(1..=1_000_000_000);
+    /// After how many seconds a rank that waits while others work is reported.
+    "CANDOR_WAIT_REPORT" => wait_report: usize = 600, Number(1..=1_000_000_000);
+    /// Whether a deadlocked job is ended after its report. If not, a debugger can be attached to it.
+    "CANDOR_END_DEADLOCKS" => end_deadlocks: bool = true, value::Switch;
+    /// Whether the job ends with an account of its time in MPI, as `mpiexec -summary` asks.
+    "CANDOR_SUMMARY" => summary: bool = false, value::Switch;
 }
 
 #[cfg(test)]

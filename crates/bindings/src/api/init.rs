@@ -37,6 +37,9 @@ pub unsafe fn init_thread<A: Abi>(
     };
     ensure!(!STARTING.swap(true, Relaxed), Other, "MPI can be initialised only once");
     lifetime::begin()?;
+    if required == A::THREAD_MULTIPLE {
+        runtime::allow_threads();
+    }
     runtime::meet_job()?;
     runtime::enter()?.go_home();
     super::dynamic::spawn::meet_parents::<A>()?;

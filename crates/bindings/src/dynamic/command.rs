@@ -5,9 +5,9 @@
     reason = "asks the loader where this library is, and takes a variable out of the environment"
 )]
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -78,13 +78,7 @@ fn slots_after(hosts: &str, taken: usize) -> String {
 
 /// The launcher that was installed with this library.
 fn mpiexec() -> PathBuf {
-    // SAFETY: zeros are null pointers. The loader knows this function, and keeps the name that it gives.
-    let library = unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        assert_ne!(libc::dladdr(mpiexec as *const _, &mut found), 0);
-        Path::new(OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()))
-    };
-    library.canonicalize().unwrap_or(library.into()).with_file_name("../bin/mpiexec")
+    candor_os::stack::installed_command("mpiexec").unwrap_or("mpiexec".into())
 }
 
 /// The port at which this job's parents wait, if it was spawned. Programs that it runs do not inherit that.

@@ -11,7 +11,7 @@ use candor_engine::{Key, Slab};
 
 use super::{Component, Recipe};
 use crate::abi::{Abi, Decoded, Handle};
-use crate::runtime::State;
+use crate::runtime::{State, note_buffer, note_typed_buffer};
 use crate::{Count, Error, Result, bail, ensure};
 
 /// A datatype that the program made.
@@ -130,6 +130,11 @@ impl BufferNames {
     pub const PLAIN: &Self = &Self { buffer: "buf", count: "count", datatype: "datatype" };
     pub const SEND: &Self = &Self { buffer: "sendbuf", count: "sendcount", datatype: "sendtype" };
     pub const RECEIVE: &Self = &Self { buffer: "recvbuf", count: "recvcount", datatype: "recvtype" };
+
+    #[inline(always)]
+    fn is_recvbuf(&self) -> bool {
+        self.buffer == "recvbuf"
+    }
 }
 
 /// The buffer that three arguments describe, if they are valid and the datatype is predefined and has no gaps.
@@ -142,12 +147,27 @@ pub(crate) unsafe fn plain<A: Abi>(
     count: impl Count,
     datatype: A::Datatype,
 ) -> Option<Plain> {
+    // SAFETY: promised by the caller.
+    unsafe { named_plain::<A>(BufferNames::PLAIN, base, count, datatype) }
+}
+
+#[inline(always)]
+unsafe fn named_plain<A: Abi>(
+    names: &BufferNames,
+    base: *const c_void,
+    count: impl Count,
+    datatype: A::Datatype,
+) -> Option<Plain> {
     let Decoded::Predefined(predefined) = datatype.decode() else { return None };
     let len = usize::try_from(count.wide().checked_mul(predefined.size() as isize)?).ok()?;
     let is_plain =
         predefined.is_dense() && count.wide() >= 0 && (len == 0 || !base.is_null() && base != A::IN_PLACE);
+    if !is_plain {
+        return None;
+    }
+    note_buffer(names.is_recvbuf(), base.addr(), len);
     // SAFETY: promised by the caller.
-    if is_plain { Some(unsafe { Plain::new(base.cast_mut().cast(), len) }) } else { None }
+    Some(unsafe { Plain::new(base.cast_mut().cast(), len) })
 }
 
 impl State {
@@ -192,7 +212,7 @@ impl State {
     ) -> Result<Buffer> {
         // SAFETY: promised by the caller.
         unsafe {
-            match plain::<A>(base, count, datatype) {
+            match named_plain::<A>(names, base, count, datatype) {
                 Some(plain) => Ok(plain.into()),
                 None => self.displaced_buffer::<A>(names, base, 0, count.count(names.count)?, datatype),
             }
@@ -228,6 +248,9 @@ impl State {
         // With `MPI_BOTTOM` the addresses are in the datatype, and none of them is in the first page.
         let is_null = base.is_null() && (0..4096).contains(&displacement.wrapping_add(datatype.true_lb()));
         ensure!(!is_null, Buffer, "{} is a null pointer, but {} is {count}", names.buffer, names.count);
+        let span = datatype.extent().wrapping_mul(count as isize - 1).wrapping_add(datatype.true_extent());
+        let first = start.wrapping_offset(datatype.true_lb()).addr();
+        note_typed_buffer(names.is_recvbuf(), first, span.max(0) as usize, len);
         // SAFETY: promised by the caller.
         Ok(unsafe { Buffer::typed(start, count, datatype) })
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use candor_engine::{ANY, Key, NOBODY, Outcome, Reaped};
+use candor_engine::{ANY, Focus, Key, NOBODY, Outcome, Reaped};
 
 use crate::abi::{Abi, Status};
 use crate::runtime::{self, Mpi, State};
@@ -45,7 +45,8 @@ impl Mpi {
     /// Waits for a request that the program never sees, and reports it.
     #[inline(always)]
     pub(crate) fn finish<A: Abi>(self, request: Key, status: Option<&mut A::Status>) -> Result<Self> {
-        let (mpi, ()) = self.wait(
+        let (mpi, ()) = self.wait_for(
+            |_| Focus::Request(request),
             #[inline(always)]
             |state| state.engine.is_settled(request).then_some(()),
         )?;

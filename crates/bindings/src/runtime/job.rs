@@ -24,6 +24,8 @@ pub(super) struct Job {
     pub rank: u32,
     pub size: u32,
     pub layout: Layout,
+    /// Whether the launcher is Candor's.
+    pub is_under_candor: bool,
 }
 
 impl Job {
@@ -56,11 +58,17 @@ pub(super) fn join() -> Result<&'static Job> {
             unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
             let identity = client.agree_on_identity().map_err(failed)?;
             let layout = client.layout().map_err(failed)?;
-            Job { identity, rank: client.rank(), size: client.size(), layout }
+            Job {
+                identity,
+                rank: client.rank(),
+                size: client.size(),
+                layout,
+                is_under_candor: client.is_under_candor(),
+            }
         }
         None => {
             let identity = Credentials::random().map_err(failed)?.identity();
-            Job { identity, rank: 0, size: 1, layout: Layout::one_host(1) }
+            Job { identity, rank: 0, size: 1, layout: Layout::one_host(1), is_under_candor: false }
         }
     };
     Ok(JOB.get_or_init(|| job))
@@ -135,10 +143,15 @@ pub(crate) fn universe_size() -> Result<Option<usize>> {
     Ok(ask(Client::universe_size)?.flatten())
 }
 
-/// Ends the job with `code`. It waits for no lock, since a signal handler may call `MPI_Abort`.
-pub(crate) fn abort(code: c_int) -> ! {
+/// Sends on a last line that has no end.
+pub(super) fn flush_output() {
     // SAFETY: it is C's own stream. Flushing every stream could wait for a thread that is reading one.
     unsafe { libc::fflush(stdout) };
+}
+
+/// Ends the job with `code`. It waits for no lock, since a signal handler may call `MPI_Abort`.
+pub(crate) fn abort(code: c_int) -> ! {
+    flush_output();
     if let Ok(launcher) = LAUNCHER.try_lock()
         && let Some(client) = &*launcher
     {

@@ -11,7 +11,9 @@ mod session;
 mod settings;
 mod sleep;
 mod task;
+mod vigil;
 mod wait;
+mod witness;
 
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
@@ -24,6 +26,9 @@ pub(crate) use job::{abort, appnum, has_launcher, is_on_one_host, job_identity, 
 pub(crate) use neighbours::map_together;
 pub(crate) use network::{drain, drain_before_exit};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
+pub use witness::Call;
+pub use witness::tally::{Stopwatch, is_tallying};
+pub(crate) use witness::{allow_threads, begin_leaving, note_buffer, note_typed_buffer};
 
 use crate::abi::DecodedComm;
 use crate::objects::{AttachedBuffer, Comms, Datatypes, Generalized, Holder, Session, UserOp, Windows};
@@ -75,7 +80,6 @@ impl State {
     }
 
     /// Why a wait of this process may end though no rank of its job does anything, if it may.
-    #[allow(dead_code, reason = "the diagnosis of deadlocks is its user")]
     pub fn outside_influence(&self) -> Option<&'static str> {
         if self.generalized.values().any(|request| !request.is_complete) {
             Some("a generalized request is pending")

@@ -15,7 +15,7 @@ use candor_transport::{Fabric, Neighbours};
 use super::job::{self, Job};
 use super::service::Service;
 use super::wait::Waiting;
-use super::{Engine, STATE, State, network};
+use super::{Engine, STATE, State, network, witness};
 use crate::error::report;
 use crate::{Class, Error, Result, lock};
 
@@ -80,12 +80,14 @@ pub(crate) fn meet_job() -> Result<()> {
 /// Takes the stopped engine off the network, and tells the launcher that this process may exit.
 pub(crate) fn leave_job() -> Result<()> {
     let mut session = lock(&SESSION);
+    witness::begin_leaving();
     if let Some(state) = session.resting.take_if(|state| state.engine.transport().network().is_some()) {
         *STATE.lock() = Some(state);
         network::leave()?;
         *STATE.lock() = None;
         session.is_over = true;
     }
+    witness::finish();
     job::leave()
 }
 
@@ -103,7 +105,9 @@ impl Session {
         let process = Process { job: job.identity as u32, rank: job.rank };
         let fabric = Fabric::new(memory, neighbours, doorbell.clone());
         let mut state = State::new(Engine::new(fabric, process, job.size, settings), Waiting::new(doorbell));
+        let arrangement = witness::Arrangement::publish(job, state.engine.settings())?;
         state.connect_job(job)?;
+        witness::start(arrangement, state.engine.settings())?;
         Ok(state)
     }
 

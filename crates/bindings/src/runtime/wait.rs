@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use candor_engine::{Key, Status};
+use candor_engine::{Focus, Key, Slab, Status};
 use candor_os::Doorbell;
 use candor_settings::Cpus;
 
 use super::sleep::Dormitory;
+use super::vigil::{RECORD_AFTER, Vigil};
+use super::witness::tally;
 use super::{Mpi, STATE, State, abort};
 use crate::Result;
 use crate::error::report;
@@ -42,6 +44,10 @@ pub(super) struct Waiting {
     events_seen: u64,
     tests_in_vain: u32,
     polling: Polling,
+    /// Of the threads that have been blocked for a while.
+    pub vigils: Slab<Box<Vigil>>,
+    /// Grows with each of those, and whenever the engine moves other than in a spin.
+    pub moves: u64,
 }
 
 /// What is known of a program that waits by testing.
@@ -53,6 +59,7 @@ struct Polling {
     /// The engine's count of events, and since when it has stood there.
     events: u64,
     quiet_since: Instant,
+    vigil: Option<Box<Vigil>>,
 }
 
 impl Waiting {
@@ -63,7 +70,28 @@ impl Waiting {
             sleepers: 0,
             events_seen: 0,
             tests_in_vain: 0,
-            polling: Polling { stride: 1, last_look: now, last_knock: now, events: 0, quiet_since: now },
+            polling: Polling {
+                stride: 1,
+                last_look: now,
+                last_knock: now,
+                events: 0,
+                quiet_since: now,
+                vigil: None,
+            },
+            vigils: Slab::new(),
+            moves: 0,
+        }
+    }
+
+    /// That of a program that has been testing in vain for a while, and still is.
+    pub fn polling_vigil(&self) -> Option<&Vigil> {
+        self.polling.vigil.as_deref().filter(|vigil| vigil.is_current())
+    }
+
+    /// Makes the threads that sleep look again.
+    pub fn wake_sleepers(&self) {
+        if self.sleepers > 0 {
+            self.dormitory.wake();
         }
     }
 }
@@ -98,17 +126,30 @@ struct Lull {
     nap: Duration,
 }
 
+/// Says what a thread waits for. It is called only once the wait is long.
+type Reason<'a> = &'a dyn Fn(&State) -> Focus;
+
 impl Mpi {
     /// Makes progress until `done` has a result.
     #[inline(always)]
-    pub fn wait<R>(mut self, mut done: impl FnMut(&mut State) -> Option<R>) -> Result<(Self, R)> {
+    pub fn wait<R>(self, done: impl FnMut(&mut State) -> Option<R>) -> Result<(Self, R)> {
+        self.wait_for(|_| Focus::Anything, done)
+    }
+
+    /// The same, where `focus` can say what the wait is for, should it hang.
+    #[inline(always)]
+    pub fn wait_for<R>(
+        mut self,
+        focus: impl Fn(&State) -> Focus,
+        mut done: impl FnMut(&mut State) -> Option<R>,
+    ) -> Result<(Self, R)> {
         loop {
             if let Some(result) = done(&mut self) {
                 self.engine.transport_mut().flush();
                 return Ok((self, result));
             }
             if !self.spin() || STATE.is_wanted() {
-                self = self.wait_for_anything()?;
+                self = self.wait_for_anything(&focus)?;
             }
         }
     }
@@ -118,17 +159,18 @@ impl Mpi {
     pub fn poll(mut self) -> Result<Self> {
         if self.progress_burst() {
             self.waiting.tests_in_vain = 0;
+            self.waiting.moves += 1;
         }
         if self.has_chores() { self.run_callbacks() } else { Ok(self) }
     }
 
     /// Notes that a test found nothing. A program that tests in a loop is waiting, as far as others can tell.
     #[inline(always)]
-    pub fn missed(mut self) {
+    pub fn missed(mut self, focus: impl Fn(&State) -> Focus) {
         let tests = self.waiting.tests_in_vain.wrapping_add(1);
         self.waiting.tests_in_vain = tests;
         if tests & (self.waiting.polling.stride - 1) == 0 {
-            self.tend_polling_program();
+            self.tend_polling_program(&focus);
         }
         if tests.is_multiple_of(TESTS_TO_YIELD) || self.is_crowded() {
             drop(self);
@@ -148,13 +190,24 @@ impl Mpi {
 
     /// Returns once the engine has moved, on this thread or another.
     #[inline(never)]
-    fn wait_for_anything(mut self) -> Result<Self> {
+    fn wait_for_anything(mut self, reason: Reason) -> Result<Self> {
         if self.has_chores() {
             return self.run_callbacks();
         }
         if STATE.is_wanted() {
             return self.unlocked(std::thread::yield_now);
         }
+        let mut vigil = None;
+        let blamed = tally::is_tallying().then(|| (Instant::now(), self.engine.awaited_for(&reason(&self))));
+        self = self.sit_out_lull(reason, &mut vigil)?;
+        if let Some((start, Some(ranks))) = blamed {
+            tally::note_wait(&ranks, start.elapsed());
+        }
+        vigil.map(|vigil| self.waiting.vigils.remove(vigil));
+        Ok(self)
+    }
+
+    fn sit_out_lull(mut self, reason: Reason, vigil: &mut Option<Key>) -> Result<Self> {
         let (events, crowded) = (self.engine.events(), self.is_crowded());
         let sleep_after = Duration::from_micros(self.engine.settings().sleep_after as u64);
         let mut lull = None;
@@ -175,6 +228,9 @@ impl Mpi {
             });
             let waited = lull.since.elapsed();
             if waited >= sleep_after {
+                if waited >= RECORD_AFTER {
+                    self.keep_vigil(reason, vigil);
+                }
                 let moved;
                 (self, moved) = self.sleep(lull.nap)?;
                 if moved {
@@ -185,6 +241,21 @@ impl Mpi {
                 self.knock();
                 lull.knock_after *= 4;
             }
+        }
+    }
+
+    /// Notes that this thread has looked, and must go on waiting.
+    fn keep_vigil(&mut self, reason: Reason, key: &mut Option<Key>) {
+        let is_alone = self.0.is_biased();
+        if key.is_none() {
+            self.waiting.moves += 1;
+            let vigil = Vigil::begin(reason(self), self.waiting.moves, 0);
+            *key = self.waiting.vigils.insert(vigil);
+        }
+        let Waiting { vigils, moves, .. } = &mut self.waiting;
+        if let Some(vigil) = key.and_then(|key| vigils.get_mut(key)) {
+            vigil.is_alone = is_alone;
+            vigil.look(*moves, 0);
         }
     }
 
@@ -227,7 +298,9 @@ impl State {
 
     #[inline(never)]
     pub(crate) fn progress(&mut self) -> bool {
-        self.engine.progress()
+        let has_moved = self.engine.progress();
+        self.waiting.moves += u64::from(has_moved);
+        has_moved
     }
 
     /// Goes on while there is work, so that one test can finish a transfer; but a flood cannot hold it.
@@ -296,7 +369,7 @@ impl State {
     }
 
     #[cold]
-    fn tend_polling_program(&mut self) {
+    fn tend_polling_program(&mut self, reason: Reason) {
         let interval = if self.is_crowded() { 32 * KNOCK_AFTER } else { 4 * KNOCK_AFTER };
         let (now, events) = (Instant::now(), self.engine.events());
         let Waiting { polling, tests_in_vain, .. } = &mut self.waiting;
@@ -304,12 +377,16 @@ impl State {
         polling.stride = if pause < interval { LONGEST_STRIDE.min(2 * polling.stride) } else { 1 };
         if polling.events != events {
             (polling.events, polling.quiet_since, *tests_in_vain) = (events, now, 0);
+            polling.vigil = None;
         }
         if now - polling.last_knock < interval {
             return;
         }
         polling.last_knock = now;
         let is_idle = *tests_in_vain >= TESTS_TO_IDLE || now - polling.quiet_since >= TIME_TO_IDLE;
+        if now - polling.quiet_since >= RECORD_AFTER {
+            self.keep_polling_vigil(reason);
+        }
         self.knock();
         if now - self.waiting.polling.quiet_since >= SUSPECT_AFTER {
             self.engine.question_peers();
@@ -317,6 +394,17 @@ impl State {
         if is_idle {
             self.stand_still(pause.min(LONGEST_NAP));
         }
+    }
+
+    fn keep_polling_vigil(&mut self, reason: Reason) {
+        let (moves, tests) = (self.waiting.moves, self.waiting.tests_in_vain);
+        let vigil = self.waiting.polling.vigil.take().filter(|vigil| vigil.is_current());
+        let mut vigil = vigil.unwrap_or_else(|| Vigil::begin(reason(self), moves, tests));
+        // The program may have gone on to test something else, somewhere else.
+        if vigil.look(moves, tests) {
+            (vigil.trace, vigil.focus) = (candor_os::stack::Trace::capture(), reason(self));
+        }
+        self.waiting.polling.vigil = Some(vigil);
     }
 
     /// Tells sleeping threads of what this one has done, which no peer would wake them for.

@@ -230,6 +230,9 @@ const JOB: &[Flag<Plan>] = &[
     flag("print-all-exitcodes", "", "list how every rank ended", |plan, _| {
         set(&mut plan.job.list_exits, true)
     }),
+    flag("summary", "", "end with the time and bytes of each MPI call", |plan, _| {
+        plan.export("CANDOR_SUMMARY", "1")
+    }),
     flag("no-swap", "", "leave programs on the MPI library that they were built for", |plan, _| {
         set(&mut plan.job.swap_from, None)
     }),

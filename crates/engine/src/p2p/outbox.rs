@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use candor_diagnose::{Kind, Stage};
 use candor_settings::Settings;
 use candor_transport::{Blocked, Peer, Transport};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -73,6 +74,18 @@ impl Outbox {
 
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
         self.backlogs.keys().chain(self.unaccepted.keys()).copied()
+    }
+
+    /// A send's kind, peer, tag, length and stage.
+    pub fn describe(&self, id: SendId) -> (Kind, Peer, u32, usize, Stage) {
+        let send = &self.sends[id];
+        let stage = match send.step {
+            Step::Announce | Step::Eager => Stage::Unstarted,
+            Step::AwaitAccept => Stage::Announced,
+            Step::Data { .. } | Step::Done => Stage::Moving,
+        };
+        let kind = if send.synchronous { Kind::SynchronousSend } else { Kind::Send };
+        (kind, send.peer, send.envelope.pattern.tag, send.data.len(), stage)
     }
 
     /// Whether a message of `len` bytes may go whole to any peer, with no look at that peer's state.

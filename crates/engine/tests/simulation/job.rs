@@ -287,6 +287,10 @@ impl Transport for Fabric {
         either!(self, take_failure())
     }
 
+    fn traffic(&self) -> (u64, u64) {
+        either!(self, traffic())
+    }
+
     fn host(&self, peer: Peer) -> u32 {
         either!(self, host(peer))
     }

@@ -3,6 +3,7 @@
 mod cases;
 mod collectives;
 mod communicators;
+mod deadlocks;
 mod disagreement;
 mod flow_control;
 mod job;

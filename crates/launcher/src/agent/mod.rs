@@ -3,6 +3,7 @@
 mod children;
 mod ending;
 mod start;
+mod watch;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -29,6 +30,7 @@ struct Agent<'a> {
     signals: &'a Signals,
     plan: Arc<Plan>,
     node: Node,
+    hub: candor_watch::Hub,
     poll: Poll,
     events: Events,
     parent: Option<Link>,
@@ -51,13 +53,14 @@ enum Source {
     /// The link to the parent, or the root's notes.
     Above,
     Reception,
+    Hub,
     Rank(usize),
     Child(usize),
     Starter(usize),
 }
 
 impl Source {
-    const KINDS: usize = 6;
+    const KINDS: usize = 7;
 
     fn watch(self, poll: &Poll) -> Watch<'_> {
         let (kind, index) = match self {
@@ -67,6 +70,7 @@ impl Source {
             Self::Rank(place) => (3, place),
             Self::Child(child) => (4, child),
             Self::Starter(index) => (5, index),
+            Self::Hub => (6, 0),
         };
         Watch::new(poll, Token(index * Self::KINDS + kind))
     }
@@ -80,6 +84,7 @@ impl Source {
             Self::Rank(index),
             Self::Child(index),
             Self::Starter(index),
+            Self::Hub,
         ][token % Self::KINDS]
     }
 }
@@ -95,13 +100,16 @@ impl Agent<'_> {
             {
                 return Ok(());
             }
-            let wake = self.node.deadline().into_iter().chain(deadline).min();
+            let wake = self.node.deadline().into_iter().chain(self.hub.deadline()).chain(deadline).min();
             wait::for_events(&mut self.poll, &mut self.events, wake)?;
             let sources: Vec<Source> = self.events.iter().map(|event| Source::of(event.token())).collect();
             for source in sources {
                 self.read(source)?;
             }
             self.node.handle_time(Instant::now());
+            if self.hub.deadline().is_some_and(|due| due <= Instant::now()) {
+                self.serve_hub()?;
+            }
         }
     }
 
@@ -116,9 +124,14 @@ impl Agent<'_> {
 
     fn read(&mut self, source: Source) -> io::Result<()> {
         match source {
-            Source::Signals => self.read_signals()?,
+            Source::Signals => {
+                self.read_signals()?;
+                // A rank that has ended may have left its last words.
+                self.serve_hub()?;
+            }
             Source::Above => self.read_parent(),
             Source::Reception => self.children.admit(&self.poll)?,
+            Source::Hub => self.serve_hub()?,
             Source::Rank(place) => self.read_pmi(place),
             Source::Child(child) => {
                 self.children.read(child, &mut self.node);
@@ -187,6 +200,7 @@ impl Agent<'_> {
                 Action::Signal { place, signal } => {
                     _ = process::kill_process_group(self.ranks[place].0, signal)
                 }
+                Action::Watch(duty) => self.instruct_hub(duty),
                 Action::Say(note) => {
                     self.notes.iter_mut().for_each(|feed| feed.push(crate::line(&note).as_bytes()))
                 }

@@ -54,11 +54,14 @@ pub fn run(role: Role, front: Pid, signals: &Signals) -> Result<u8, Error> {
         }
     };
     Source::Signals.watch(&poll).add(signals, Interest::READABLE)?;
+    let hub = super::watch::open_hub(&plan, &node)?;
+    Source::Hub.watch(&poll).add(&hub, Interest::READABLE)?;
     let mut agent = Agent {
         front,
         signals,
         plan,
         node,
+        hub,
         poll,
         events,
         parent,

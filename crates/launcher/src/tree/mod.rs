@@ -12,6 +12,7 @@ mod ranks;
 mod simulation;
 mod start_up;
 mod supervisor;
+mod watch;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ use pulse::{Pulse, Silence};
 use ranks::{RankEvent, Ranks};
 use start_up::{Outcome, StartUp};
 pub use supervisor::Supervisor;
+pub use watch::Duty;
+use watch::LastLook;
 
 use crate::cause::{Cause, Exit};
 use crate::message::{Message, Order, Puts, Report};
@@ -58,6 +61,7 @@ pub enum Action {
     },
     /// Tell the user.
     Say(String),
+    Watch(Duty),
 }
 
 pub struct Node {
@@ -68,6 +72,7 @@ pub struct Node {
     children: Vec<Child>,
     supervisor: Option<Supervisor>,
     start_up: StartUp,
+    last_look: LastLook,
     /// How many of the children and of this host are in the barrier, and what they put.
     arrived: (usize, Puts),
     pulse: Pulse,
@@ -112,6 +117,7 @@ impl Node {
             children,
             start_up: StartUp::new(&plan, plan.job.start_report.filter(|_| supervisor.is_some()), now),
             supervisor,
+            last_look: LastLook::default(),
             arrived: Default::default(),
             pulse: Pulse::new(remote.host_timeout.filter(|_| plan.is_spread()), now),
             parent_silence: Silence::default(),
@@ -155,8 +161,7 @@ impl Node {
 
     pub fn poll(&mut self, now: Instant) -> Option<Action> {
         while self.actions.is_empty() {
-            let order = self.supervisor.as_mut()?.poll()?;
-            self.obey(&order, now);
+            self.take_order(now)?;
         }
         self.actions.pop_front()
     }
@@ -271,6 +276,9 @@ impl Node {
         match (&mut self.supervisor, report) {
             (None, report) => self.actions.push_back(Action::Send(Peer::Parent, Message::Report(report))),
             (Some(_), Report::Note(note)) => self.actions.push_back(Action::Say(note)),
+            (Some(_), Report::Watch(rank, testimony)) => {
+                self.actions.push_back(Action::Watch(Duty::Hear(rank, testimony)))
+            }
             (Some(_), Report::Trace(step)) => {
                 self.actions
                     .push_back(Action::Say(format!("[{:7.3}] {step}", (now - self.born).as_secs_f64())));
@@ -289,6 +297,10 @@ impl Node {
         }
         let is_root = self.supervisor.is_some();
         match *order {
+            // The root's hub gave the order.
+            Order::Watch(order) => {
+                self.actions.extend((!is_root).then_some(Action::Watch(Duty::Obey(order))))
+            }
             Order::Census => self.with_ranks(Ranks::take_census, now),
             Order::Release(ref puts) => {
                 if is_root {

@@ -75,7 +75,11 @@ impl Cluster {
                         self.signals.push((id.unwrap(), place, signal, self.now - self.start))
                     }
                     Action::Say(line) => self.said.push(line),
-                    Action::Dismiss(_) | Action::Drop(_) => {}
+                    Action::Watch(Duty::Interrupt(_)) => {
+                        let heard = candor_watch::Event::Down(candor_diagnose::Order::Heard);
+                        self.agents.get_mut(&id).unwrap().node.handle_hub(heard, self.now)
+                    }
+                    Action::Watch(_) | Action::Dismiss(_) | Action::Drop(_) => {}
                 }
             }
             let agent = self.agents.get_mut(&id).unwrap();

@@ -78,7 +78,11 @@ impl Supervisor {
                     self.signal_ranks(signal, false);
                 }
             }
-            Report::Waiting | Report::Census { .. } | Report::Note(_) | Report::Trace(_) => {}
+            Report::Waiting
+            | Report::Watch(..)
+            | Report::Census { .. }
+            | Report::Note(_)
+            | Report::Trace(_) => {}
         }
     }
 
@@ -152,6 +156,10 @@ impl Supervisor {
     /// Whether a signal or the time limit has asked the job to end.
     pub fn was_told_to_end(&self) -> bool {
         self.is_out_of_time || self.passed_on.iter().any(|(signal, _)| ENDING.contains(signal))
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.is_out_of_time
     }
 
     pub fn cause(&self) -> Option<&Cause> {

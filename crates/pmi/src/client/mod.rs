@@ -91,6 +91,11 @@ impl Client {
         Ok(self.credentials()?.identity())
     }
 
+    /// Whether the launcher is Candor's.
+    pub fn is_under_candor(&self) -> bool {
+        self.link.identity().is_some()
+    }
+
     /// Asks for the job's credentials, once its identity is agreed on.
     pub fn credentials(&mut self) -> Result<Credentials, Error> {
         let bytes = self.get(0, credentials::KEY)?.try_into();

@@ -125,7 +125,7 @@ pub unsafe fn parrived<A: Abi>(request: A::Request, partition: c_int, flag: *mut
         || mpi.engine.has_arrived(find::<A>(&mpi, request, false, partition)?, partition as u32);
     flag.set(has_arrived.into());
     if !has_arrived {
-        mpi.missed();
+        mpi.missed(|_| candor_engine::Focus::Anything);
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use candor_engine::{Key, NOBODY, Pattern, SELF};
+use candor_engine::{Focus, Key, NOBODY, Pattern, SELF};
 
 use crate::api::prelude::*;
 use crate::objects::fill_status;
@@ -21,8 +21,9 @@ unsafe fn look<A: Abi>(
     let pattern = super::pattern::<A>(source, ("tag", tag), comm)?;
     let status = arg::status::<A>(status)?;
     let attempt = |state: &mut State| find::<A>(state, key, pattern, message);
+    let focus = |_: &State| Focus::Probe(key, pattern);
     let found = match flag {
-        None => mpi.wait(attempt)?.1,
+        None => mpi.wait_for(focus, attempt)?.1,
         Some(flag) => {
             let mut found = attempt(&mut mpi);
             if found.is_none() {
@@ -32,7 +33,7 @@ unsafe fn look<A: Abi>(
             flag.set(found.is_some().into());
             let Some(found) = found else {
                 message.inspect(|message| message.set(Handle::NULL));
-                mpi.missed();
+                mpi.missed(focus);
                 return Ok(());
             };
             found

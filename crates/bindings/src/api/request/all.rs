@@ -5,7 +5,7 @@ use std::cell::Cell;
 use candor_engine::RequestState;
 
 use super::array::Requests;
-use super::collect::{Style, answer, look};
+use super::collect::{Style, answer, focus_on, look};
 use crate::api::prelude::*;
 
 #[inline(always)]
@@ -28,7 +28,12 @@ unsafe fn all<A: Abi>(
     }
     requests.check(&mpi, collected)?;
     let mut settled = collected;
-    let found = look(mpi, style, |state| {
+    let focus = |state: &State| {
+        let pending =
+            (collected..count).find(|&index| requests.state(state, index) == Some(RequestState::Pending));
+        pending.map(|index| focus_on::<A>(requests.handles[index].get())).unwrap_or_default()
+    };
+    let found = look(mpi, style, focus, |state| {
         while settled < count && requests.state(state, settled) != Some(RequestState::Pending) {
             settled += 1;
         }

@@ -58,10 +58,15 @@ impl<A: Abi> Requests<'_, A> {
     pub fn look_for_any(&self, mpi: Mpi) -> Result<Option<(Mpi, Option<usize>)>> {
         self.check(&mpi, 0)?;
         let mut seen = None;
-        look(mpi, self.style, |state| {
-            let has_news = seen.replace(state.engine.events()) != seen;
-            has_news.then(|| self.first_complete(state)).flatten()
-        })
+        look(
+            mpi,
+            self.style,
+            |_| candor_engine::Focus::Anything,
+            |state| {
+                let has_news = seen.replace(state.engine.events()) != seen;
+                has_news.then(|| self.first_complete(state)).flatten()
+            },
+        )
     }
 
     /// Collects the requests in order for as long as each soon succeeds, and says how many that was.

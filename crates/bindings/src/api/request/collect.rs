@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use candor_engine::RequestState;
+use candor_engine::{Focus, RequestState};
 
 use crate::api::prelude::*;
 use crate::objects::fill_status;
@@ -27,15 +27,21 @@ pub(super) fn state_of<A: Abi>(state: &State, request: A::Request) -> Option<Req
     }
 }
 
+/// What a wait for `request` alone is a wait for.
+pub(super) fn focus_on<A: Abi>(request: A::Request) -> Focus {
+    if let Decoded::Object(key) = request.decode() { Focus::Request(key) } else { Focus::Anything }
+}
+
 /// Looks until `found` has a result, or only twice if the call must not wait.
 #[inline(always)]
 pub(super) fn look<R>(
     mut mpi: Mpi,
     style: Style,
+    focus: impl Fn(&State) -> Focus,
     mut found: impl FnMut(&mut State) -> Option<R>,
 ) -> Result<Option<(Mpi, R)>> {
     if style == Style::Wait {
-        return mpi.wait(found).map(Some);
+        return mpi.wait_for(focus, found).map(Some);
     }
     mpi.engine.transport_mut().flush();
     let mut result = found(&mut mpi);
@@ -44,7 +50,7 @@ pub(super) fn look<R>(
         result = found(&mut mpi);
     }
     let Some(result) = result else {
-        mpi.missed();
+        mpi.missed(focus);
         return Ok(None);
     };
     Ok(Some((mpi, result)))

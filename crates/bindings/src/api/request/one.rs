@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use candor_engine::RequestState;
 
-use super::collect::{Style, collect, look, state_of};
+use super::collect::{Style, collect, focus_on, look, state_of};
 use crate::api::prelude::*;
 
 /// Says whether the request was found complete.
@@ -13,7 +13,9 @@ unsafe fn one<A: Abi>(style: Style, request: &Cell<A::Request>, status: *mut A::
     let (status, handle) = (arg::status::<A>(status)?, request.get());
     let settled =
         |state: &mut State| (state_of::<A>(state, handle) != Some(RequestState::Pending)).then_some(());
-    let Some((mpi, ())) = look(runtime::enter()?, style, settled)? else { return Ok(false) };
+    let Some((mpi, ())) = look(runtime::enter()?, style, |_| focus_on::<A>(handle), settled)? else {
+        return Ok(false);
+    };
     collect::<A>(mpi, style, "request", request, status)?.1.map(|()| true)
 }
 

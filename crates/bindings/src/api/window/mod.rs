@@ -8,7 +8,10 @@ mod memory;
 pub mod properties;
 pub mod synchronize;
 
-use candor_engine::{Collective, Key, Rank, Window, WindowWait};
+use std::cell::RefCell;
+
+use candor_diagnose::text;
+use candor_engine::{Collective, Focus, Key, Need, Rank, Window, WindowWait};
 
 use super::prelude::*;
 use crate::Subject;
@@ -53,8 +56,28 @@ fn no_such_rank(name: &str, rank: c_int, size: u32) -> Error {
 
 /// Waits for the rest of a call on a window.
 #[inline]
-fn settle(mpi: Mpi, mut wait: WindowWait) -> Result<Mpi> {
-    Ok(mpi.wait(|state| state.engine.advance_wait(&mut wait).then_some(()))?.0)
+fn settle(mpi: Mpi, wait: WindowWait) -> Result<Mpi> {
+    let wait = RefCell::new(wait);
+    let is_over = |state: &mut State| state.engine.advance_wait(&mut wait.borrow_mut()).then_some(());
+    Ok(mpi.wait_for(|state| focus(state, &wait.borrow()), is_over)?.0)
+}
+
+#[cold]
+fn focus(state: &State, wait: &WindowWait) -> Focus {
+    let needs = state.engine.describe_wait(wait);
+    let (Some(window), Some(&(_, need))) = (state.engine.window(wait.window()), needs.first()) else {
+        return Focus::Anything;
+    };
+    let ranks =
+        text::ranks(&Vec::from_iter(needs.iter().filter(|(_, other)| *other == need).map(|&(rank, _)| rank)));
+    let words = match need {
+        Need::Lock => format!("the lock of {ranks}, which others hold"),
+        Need::Completion => format!("its accesses to {ranks}"),
+        Need::Post => format!("MPI_Win_post by {ranks}"),
+        Need::Complete => format!("MPI_Win_complete by {ranks}"),
+    };
+    let peers = needs.iter().map(|&(rank, need)| (need != Need::Lock).then(|| window.group().peer(rank)));
+    Focus::Other(words, window.comm(), peers.collect())
 }
 
 /// Runs a collective on a window's own communicator.

@@ -107,7 +107,7 @@ pub unsafe fn win_test<A: Abi>(win: A::Win, flag: *mut c_int) -> Result<()> {
         let is_over = mpi.engine.advance_wait(&mut wait);
         flag.set(is_over.into());
         if !is_over {
-            mpi.missed();
+            mpi.missed(|_| candor_engine::Focus::Anything);
         }
         Ok(())
     })

@@ -1,0 +1,299 @@
+/* Ordinary mistakes, and correct programs that look like them. The first argument picks one, for four ranks. */
+#define _GNU_SOURCE
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define CASE(name) __attribute__((noinline, optimize("O0"))) static void name(void)
+
+enum { LONG = 1 << 20, PAGE = 4096 };
+
+static int rank, size, value;
+static char data[LONG];
+
+static void receive(int source, int tag) {
+    MPI_Recv(&value, 1, MPI_INT, source, tag, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void send_to_all(void) {
+    for (int peer = 0; peer < size; peer++)
+        if (peer != rank) MPI_Send(&rank, 1, MPI_INT, peer, 0, WORLD);
+}
+
+CASE(compute) {
+    for (volatile int step = 0; step < 10000000;) step += 1;
+}
+
+/* The test sends standard error to this file. */
+static int is_reported(void) {
+    struct stat file;
+    return stat("errors", &file) == 0 && file.st_size > 0;
+}
+
+static void await_report(void) {
+    while (!is_reported()) usleep(50000);
+}
+
+/* Deadlocks. */
+
+CASE(facing_receives) {
+    printf("rank %d got this far", rank);
+    if (rank % 3 == 0) MPI_Recv(&value, 1, MPI_INT, 3 - rank, 5, WORLD, MPI_STATUS_IGNORE); /* facing */
+}
+
+CASE(ring_of_sends) {
+    MPI_Send(data, LONG, MPI_CHAR, (rank + 1) % size, 0, WORLD);
+}
+
+CASE(wrong_tag) {
+    if (rank == 0) MPI_Send(&value, 1, MPI_INT, 3, 7, WORLD);
+    if (rank == 3) MPI_Recv(&value, 1, MPI_INT, 0, 8, WORLD, MPI_STATUS_IGNORE);
+}
+
+CASE(wrong_communicator) {
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    MPI_Comm_set_name(copy, "rows");
+    if (rank == 0) MPI_Send(&value, 1, MPI_INT, 3, 7, copy);
+    if (rank == 3) MPI_Probe(0, 7, WORLD, MPI_STATUS_IGNORE);
+}
+
+CASE(skipped_collective) {
+    if (rank == 2) receive(0, 0);
+    else MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
+CASE(early_finalize) {
+    MPI_Request request;
+    if (rank != 3) return;
+    MPI_Issend(&value, 1, MPI_INT, 0, 4, WORLD, &request);
+    MPI_Waitall(1, &request, (MPI_Status[1]){0});
+}
+
+CASE(unposted_window) {
+    MPI_Group world, last;
+    MPI_Win window;
+    MPI_Win_create(data, LONG, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Comm_group(WORLD, &world);
+    MPI_Group_incl(world, 1, (int[]){size - 1}, &last);
+    if (rank == 0) MPI_Win_post(last, 0, window);
+    if (rank == 0) MPI_Win_wait(window);
+    MPI_Win_free(&window);
+}
+
+CASE(lone_receive) {
+    MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
+}
+
+/* Deaths. The others wait for the last rank. */
+
+CASE(null_pointer) {
+    printf("rank %d got this far\n", rank);
+    if (rank == size - 1) *(volatile int *)(size_t)(value + 8) = 1; /* null */
+    receive(size - 1, 0);
+}
+
+CASE(null_function) {
+    if (rank == size - 1) ((void (*)(void))(size_t)value)();
+    receive(size - 1, 0);
+}
+
+CASE(short_buffer) {
+    char *page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(page + PAGE, PAGE, PROT_NONE);
+    if (rank == size - 1) MPI_Send(page, 2 * PAGE, MPI_CHAR, 0, 0, WORLD); /* short */
+    receive(size - 1, 1);
+}
+
+CASE(recursion) {
+    if (rank == size - 1) recursion();
+    receive(size - 1, 0);
+}
+
+CASE(double_free) {
+    char *volatile block = malloc(5000), *volatile after = malloc(5000);
+    free(block);
+    if (rank == size - 1) free(block);
+    free(after);
+    receive(size - 1, 0);
+}
+
+static void own_handler(int number) {
+    _exit(write(STDOUT_FILENO, "own handler\n", 12) > 0 ? 9 : 1);
+}
+
+CASE(handled_fault) {
+    null_pointer();
+}
+
+CASE(killed) {
+    MPI_Barrier(WORLD);
+    usleep(300000);
+    if (rank == size - 1) raise(SIGKILL);
+    receive(size - 1, 0);
+}
+
+CASE(terminated) {
+    MPI_Barrier(WORLD);
+    if (rank != 0) receive(0, 0);
+    sleep(2);
+    raise(SIGTERM);
+}
+
+/* Stalls, all of which end well once they are reported. */
+
+CASE(polling) {
+    MPI_Request request;
+    int is_done = 0;
+    MPI_Isend(data, LONG, MPI_CHAR, (rank + 1) % size, 2, WORLD, &request);
+    while (!is_reported()) {
+        MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+        usleep(20000);
+    }
+    MPI_Recv(malloc(LONG), LONG, MPI_CHAR, (rank + size - 1) % size, 2, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+CASE(tight_probing) {
+    int has_mail;
+    if (rank != 0) return receive(0, 0);
+    for (long turn = 0; turn % 1000 != 0 || !is_reported(); turn++) MPI_Iprobe(1, 6, WORLD, &has_mail, MPI_STATUS_IGNORE);
+    send_to_all();
+}
+
+static void *send_late(void *nothing) {
+    await_report();
+    send_to_all();
+    return nothing;
+}
+
+CASE(late_thread) {
+    pthread_t thread;
+    if (rank == 0) {
+        pthread_create(&thread, NULL, send_late, NULL);
+        receive(1, 1);
+        pthread_join(thread, NULL);
+        return;
+    }
+    receive(0, 0);
+    if (rank == 1) MPI_Send(&value, 1, MPI_INT, 0, 1, WORLD);
+}
+
+/* A child stops the rank and resumes it, as a debugger would. */
+static void stop_until_reported(void) {
+    pid_t stopped = getpid(), child = fork();
+    if (child == 0) {
+        kill(stopped, SIGSTOP);
+        await_report();
+        kill(stopped, SIGCONT);
+        exit(0);
+    }
+    waitpid(child, NULL, 0);
+}
+
+CASE(stopped_rank) {
+    if (rank != 0) return receive(0, 0);
+    stop_until_reported();
+    send_to_all();
+}
+
+CASE(knot) {
+    if (rank % 3 == 0) receive(3 - rank, 0);
+    await_report();
+    if (rank == 1) MPI_Abort(WORLD, 5);
+    pause();
+}
+
+CASE(computing_rank) {
+    if (rank != 0) return receive(0, 0);
+    while (!is_reported()) compute();
+    send_to_all();
+}
+
+/* Healthy jobs, of which nothing is to be said. */
+
+CASE(slow_ranks) {
+    for (int slow = 0; slow < 2; slow++) {
+        if (rank == slow && slow == 0) sleep(3);
+        for (double start = MPI_Wtime(); rank == slow && slow == 1 && MPI_Wtime() - start < 2;) compute();
+        MPI_Barrier(WORLD);
+    }
+}
+
+CASE(late_sender) {
+    if (rank != 2) return receive(2, 0);
+    sleep(1);
+    send_to_all();
+}
+
+CASE(work_after_finalize) {
+    MPI_Finalize();
+    if (rank == 0) sleep(3);
+    if (rank == 0) puts("worked on");
+    exit(0);
+}
+
+CASE(dying_children) {
+    for (int crashes = 0; crashes < 2; crashes++) {
+        pid_t child = fork();
+        if (child == 0 && crashes) *(volatile int *)(size_t)value = 1;
+        if (child == 0) exit(3);
+        waitpid(child, NULL, 0);
+    }
+    sleep(2);
+}
+
+static void (*earlier_handler)(int);
+static volatile sig_atomic_t has_checkpointed;
+
+static void checkpoint(int number) {
+    has_checkpointed = 1;
+    if (earlier_handler != SIG_DFL) earlier_handler(number);
+}
+
+CASE(chained_handler) {
+    earlier_handler = signal(SIGTERM, checkpoint);
+    raise(SIGTERM);
+    if (!has_checkpointed) exit(1);
+}
+
+/* Waits until the file "go" exists, for whoever looks at the job from outside. */
+CASE(until_told) {
+    if (rank != 0) return receive(0, 0);
+    while (access("go", F_OK) != 0) usleep(10000);
+    send_to_all();
+}
+
+int main(int argc, char **argv) {
+#define ROW(name) {#name, name}
+    const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {
+        ROW(facing_receives), ROW(ring_of_sends), ROW(wrong_tag),      ROW(wrong_communicator),  ROW(skipped_collective),
+        ROW(early_finalize),  ROW(lone_receive),  ROW(null_pointer),   ROW(null_function),       ROW(short_buffer),
+        ROW(recursion),       ROW(double_free),   ROW(handled_fault),  ROW(killed),              ROW(terminated),
+        ROW(polling),         ROW(tight_probing), ROW(late_thread),    ROW(stopped_rank),        ROW(computing_rank),
+        ROW(slow_ranks),      ROW(until_told),    ROW(dying_children), ROW(work_after_finalize), ROW(chained_handler),
+        ROW(knot),            ROW(unposted_window), ROW(late_sender),
+    };
+    int provided;
+    if (strcmp(argv[1], "handled_fault") == 0) signal(SIGSEGV, own_handler);
+    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "late_thread") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    for (size_t index = 0; index < sizeof cases / sizeof *cases; index++) {
+        if (strcmp(argv[1], cases[index].name) != 0) continue;
+        cases[index].run();
+        return MPI_Finalize();
+    }
+    return 2;
+}
