@@ -1,4 +1,4 @@
-//! `cargo xtask install`: a release build, laid out as `bin`, `include` and `lib` under a prefix.
+//! `cargo xtask install`: a release build, laid out as `bin`, `include`, `lib` and `share` under a prefix.
 //!
 //! Nothing installed holds the prefix's path, so it can be moved. Files are replaced by renaming, so a
 //! running program keeps the old one and a starting program never sees half of the new one.
@@ -26,9 +26,28 @@ const BUILDS: [(&str, &[Product]); 2] = [
 ];
 
 /// The other names of installed files, in the same folder.
-const ALIASES: [(&str, &[&str]); 2] = [
+const ALIASES: &[(&str, &[&str])] = &[
     ("lib/libmpi.so.12", &["libmpi.so", "libmpi.so.0", "libmpich.so", "libmpich.so.12"]),
-    ("bin/candor", &["mpiexec", "mpiexec.hydra", "mpirun", "mpirun_rsh", "mpicc", "mpicxx", "mpic++"]),
+    ("bin/candor", COMMANDS),
+    ("lib/pkgconfig/candor.pc", &["mpi.pc", "mpi-c.pc", "mpi-cxx.pc", "mpich.pc", "mvapich2.pc"]),
+];
+
+const COMMANDS: &[&str] = &[
+    "mpiexec",
+    "mpiexec.hydra",
+    "mpirun",
+    "mpirun_rsh",
+    "mpicc",
+    "mpicxx",
+    "mpic++",
+    "mpichversion",
+    "mpiname",
+];
+
+/// Files of `packaging`, and where they go. The version replaces `@VERSION@` in them.
+const TEMPLATES: [(&str, &str); 2] = [
+    ("candor.pc", "lib/pkgconfig/candor.pc"),
+    ("modulefile", concat!("share/modulefiles/candor/", env!("CARGO_PKG_VERSION"))),
 ];
 
 const HEADERS: &str = "crates/libmpi/include";
@@ -61,7 +80,9 @@ pub fn target_folder() -> Result<PathBuf> {
 }
 
 fn install(prefix: &Path) -> Result<()> {
-    for folder in ["bin", "include", "lib"].map(|name| prefix.join(name)) {
+    for folder in ["bin", "include", "lib/pkgconfig", "share/man/man1", "share/modulefiles/candor"]
+        .map(|name| prefix.join(name))
+    {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
     let target = target_folder()?;
@@ -76,6 +97,7 @@ fn install(prefix: &Path) -> Result<()> {
         }
     }
     copy_headers(&root().join(HEADERS), &prefix.join("include"))?;
+    write_descriptions(prefix)?;
     for (original, aliases) in ALIASES {
         aliases.iter().try_for_each(|alias| link(&prefix.join(original), alias))?;
     }
@@ -94,6 +116,21 @@ fn build(target: &Path, profile: &str, products: &[Product]) -> Result<()> {
     Ok(())
 }
 
+/// Writes what tells people and build systems about the prefix.
+fn write_descriptions(prefix: &Path) -> Result<()> {
+    for (template, installed) in TEMPLATES {
+        let text = fs::read_to_string(root().join("packaging").join(template))?;
+        write(text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).into(), &prefix.join(installed), 0o644)?;
+    }
+    for name in COMMANDS.iter().chain(&["candor"]) {
+        let page = Command::new(prefix.join("bin/candor")).args(["manual", name]).output();
+        let page = page.context("cannot run the installed candor")?;
+        ensure!(page.status.success(), "there is no manual page for {name}");
+        write(page.stdout, &prefix.join(format!("share/man/man1/{name}.1")), 0o644)?;
+    }
+    Ok(())
+}
+
 fn copy_headers(from: &Path, to: &Path) -> Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
@@ -106,9 +143,12 @@ fn copy_headers(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Leaves an unchanged file alone, so that what was built against it stays up to date.
 fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
-    let contents = fs::read(from).with_context(|| format!("cannot read {}", from.display()))?;
+    write(fs::read(from).with_context(|| format!("cannot read {}", from.display()))?, to, mode)
+}
+
+/// Leaves an unchanged file alone, so that what was built against it stays up to date.
+fn write(contents: Vec<u8>, to: &Path, mode: u32) -> Result<()> {
     if fs::read(to).is_ok_and(|installed| installed == contents) {
         return Ok(());
     }

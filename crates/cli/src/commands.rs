@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::{compiler, info, mpiexec, mpirun_rsh, status};
+use crate::{compiler, doctor, exec, info, manual, mpiexec, mpirun_rsh, status, version};
 
 /// A command: `candor NAME`, or a link to `candor` that has one of these names.
 pub struct Command {
@@ -30,6 +30,18 @@ pub const COMMANDS: &[Command] = &[
         run: status::main,
     },
     Command {
+        names: &["doctor"],
+        summary: "check that the hosts can run a job, and say how to mend them",
+        help: || doctor::OPTIONS.help(),
+        run: doctor::main,
+    },
+    Command {
+        names: &["exec"],
+        summary: "run a program that was built for another MPI on Candor",
+        help: || exec::HELP.into(),
+        run: exec::main,
+    },
+    Command {
         names: &["mpiexec", "mpirun", "mpiexec.hydra"],
         summary: "run an MPI job",
         help: || mpiexec::OPTIONS.help(),
@@ -52,6 +64,24 @@ pub const COMMANDS: &[Command] = &[
         summary: "compile and link an MPI program in C++",
         help: || compiler::CXX.help(),
         run: |words| compiler::CXX.main(words),
+    },
+    Command {
+        names: &["mpichversion"],
+        summary: "print the version, in MPICH's form",
+        help: || version::MPICHVERSION_HELP.into(),
+        run: version::mpichversion,
+    },
+    Command {
+        names: &["mpiname"],
+        summary: "print the name and version, in MVAPICH2's form",
+        help: || version::MPINAME_HELP.into(),
+        run: version::mpiname,
+    },
+    Command {
+        names: &["manual"],
+        summary: "print the source of a manual page",
+        help: || manual::HELP.into(),
+        run: manual::main,
     },
 ];
 

@@ -16,7 +16,7 @@ const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 /// The wrapper for one language.
 pub struct Wrapper {
     name: &'static str,
-    compiler: &'static str,
+    pub compiler: &'static str,
     /// The variable and the flag that name another compiler.
     variable: &'static str,
     flag: &'static str,
@@ -41,8 +41,10 @@ impl Wrapper {
                 "-show" | "-compile-info" | "-compile_info" | "-link-info" | "-link_info" => {
                     show = Some(Show::Command);
                 }
-                "-show-compile-info" => show = Some(Show::CompileFlags),
-                "-show-link-info" => show = Some(Show::LinkFlags),
+                // Older versions of Meson know only Open MPI's spellings.
+                "--showme:version" => return print(self.version()),
+                "-show-compile-info" | "--showme:compile" => show = Some(Show::CompileFlags),
+                "-show-link-info" | "--showme:link" => show = Some(Show::LinkFlags),
                 "-help" => return print(self.help()),
                 text if text.starts_with(self.flag) => compiler = text[self.flag.len()..].into(),
                 _ => arguments.push(word),
@@ -52,7 +54,7 @@ impl Wrapper {
             bail!("{} has nothing to compile\n{}", self.name, self.help());
         }
         if show.is_none() && arguments.iter().any(|word| word == "-v") {
-            print(format!("{} for Candor version {VERSION}", self.name))?;
+            print(self.version())?;
         }
 
         let prefix = prefix()?;
@@ -86,10 +88,15 @@ impl Wrapper {
         if words.is_empty() { vec![self.compiler.into()] } else { words }
     }
 
+    fn version(&self) -> String {
+        format!("{} for Candor version {VERSION}", self.name)
+    }
+
     pub fn help(&self) -> String {
         let Self { name, compiler, variable, flag } = self;
         format!(
-            "usage: {name} [OPTIONS] [COMPILER ARGUMENTS]\n  \
+            "usage: {name} [OPTIONS] [COMPILER ARGUMENTS]\n\n\
+             Runs the compiler with the flags that build against Candor.\n\nOptions:\n  \
              {:20}use this compiler (default: ${variable}, else {compiler})\n  \
              -show               print the command and do not run it\n  \
              -show-compile-info  print the flags that compiling needs\n  \

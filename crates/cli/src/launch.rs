@@ -84,8 +84,8 @@ fn settle(job: &mut Job) -> Result<()> {
     job.start_report = limit(launch.start_report as u64);
 
     let mut checked = own.variable(CHECKED).unwrap_or(",").to_owned();
-    let mut warnings = BTreeMap::new();
-    for (index, program) in job.programs.iter_mut().enumerate() {
+    let (mut warnings, mut first_rank) = (BTreeMap::new(), 0);
+    for program in &mut job.programs {
         let sources = Sources::new(
             inherited(program).chain(job.environment.iter().chain(&program.environment).cloned()),
         );
@@ -93,10 +93,13 @@ fn settle(job: &mut Job) -> Result<()> {
         job.remote.ports = ports.first..=ports.last;
         Rule::new(&sources.affinity()?)?;
         warnings.extend(sources.warnings().into_iter().map(|warning| (warning.text, warning.name)));
-        if index == 0 && sources.is_on("MV2_SHOW_ENV_INFO") {
+        if first_rank == 0 && sources.is_on("MV2_SHOW_ENV_INFO") {
             report(format_args!("the settings in effect\n{}", info::settings(&sources)));
         }
         program.environment.extend(sources.of_files().map(|(name, value)| (name.into(), value.into())));
+        // That rank tells, for all of the program's, if it cannot be put on Candor.
+        program.environment.push(("CANDOR_JOB_FIRST_RANK".into(), first_rank.to_string().into()));
+        first_rank += program.ranks;
     }
     for (text, name) in warnings {
         report(format_args!("warning: {text}"));

@@ -2,14 +2,18 @@
 
 mod commands;
 mod compiler;
+mod doctor;
+mod exec;
 mod flags;
 mod hosts;
 mod info;
 mod launch;
+mod manual;
 mod mpiexec;
 mod mpirun_rsh;
 mod status;
 mod text_file;
+mod version;
 
 use std::ffi::OsString;
 use std::io::Write;

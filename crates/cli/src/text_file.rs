@@ -40,8 +40,7 @@ impl TextFile {
     pub fn commands(&self) -> Result<Vec<(usize, Vec<String>)>> {
         let mut commands: Vec<(usize, Vec<String>)> = Vec::new();
         let mut continues = false;
-        for (number, line) in (1..).zip(self.text.lines()) {
-            let line = line.trim_start_matches('\u{feff}').trim();
+        for (number, line) in candor_settings::numbered_lines(&self.text) {
             let unfinished = line.strip_suffix('\\').filter(|_| !line.starts_with('#'));
             let words = shlex::split(unfinished.unwrap_or(line))
                 .with_context(|| format!("{}: a quotation has no end", self.at(number)))?;

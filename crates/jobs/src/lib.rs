@@ -45,6 +45,13 @@ pub fn topologies() -> Option<PathBuf> {
     trees.or_else(|| lacking("the recorded machines are missing; run scripts/topologies"))
 }
 
+/// Whether a program that the test needs is in `PATH`.
+pub fn has_program(name: &str) -> bool {
+    let is_there =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).exists());
+    is_there || lacking::<()>(&format!("{name} is not installed")).is_some()
+}
+
 fn folder(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(PathBuf::from)
 }

@@ -40,6 +40,7 @@ use std::path::PathBuf;
 
 pub use front::{launch, serve_if_agent};
 pub use job::{Host, Inherit, Job, Method, Output, Program, Remote, Variables};
+pub use swap::swapped;
 
 /// Why a job could not be run.
 #[derive(Debug, thiserror::Error)]

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::Error;
 use crate::environment::Environment;
@@ -31,6 +32,15 @@ pub fn library(folder: &Path) -> Result<PathBuf, Error> {
         _ => return Ok(path),
     };
     Err(Error::Swap(path, flaw))
+}
+
+/// A command that runs `program` on the Candor whose libraries are in `folder`.
+pub fn swapped(program: &Path, folder: &Path) -> Result<Command, Error> {
+    let mut environment = std::env::vars_os().collect();
+    arrange(&mut environment, Some(&library(folder)?), program);
+    let mut command = Command::new(program);
+    command.envs(environment);
+    Ok(command)
 }
 
 /// Puts `library` before the user's own audit libraries, in place of one that an outer `mpiexec` left.

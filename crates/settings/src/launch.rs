@@ -1,12 +1,27 @@
 //! The settings of `mpiexec` and `mpirun_rsh`.
 
 use crate::table::settings;
-use crate::value::{Form, Number};
+use crate::value::{Choice, Form, Number};
+
+/// When a program that was built for another MPI is put on Candor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Swap {
+    /// If Candor has every MPI symbol that it imports.
+    Auto,
+    /// Whatever it imports.
+    Always,
+    /// Not at all.
+    Never,
+}
 
 settings! {
     /// How the launcher reaches and watches the hosts.
     pub struct Launch;
 
+    /// When a program that was built for another MPI is put on Candor. `auto` does so if Candor has every MPI
+    /// symbol that it imports.
+    "CANDOR_SWAP" => swap: Swap = Swap::Auto,
+        Choice(&[("auto", Swap::Auto), ("always", Swap::Always), ("never", Swap::Never)]);
     /// How many hosts the launcher, and each host's agent, starts itself.
     "CANDOR_TREE_WIDTH" => tree_width: usize = 64, Number(1..=65536);
     /// How many seconds a host may take to answer at the start of a job. 0 is no limit.

@@ -11,8 +11,8 @@ mod sources;
 mod table;
 mod value;
 
-pub use files::meaningful_lines;
-pub use launch::Launch;
+pub use files::{meaningful_lines, numbered_lines};
+pub use launch::{Launch, Swap};
 use network::{PortRange, TransportList};
 pub use network::{Ports, Transports};
 pub use sources::{CHECKED, Origin, Sources, Warning, closest};

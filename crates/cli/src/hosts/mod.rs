@@ -62,6 +62,7 @@ mod tests {
     fn files_are_read_as_people_save_them() {
         for text in [
             "a:2\nb\n",
+            "# old\ra:2\rb\r",
             "\u{feff}a:2\r\nb",
             "# mine\n\n  a : 2  # fast\n\t\nb#\n",
             "a:2:mlx5_0\nb:mlx5_0:1\n",
@@ -102,7 +103,6 @@ mod tests {
             "a user=-x",
             "a;b",
             "$(a)",
-            "a\rb",
             "n[3-1]",
             "n[1",
             "@a",

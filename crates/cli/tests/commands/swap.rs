@@ -101,3 +101,111 @@ fn a_swap_that_cannot_work_is_refused() {
          the loader takes no path with a colon; -no-swap runs without it",
     );
 }
+
+/// `calls FILE FUNCTION FLAGS` builds a file whose `main` or `helper` calls FUNCTION and prints the vendor.
+/// The other library has `MPIX_Rare`, and both have `MPI_Init`.
+const IMPORTS: &str = r#"
+    mpi() {
+        echo "const char *vendor(void) { return \"$1\"; } void MPI_Init(void) {} $3" |
+            cc -xc - -shared -fPIC -o $2/libmpi.so.12 -Wl,-soname,libmpi.so.12
+    }
+    mkdir other; mpi candor prefix/lib; mpi other other 'void MPIX_Rare(void) {} int MPIR_rare_data = 1;'
+    calls() {
+        local entry=main; [[ $1 = *.so ]] && entry=helper
+        echo "const char *vendor(void); int puts(const char *); void $2(void); int $entry(void) { $2(); puts(vendor()); return 0; }" |
+            cc -xc - -fPIC -o $1 -Wl,--no-as-needed,-z,now,-rpath,$PWD/other:$PWD -L. -Lother -l:libmpi.so.12 "${@:3}"
+    }
+"#;
+
+fn with_imports(script: &str) -> Outcome {
+    run(&[IMPORTS, script].concat())
+}
+
+const STAYS: &str = "candor: app runs on its own library, $HERE/other/libmpi.so.12: Candor lacks";
+
+#[test]
+fn a_program_that_needs_more_than_candor_has_keeps_its_library() {
+    with_imports("calls app MPIX_Rare; mpiexec -n 3 ./app").is(
+        0,
+        &"other\n".repeat(3),
+        &format!("{STAYS} MPIX_Rare\n"),
+    );
+    with_imports(
+        "echo 'extern int MPIR_rare_data; int main(void) { return MPIR_rare_data - 1; }' |
+             cc -xc - -no-pie -fno-pie -o app -Lother -l:libmpi.so.12 -Wl,-rpath,$PWD/other
+         mpiexec -n 2 true : -n 2 ./app",
+    )
+    .is(0, "", &format!("{STAYS} MPIR_rare_data\n"));
+}
+
+#[test]
+fn a_library_that_loads_later_counts_too() {
+    with_imports("calls libx.so MPIX_Rare -shared; calls app helper -lx; echo input | ranks 1 './app; cat'")
+        .is(0, "other\nother\ninput\n", &format!("{STAYS} MPIX_Rare, which libx.so needs\n"));
+}
+
+#[test]
+fn a_program_s_own_symbols_may_look_like_mpi_s() {
+    with_imports(
+        "echo 'void MPI_Mine(void) {}' | cc -xc - -shared -fPIC -o libmine.so; calls app MPI_Mine -lmine
+         mpiexec ./app; rm -r other; mpiexec ./app",
+    )
+    .prints("candor\ncandor\n");
+}
+
+#[test]
+fn a_plug_in_is_judged_when_it_is_opened() {
+    with_imports(
+        r#"echo 'void *dlopen(), *dlsym(); int main(int n, char **a) { while (*++a) ((int (*)(void))dlsym(dlopen(*a, 2), "helper"))(); }' |
+               cc -w -std=c99 -xc - -o app -ldl
+           calls plain.so MPI_Init -shared; calls rare.so MPIX_Rare -shared
+           mpiexec ./app ./plain.so; mpiexec ./app ./rare.so ./plain.so"#,
+    )
+    .is(0, "candor\nother\nother\n", &format!("{STAYS} MPIX_Rare, which rare.so needs\n"));
+}
+
+#[test]
+fn the_user_may_overrule_the_judgement() {
+    with_imports(
+        "calls libx.so MPIX_Rare -shared -Wl,-z,lazy; calls app MPI_Init -lx
+         CANDOR_SWAP=always mpiexec ./app; calls app MPI_Init; CANDOR_SWAP=never mpiexec ./app",
+    )
+    .prints("candor\nother\n");
+}
+
+#[test]
+fn tools_and_stubs_keep_their_calls() {
+    with_imports(
+        r#"echo 'int puts(const char *); void MPI_Init(void) { puts("tool"); }' | cc -xc - -shared -fPIC -o libtool.so
+           echo 'const char *vendor(void); int puts(const char *); void MPI_Init(void); int main(void) { MPI_Init(); puts(vendor()); }' >a.c
+           cc a.c -o app -L. -ltool other/libmpi.so.12 -Wl,-rpath,$PWD/other:$PWD; mpiexec ./app
+           cc a.c -o app -fsanitize=address other/libmpi.so.12 -Wl,-rpath,$PWD/other; ASAN_OPTIONS=detect_leaks=0 mpiexec ./app
+           echo 'void MPI_Init(void) {} const char *vendor(void) { return "stubs"; }' | cc -xc - -shared -fPIC -o libmpiseq.so
+           cc a.c -o app -L. -lmpiseq -Wl,-rpath,$PWD; ranks 1 './app; true'"#,
+    )
+    .prints("tool\ncandor\ncandor\nstubs\n");
+}
+
+#[test]
+fn a_program_built_for_open_mpi_is_told_so() {
+    with_imports(
+        "mpi openmpi other 'void ompi_mpi_comm_world(void) {}'; calls app ompi_mpi_comm_world; mpiexec -n 2 ./app",
+    )
+    .is(
+        0,
+        "openmpi\nopenmpi\n",
+        "candor: app was built for Open MPI, which Candor cannot replace; \
+         rebuild it with Candor's mpicc, or start it with Open MPI's launcher\n",
+    );
+}
+
+#[test]
+fn candor_exec_swaps_without_a_launcher() {
+    with_imports("calls app MPI_Init; candor exec ./app; candor exec -- sh -c './app; exit 3'").is(
+        3,
+        "candor\ncandor\n",
+        "",
+    );
+    run("candor exec ./absent")
+        .fails(127, r#"cannot run "./absent": No such file or directory (os error 2)"#);
+}
