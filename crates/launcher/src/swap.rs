@@ -73,5 +73,5 @@ fn prepend(environment: &mut Environment, list: &str, mut entry: OsString) {
 fn needs_sanitizer(program: &Path) -> bool {
     let mut head = Vec::with_capacity(HEAD_BYTES as usize);
     File::open(program).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_ok()
-        && head.windows(10).any(|name| name == b"libtsan.so" || name == b"liblsan.so")
+        && [b"libtsan.so", b"liblsan.so"].iter().any(|name| memchr::memmem::find(&head, *name).is_some())
 }

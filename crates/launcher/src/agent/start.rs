@@ -69,7 +69,7 @@ pub fn run(role: Role, front: Pid, signals: &Signals) -> Result<u8, Error> {
         notes: None,
         ranks: Vec::new(),
         place_of: Default::default(),
-        kills: Kills::watch(),
+        kills: None,
         stirred: Default::default(),
     };
     let served = agent.start(&spawner, input).and_then(|pumps| Ok((pumps, agent.serve_to_the_end()?)));
@@ -141,6 +141,8 @@ impl Agent<'_> {
             self.place_of.drain().for_each(|(pid, _)| _ = process::kill_process_group(pid, Signal::KILL));
             self.node.handle_failure(&error, Instant::now());
         }
+        // This can wait until the ranks are on their way.
+        self.kills = Kills::watch();
         // Threads come last: with them, each growth of the descriptor table would sleep for milliseconds.
         let (pumps, upward) = routes.start()?;
         if let Some(parent) = &mut self.parent {
