@@ -68,7 +68,7 @@ impl Tcp {
         for peer in self.peers(|link| matches!(link.wire, Wire::Open(_))) {
             self.send_note(peer, Note::Goodbye);
         }
-        self.check_at(Instant::now() + LEAVING_STEP);
+        self.check_later();
     }
 
     /// Whether all that was sent has reached its host.
@@ -92,7 +92,9 @@ impl Tcp {
         }
     }
 
-    pub(super) fn check_at(&mut self, time: Instant) {
+    /// Sets the time of the next check of the links.
+    pub(super) fn check_later(&mut self) {
+        let time = Instant::now() + if self.is_leaving { LEAVING_STEP } else { self.timeout.step() };
         self.next_check = Some(time);
         self.wake_at(time);
     }
@@ -104,7 +106,7 @@ impl Tcp {
         self.timer_due = None;
         self.setup.tick(now);
         if self.next_check.take_if(|due| *due <= now).is_some() && self.check_links() {
-            self.next_check = Some(now + if self.is_leaving { LEAVING_STEP } else { self.timeout.step() });
+            self.check_later();
         }
         self.next_check.into_iter().for_each(|due| self.wake_at(due));
         self.is_leaving && self.has_left()

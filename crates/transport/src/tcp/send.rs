@@ -4,8 +4,6 @@
 //! those that follow it wait for each other, until the program waits or tests, or the service thread's alarm rings.
 #![allow(unsafe_code, reason = "lets the kernel read from a buffer that an operation has lent")]
 
-use std::time::Instant;
-
 use candor_datatype::Buffer;
 
 use super::Tcp;
@@ -108,7 +106,7 @@ impl Tcp {
         let link = self.links.get_mut(&peer).expect("the peer has a link");
         link.write(tail, self.turn, &self.signals.poller, &mut self.spare);
         if self.next_check.is_none() {
-            self.check_at(Instant::now() + self.timeout.step());
+            self.check_later();
         }
     }
 
