@@ -17,6 +17,23 @@ pub use job::{Job, Outcome};
 pub use program::Program;
 pub use venue::Venue;
 
+/// Makes a test of each row: a program, its rank counts, and then any `arguments` and `settings`.
+///
+/// A first line `with SETTINGS;` applies to all rows.
+#[macro_export]
+macro_rules! programs {
+    (with $all:expr; $($test:ident: $source:literal on $ranks:expr $(, $option:ident $value:expr)*;)*) => {$(
+        #[test]
+        fn $test() {
+            let Some(program) = $crate::Program::compile($source) else { return };
+            for &ranks in $ranks {
+                program.on(ranks).settings($all)$(.$option($value))*.passes();
+            }
+        }
+    )*};
+    ($($rows:tt)*) => { $crate::programs! { with ""; $($rows)* } };
+}
+
 /// The prefix of the Candor under test.
 pub fn candor() -> Option<PathBuf> {
     let prefix = env::var_os("CANDOR_PREFIX").map(PathBuf::from);

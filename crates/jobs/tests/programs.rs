@@ -1,6 +1,6 @@
 //! The self-checking programs in `programs/`, built with Candor's own compiler wrappers.
 
-use candor_jobs::Program;
+use candor_jobs::{Program, programs};
 
 /// Rank counts: alone, a pair, and more than a pair but no power of two.
 const RANKS: &[usize] = &[1, 2, 5];
@@ -9,19 +9,6 @@ const RANKS: &[usize] = &[1, 2, 5];
 const SMALL_RINGS: &str =
     "CANDOR_RING_PACKETS=4 CANDOR_RING_SIZE=8K CANDOR_FRAGMENT_SIZE=1K CANDOR_PRIVATE_RINGS=1";
 const SMALL_SLOTS: &str = "CANDOR_SLOTS=2 CANDOR_SLOT_SIZE=16K CANDOR_SLOT_AFTER=0";
-
-/// Each row is a test: a program, its rank counts, and then any `arguments` and `settings`.
-macro_rules! programs {
-    ($($test:ident: $source:literal on $ranks:expr $(, $option:ident $value:expr)*;)*) => {$(
-        #[test]
-        fn $test() {
-            let Some(program) = Program::compile($source) else { return };
-            for &ranks in $ranks {
-                program.on(ranks)$(.$option($value))*.passes();
-            }
-        }
-    )*};
-}
 
 programs! {
     environment: "environment.c" on RANKS;

@@ -1,49 +1,38 @@
 //! Jobs whose messages all go over TCP, on one host.
 
-use candor_jobs::Program;
+use candor_jobs::{Program, programs};
 
 const TCP: &str = "CANDOR_TRANSPORT=tcp";
 
-/// Each row is a test: a program, its rank counts, and then any `arguments` and `settings`.
-macro_rules! over_tcp {
-    ($($test:ident: $source:literal on $ranks:expr $(, $option:ident $value:expr)*;)*) => {$(
-        #[test]
-        fn $test() {
-            let Some(program) = Program::compile($source) else { return };
-            for ranks in $ranks {
-                program.on(ranks).settings(TCP)$(.$option($value))*.passes();
-            }
-        }
-    )*};
-}
+programs! {
+    with TCP;
 
-over_tcp! {
-    send_modes: "send_modes.c" on [2, 3];
-    head_to_head: "head_to_head.c" on [2];
-    matching: "matching.c" on [3];
-    matching_unbatched: "matching.c" on [2], settings "CANDOR_TCP_BATCH=0";
-    cancel: "cancel.c" on [3];
-    requests: "requests.c" on [2];
-    datatypes: "datatypes.c" on [2];
-    freed_in_use: "freed_in_use.c" on [2];
-    progress: "progress.c" on [3];
-    slow_polling: "slow_polling.c" on [2], settings "CANDOR_UNEXPECTED_LIMIT=1M";
-    communicators: "communicators.c" on [5];
-    collectives: "collectives.c" on [3];
-    reductions: "reductions.c" on [2];
-    outstanding: "outstanding.c" on [3];
-    threads: "threads.c" on [2], arguments "multiple";
-    many_ranks: "many_ranks.c" on [17];
-    flood_of_small_messages: "flood.c" on [2], arguments "isend 3000 1024",
+    send_modes: "send_modes.c" on &[2, 3];
+    head_to_head: "head_to_head.c" on &[2];
+    matching: "matching.c" on &[3];
+    matching_unbatched: "matching.c" on &[2], settings "CANDOR_TCP_BATCH=0";
+    cancel: "cancel.c" on &[3];
+    requests: "requests.c" on &[2];
+    datatypes: "datatypes.c" on &[2];
+    freed_in_use: "freed_in_use.c" on &[2];
+    progress: "progress.c" on &[3];
+    slow_polling: "slow_polling.c" on &[2], settings "CANDOR_UNEXPECTED_LIMIT=1M";
+    communicators: "communicators.c" on &[5];
+    collectives: "collectives.c" on &[3];
+    reductions: "reductions.c" on &[2];
+    outstanding: "outstanding.c" on &[3];
+    threads: "threads.c" on &[2], arguments "multiple";
+    many_ranks: "many_ranks.c" on &[17];
+    flood_of_small_messages: "flood.c" on &[2], arguments "isend 3000 1024",
         settings "CANDOR_UNEXPECTED_LIMIT=1M";
-    flood_of_blocking_sends_past_the_bound: "flood.c" on [2], arguments "send 200 65536",
+    flood_of_blocking_sends_past_the_bound: "flood.c" on &[2], arguments "send 200 65536",
         settings "CANDOR_UNEXPECTED_LIMIT=1M";
 
-    connections_and_batches_leave_while_the_program_computes: "network.c" on [2], arguments "computing";
-    an_idle_rank_is_not_woken: "network.c" on [2], arguments "idle";
-    sends_that_nobody_receives_do_not_spoil_finalizing: "network.c" on [7], arguments "forgotten";
-    a_stopped_rank_is_not_a_lost_host: "network.c" on [2], arguments "stopped", settings "CANDOR_TCP_TIMEOUT=1";
-    a_message_over_two_gibibytes: "network.c" on [2], arguments "huge";
+    connections_and_batches_leave_while_the_program_computes: "network.c" on &[2], arguments "computing";
+    an_idle_rank_is_not_woken: "network.c" on &[2], arguments "idle";
+    sends_that_nobody_receives_do_not_spoil_finalizing: "network.c" on &[7], arguments "forgotten";
+    a_stopped_rank_is_not_a_lost_host: "network.c" on &[2], arguments "stopped", settings "CANDOR_TCP_TIMEOUT=1";
+    a_message_over_two_gibibytes: "network.c" on &[2], arguments "huge";
 }
 
 #[test]
