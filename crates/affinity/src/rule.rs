@@ -107,6 +107,7 @@ impl Rule {
     pub fn assign(&self, machine: &Machine, threads: &[usize]) -> Result<Option<Vec<Cpus>>, Error> {
         let ranks = threads.len();
         let in_turn = |lists: &[Cpus]| lists.iter().cycle().take(ranks).cloned().collect();
+        let one_each = || in_turn(&Vec::from_iter(machine.allowed.iter().map(|&cpu| Cpus::from_iter([cpu]))));
         Ok(match &self.0 {
             _ if machine.allowed.is_empty() => None,
             Kind::Unbound => None,
@@ -115,12 +116,12 @@ impl Rule {
             }
             Kind::Mapping(lists) => Some(checked(MAPPING, machine, in_turn(lists))?),
             Kind::User(lists) => Some(checked(BIND_TO, machine, in_turn(lists))?),
-            Kind::RoundRobin => {
-                Some(in_turn(&Vec::from_iter(machine.allowed.iter().map(|&cpu| Cpus::from_iter([cpu])))))
-            }
+            Kind::RoundRobin => Some(one_each()),
             Kind::Spans { bind, map } => Some(hydra::assign(&Topology::read(machine), *bind, *map, ranks)),
             Kind::Policy { .. } if threads.iter().sum::<usize>() > machine.allowed.len() => None,
             Kind::Policy { deal: None, .. } if ranks == 1 => None,
+            // No topology orders two CPUs otherwise, so sysfs need not be read.
+            Kind::Policy { deal: None, width: None } if machine.allowed.len() == 2 => Some(one_each()),
             Kind::Policy { deal, width } => {
                 let topology = Topology::read(machine);
                 let cpus = match *deal {

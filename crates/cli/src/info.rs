@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
+use candor_affinity::Rule;
 use candor_settings::{Sources, aliases, describe};
 
 use crate::{VERSION, prefix, print};
@@ -19,7 +20,8 @@ pub fn main(words: Vec<OsString>) -> Result<()> {
     print("MPI 5.0, with MPICH's binary interface\nTransports: shm (shared memory), tcp")?;
     print(format!("\nSettings:\n{}", settings(&sources)))?;
     sources.warnings().iter().try_for_each(|warning| print(format!("warning: {}", warning.text)))?;
-    Ok(sources.settings().and(sources.launch()).and(sources.affinity()).map(drop)?)
+    Rule::new(&sources.settings().and(sources.launch()).and(sources.affinity())?)?;
+    Ok(())
 }
 
 /// A line for each setting, then one for each of MVAPICH2's variables that is set.

@@ -93,8 +93,8 @@ fn a_mapping_is_followed_under_another_launcher() {
     run(
         &[],
         &format!(
-            r#"$P/bin/mpicc a.c -o a -lm; last=$(grep Cpus_allowed_list /proc/self/status | grep -o '[0-9]*$')
-               MV2_CPU_MAPPING=$last:$last MV2_SHOW_CPU_BINDING=1 {}/bin/mpiexec -n 2 ./a 2>shown < <(sleep 1)
+            r#"mkfifo endless; $P/bin/mpicc a.c -o a -lm; last=$(grep Cpus_allowed_list /proc/self/status | grep -o '[0-9]*$')
+               MV2_CPU_MAPPING=$last:$last MV2_SHOW_CPU_BINDING=1 {}/bin/mpiexec -n 2 ./a 2>shown <>endless
                [ $(grep -c "^candor: rank [01]: runs on CPU $last of" shown) = 2 ]"#,
             mpich.display()
         ),
