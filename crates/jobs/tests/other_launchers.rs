@@ -87,6 +87,15 @@ fn mpiexec_starts_through_srun_in_an_allocation() {
     assert_eq!(["node1\n", "node2\n"].map(|node| outcome.stdout.matches(node).count()), [3, 3], "{outcome}");
 }
 
+#[test]
+fn a_program_built_for_mvapich_runs_in_an_allocation() {
+    let (Some(bed), Some(program)) = (slurm(2), Program::compile_against("mvapich", PROGRAM)) else { return };
+    let lines = "mpirun_rsh -np 4 $0 && srun --mpi=pmi2 -n 3 candor exec $0";
+    let outcome = bed.run(&format!("salloc -N 2 --ntasks-per-node 2 sh -c '{lines}' $1"), &[&program]);
+    assert_ran(&outcome, 4, "Candor");
+    assert_ran(&outcome, 3, "Candor");
+}
+
 /// MPICH 5 is built without PMI-2, so the MPICH 4 inside MVAPICH speaks that.
 #[test]
 fn the_library_of_mpich_under_mpiexec() {
