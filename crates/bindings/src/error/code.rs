@@ -95,7 +95,7 @@ pub(crate) fn remove(code: c_int, is_class: bool) -> Result<()> {
         bail!(Arg, "error{noun} is {code}, which is no {noun} that the program added");
     };
     ensure!(entry.text.is_none(), Other, "error{noun} is {code}, whose string must be removed first");
-    let has_codes = added.iter().any(|(&other, entry)| entry.class == code && other != code);
+    let has_codes = is_class && added.iter().any(|(&other, entry)| entry.class == code && other != code);
     ensure!(!has_codes, Other, "errorclass is {code}, whose codes must be removed first");
     added.remove(&code);
     Ok(())
