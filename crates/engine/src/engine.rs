@@ -142,6 +142,11 @@ impl<T: Transport> Engine<T> {
         self.core.events
     }
 
+    /// Changes [`Engine::events`], so that every waiting thread looks again.
+    pub fn note_event(&mut self) {
+        self.core.events += 1;
+    }
+
     /// The table of peers.
     pub fn processes(&mut self) -> &mut Processes {
         &mut self.core.processes

@@ -81,7 +81,9 @@ impl State {
     }
 
     /// Whether the kernel has all that was sent to the network.
-    pub fn is_network_drained(&self) -> bool {
+    pub fn is_network_drained(&mut self) -> bool {
+        // A poll would send the batches too, but not count that as a reason to ask again.
+        self.engine.transport_mut().flush();
         self.engine.transport().network().is_none_or(Tcp::is_drained)
     }
 }

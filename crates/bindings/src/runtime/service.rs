@@ -70,6 +70,8 @@ fn serve(mpi: &mut Mpi, call: Call) {
     if !mpi.progress() {
         return;
     }
+    // A thread that sleeps in a wait did not see this, and may be waiting for no request: for a link to drain, say.
+    mpi.engine.note_event();
     let mut last_moved = Instant::now();
     while !STATE.is_wanted() {
         if mpi.progress() {
