@@ -89,6 +89,10 @@ CASE(unposted_window) {
     MPI_Win_free(&window);
 }
 
+CASE(wrong_root) {
+    MPI_Bcast(&value, 1, MPI_INT, rank == 3, WORLD);
+}
+
 CASE(lone_receive) {
     MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
 }
@@ -272,6 +276,12 @@ CASE(until_told) {
     send_to_all();
 }
 
+CASE(barrier_when_told) {
+    MPI_Barrier(WORLD);
+    until_told();
+    MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv) {
 #define ROW(name) {#name, name}
     const struct {
@@ -283,7 +293,8 @@ int main(int argc, char **argv) {
         ROW(recursion),       ROW(double_free),   ROW(handled_fault),  ROW(killed),              ROW(terminated),
         ROW(polling),         ROW(tight_probing), ROW(late_thread),    ROW(stopped_rank),        ROW(computing_rank),
         ROW(slow_ranks),      ROW(until_told),    ROW(dying_children), ROW(work_after_finalize), ROW(chained_handler),
-        ROW(knot),            ROW(unposted_window), ROW(late_sender),
+        ROW(knot),            ROW(unposted_window), ROW(late_sender),         ROW(barrier_when_told),
+        ROW(wrong_root),
     };
     int provided;
     if (strcmp(argv[1], "handled_fault") == 0) signal(SIGSEGV, own_handler);

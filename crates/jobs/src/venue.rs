@@ -33,7 +33,7 @@ impl Venue {
         let launcher = match self {
             Self::Here => "mpiexec -n 4",
             Self::Hosts(_) => "mpiexec -f \"$BED_HOSTFILE\" -ppn 2 -n 4",
-            Self::Slurm(_) => "srun --quiet --mpi=pmi2 -N 2 -n 4",
+            Self::Slurm(_) => "srun --quiet --mpi=pmi2 -N 2 --ntasks-per-node=2",
         };
         let script =
             format!("ulimit -c 0; program=$1; launch() (exec {launcher} \"$program\" \"$@\"); {script}");

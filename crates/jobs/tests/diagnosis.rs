@@ -106,6 +106,16 @@ fn a_rank_that_skips_a_collective_or_finalizes_early_is_named() {
 }
 
 #[test]
+fn ranks_that_disagree_on_a_collective_are_both_named() {
+    check(
+        "wrong_root",
+        "",
+        FAILS,
+        &["disagree on the root", "rank 3 calls MPI_Bcast(4 bytes, root=1)", "root=0)"],
+    );
+}
+
+#[test]
 fn a_wait_on_a_window_says_what_it_needs() {
     deadlock("unposted_window", &["MPI_Win_wait, for MPI_Win_complete by rank 3", "MPI_Win_free"]);
 }
@@ -227,9 +237,10 @@ fn a_summary_has_the_calls_their_bytes_and_the_rank_most_waited_for() {
 
 /// Starts a job in which ranks 1 to 3 wait for rank 0, and goes on once `candor status` shows that.
 const WAITING_JOB: &str = r#"
-    set -m; launch until_told $$ & set +m
+    trap 'cat errors >&2' EXIT
+    set -m; launch ${case-until_told} $$ 2>errors & set +m
     status() { if [[ ${SLURM_CONF-} ]]; then bed-on node1 candor status "$@"; else candor status "$@"; fi; }
-    until job=$(status | sed -n "s/^job \([0-9a-f]*\): .* until_told $$ .*/\1/p") && [[ $job ]] &&
+    until job=$(status | sed -n "s/^job \([0-9a-f]*\): .*_told $$ .*/\1/p") && [[ $job ]] &&
         status "$job" | grep -q 'ranks 1-3 .* for '; do sleep 0.2; done
 "#;
 
@@ -246,6 +257,21 @@ fn status_shows_a_running_job_in_every_form() {
         ];
         let json = [r#""call": "MPI_Recv""#, r#""state": "computing""#, r#""waits_for": [ 0 ]"#];
         says(&outcome, &outcome.stdout, &[&text[..], &json, &["digraph", "3 -> 0;"]].concat());
+    }
+}
+
+#[test]
+fn a_cut_link_is_reported_with_both_hosts_and_the_job_outlives_it() {
+    let script = "bed-cut node2; touch go; until grep -q 'the link' errors; do sleep 0.2; done; bed-heal node2; wait $!";
+    let venues = Venue::all().into_iter().filter(|venue| !matches!(venue, Venue::Here)).collect();
+    let settings = "export CANDOR_STALL_REPORT=5 case=barrier_when_told";
+    for outcome in everywhere(venues, &[settings, WAITING_JOB, script].concat()) {
+        assert!(outcome.status.success(), "{outcome}");
+        says(
+            &outcome,
+            &outcome.stderr,
+            &["ranks 2-3 do not answer", "the link from rank 0 (node1)", "node2"],
+        );
     }
 }
 
