@@ -124,10 +124,14 @@ impl Judge {
 
     /// Takes what `rank` says.
     pub fn hear(&mut self, rank: u32, testimony: Testimony, now: Duration) {
-        if matches!(self.claims.get(rank as usize), None | Some(Claim::Finished | Claim::Vanished)) {
-            return;
-        }
+        let Some(claim) = self.claims.get(rank as usize) else { return };
         match testimony {
+            Testimony::Rejoined => {
+                self.set_claim(rank, Claim::Working);
+                // No survey that counted it as finished may prove anything.
+                self.open.take_if(|open| !matches!(open.purpose, Purpose::Showing { .. }));
+            }
+            _ if !claim.is_alive() => {}
             Testimony::Waiting(limits) => {
                 self.limits = limits;
                 self.set_claim(rank, Claim::AtRest);
@@ -286,7 +290,7 @@ impl Judge {
                 let depth = match finding {
                     Finding::Deadlock | Finding::Stall => Depth::Proof,
                     Finding::Knot(_) => Depth::Detail,
-                    Finding::LongWait(_) => Depth::Stacks,
+                    Finding::LongWait(_) => Depth::Places,
                 };
                 self.survey(depth, Purpose::Confirming(finding, picture), now);
             }

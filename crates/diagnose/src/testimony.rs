@@ -15,6 +15,8 @@ pub enum Testimony {
     Summary(Box<Summary>),
     /// It will never call MPI again, and nothing that it sent is still on its way.
     Finished,
+    /// Another program has started in its place, as a wrapper script may run one after another.
+    Rejoined,
     /// It is about to die of a fault, once it is [heard](Order::Heard).
     Crashed(Box<Crash>),
     /// It is about to die of the signal of this name from outside, once it is heard.
@@ -55,7 +57,9 @@ pub enum Depth {
     Proof,
     /// Detail, at once.
     Detail,
-    /// That, and the stack of a rank that computes.
+    /// That, and the instruction that a rank which computes is at.
+    Places,
+    /// That, and its callers.
     Stacks,
 }
 

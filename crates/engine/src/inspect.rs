@@ -120,7 +120,11 @@ impl<T: Transport> Engine<T> {
                 };
                 self.bare_operation(kind, comm, name)
             }
-            _ => self.bare_operation(Kind::Other("a request".into()), comm, name),
+            _ => self.bare_operation(
+                Kind::Other(self.describe_partitioned(key).unwrap_or("a request".into())),
+                comm,
+                name,
+            ),
         })
     }
 

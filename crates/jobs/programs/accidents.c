@@ -89,6 +89,16 @@ CASE(unposted_window) {
     MPI_Win_free(&window);
 }
 
+CASE(unready_partition) {
+    MPI_Request request;
+    if (rank == 0) MPI_Psend_init(data, 2, 1, MPI_CHAR, 3, 9, WORLD, MPI_INFO_NULL, &request);
+    else if (rank == 3) MPI_Precv_init(data, 2, 1, MPI_CHAR, 0, 9, WORLD, MPI_INFO_NULL, &request);
+    else return;
+    MPI_Start(&request);
+    if (rank == 0) MPI_Pready(1, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 CASE(wrong_root) {
     MPI_Bcast(&value, 1, MPI_INT, rank == 3, WORLD);
 }
@@ -245,6 +255,20 @@ CASE(work_after_finalize) {
     exit(0);
 }
 
+CASE(late_session) {
+    MPI_Session session;
+    MPI_Group all;
+    MPI_Comm comm;
+    if (rank != 0) MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Finalize();
+    if (rank == 0 && sleep(3) == 0) MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+    MPI_Comm_create_from_group(all, "late", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+    exit(MPI_Session_finalize(&session));
+}
+
 CASE(dying_children) {
     for (int crashes = 0; crashes < 2; crashes++) {
         pid_t child = fork();
@@ -276,6 +300,26 @@ CASE(until_told) {
     send_to_all();
 }
 
+/* Its unwind table is wrong while it loops, so to walk the stack from there faults. */
+void spin_in_assembly(long turns);
+#ifdef __x86_64__
+__asm__(".text; spin_in_assembly: .cfi_startproc; pushq $1000; 1: dec %rdi; jnz 1b; pop %rax; ret; .cfi_endproc");
+#else
+void spin_in_assembly(long turns) {
+    compute();
+}
+#endif
+
+CASE(spin_until_told) {
+    while (rank == 0 && access("go", F_OK) != 0) spin_in_assembly(100000000);
+    until_told();
+}
+
+CASE(compute_until_told) {
+    while (rank == 0 && access("go", F_OK) != 0) compute();
+    until_told();
+}
+
 CASE(barrier_when_told) {
     MPI_Barrier(WORLD);
     until_told();
@@ -288,13 +332,13 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } cases[] = {
-        ROW(facing_receives), ROW(ring_of_sends), ROW(wrong_tag),      ROW(wrong_communicator),  ROW(skipped_collective),
-        ROW(early_finalize),  ROW(lone_receive),  ROW(null_pointer),   ROW(null_function),       ROW(short_buffer),
-        ROW(recursion),       ROW(double_free),   ROW(handled_fault),  ROW(killed),              ROW(terminated),
-        ROW(polling),         ROW(tight_probing), ROW(late_thread),    ROW(stopped_rank),        ROW(computing_rank),
-        ROW(slow_ranks),      ROW(until_told),    ROW(dying_children), ROW(work_after_finalize), ROW(chained_handler),
-        ROW(knot),            ROW(unposted_window), ROW(late_sender),         ROW(barrier_when_told),
-        ROW(wrong_root),
+        ROW(facing_receives), ROW(ring_of_sends), ROW(wrong_tag), ROW(wrong_communicator), ROW(skipped_collective),
+        ROW(early_finalize), ROW(unposted_window), ROW(unready_partition), ROW(wrong_root), ROW(lone_receive),
+        ROW(null_pointer), ROW(null_function), ROW(short_buffer), ROW(recursion), ROW(double_free),
+        ROW(handled_fault), ROW(killed), ROW(terminated), ROW(polling), ROW(tight_probing), ROW(late_thread),
+        ROW(stopped_rank), ROW(knot), ROW(computing_rank), ROW(slow_ranks), ROW(late_sender),
+        ROW(work_after_finalize), ROW(late_session), ROW(dying_children), ROW(chained_handler), ROW(until_told),
+        ROW(spin_until_told), ROW(compute_until_told), ROW(barrier_when_told),
     };
     int provided;
     if (strcmp(argv[1], "handled_fault") == 0) signal(SIGSEGV, own_handler);

@@ -121,6 +121,26 @@ fn a_wait_on_a_window_says_what_it_needs() {
 }
 
 #[test]
+fn a_partition_that_is_never_made_ready_is_named() {
+    deadlock("unready_partition", &["send to rank 3 (tag 9) with 1 of 2 partitions not given to MPI_Pready"]);
+}
+
+#[test]
+fn each_program_that_a_wrapper_runs_is_diagnosed() {
+    let script = r#"mpiexec -n 4 sh -c '"$0" late_sender; "$0" wrong_tag' "$program""#;
+    everywhere(vec![Venue::Here], script)
+        .iter()
+        .for_each(|outcome| says(outcome, &outcome.stderr, &["asks for tag 8"]));
+}
+
+#[test]
+fn a_session_that_starts_long_after_finalize_is_waited_for() {
+    for outcome in everywhere(vec![Venue::Here], "launch late_session") {
+        assert!(outcome.status.success() && outcome.stderr.is_empty(), "{outcome}");
+    }
+}
+
+#[test]
 fn a_program_with_no_launcher_is_diagnosed_too() {
     let script = "\"$program\" lone_receive; echo status $?; \"$program\" null_pointer; echo status $?";
     for outcome in everywhere(vec![Venue::Here], script) {
@@ -175,10 +195,13 @@ fn a_rank_that_is_killed_ends_the_job_and_is_its_only_cause() {
 }
 
 #[test]
-fn a_signal_to_a_rank_shows_where_all_are() {
+fn under_srun_a_signal_to_a_rank_shows_where_all_are() {
+    let venues = Venue::all().into_iter().filter(|venue| matches!(venue, Venue::Slurm(_))).collect();
     let phrases =
         ["rank 0 received SIGTERM; this is where the ranks are", "ranks 1-3", "MPI_Recv(source=0, tag=0"];
-    check("terminated", "", FAILS, &phrases);
+    everywhere(venues, "launch terminated")
+        .iter()
+        .for_each(|outcome| says(outcome, &outcome.stderr, &phrases));
 }
 
 #[test]
@@ -257,6 +280,34 @@ fn status_shows_a_running_job_in_every_form() {
         ];
         let json = [r#""call": "MPI_Recv""#, r#""state": "computing""#, r#""waits_for": [ 0 ]"#];
         says(&outcome, &outcome.stdout, &[&text[..], &json, &["digraph", "3 -> 0;"]].concat());
+    }
+}
+
+#[test]
+fn the_stack_of_a_computing_rank_is_shown_and_a_look_never_harms_it() {
+    for (case, phrase) in
+        [("compute_until_told", "at compute_until_told ("), ("spin_until_told", "outside MPI")]
+    {
+        let script =
+            format!("case={case}{WAITING_JOB} status $job --stacks; status $job --stacks; touch go; wait $!");
+        for outcome in everywhere(vec![Venue::Here], &script) {
+            assert!(outcome.status.success(), "{outcome}");
+            says(&outcome, &outcome.stdout, &[phrase]);
+        }
+    }
+}
+
+#[test]
+fn a_rank_that_is_held_in_a_debugger_is_named_and_not_ended() {
+    // The bed is where the tests may count on the right to trace, and on gdb.
+    let Some(bed) = Bed::hosts(2) else { return };
+    let script = r#"pid=$(status --json $job | sed -n 's/.*"pid": \([0-9]*\).*/\1/p' | head -1)
+        gdb -batch -nx -readnever -p $pid -ex 'shell until grep -q stall errors; do sleep 0.2; done'; touch go; wait $!"#;
+    for outcome in
+        everywhere(vec![Venue::Hosts(bed)], &["export CANDOR_STALL_REPORT=1", WAITING_JOB, script].concat())
+    {
+        assert!(outcome.status.success(), "{outcome}");
+        says(&outcome, &outcome.stderr, &["rank 0 does not answer: it is stopped, held in a debugger"]);
     }
 }
 

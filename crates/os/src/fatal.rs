@@ -156,15 +156,21 @@ pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 
 /// Installs `handler` unless the program has its own use for `signal`, and says whether it is installed.
 pub(crate) fn handle_if_default(signal: c_int, handler: Handler, flags: c_int) -> bool {
-    // SAFETY: a zeroed action is a valid one, and the handlers of this crate are safe in any thread at any time.
+    let mut action = action_of(signal);
+    if action.sa_sigaction == libc::SIG_DFL {
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | flags);
+        // SAFETY: the handlers of this crate are safe in any thread at any time.
+        unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
+    }
+    action.sa_sigaction == handler as usize && action.sa_flags & libc::SA_SIGINFO != 0
+}
+
+fn action_of(signal: c_int) -> libc::sigaction {
+    // SAFETY: a zeroed action is a valid one.
     unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
+        let mut action = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action);
-        if action.sa_sigaction == libc::SIG_DFL {
-            (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | flags);
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
-        action.sa_sigaction == handler as usize
+        action
     }
 }
 
@@ -187,13 +193,15 @@ fn lend_spare_stack() {
 extern "C" fn hold(signal: c_int, cause: *mut libc::siginfo_t, _: *mut c_void) {
     let is_fault = FAULTS.contains(&signal);
     // A handler that the program has installed since may call the one that it replaced, and mean to go on.
-    let is_installed = handle_if_default(signal, hold, FLAGS);
+    let action = action_of(signal);
+    let is_installed = action.sa_sigaction == hold as Handler as usize;
     if !is_installed && !is_fault {
         return;
     }
+    // One that was put back with signal(2) gets no cause.
+    let has_cause = is_installed && action.sa_flags & libc::SA_SIGINFO != 0;
     // SAFETY: it is the kernel that called, and the code of its cause says which of the fields hold.
-    let cause =
-        is_installed.then(|| unsafe { ((*cause).si_code > 0, (*cause).si_addr(), (*cause).si_pid()) });
+    let cause = has_cause.then(|| unsafe { ((*cause).si_code > 0, (*cause).si_addr(), (*cause).si_pid()) });
     let (is_from_kernel, address, sender) =
         cause.unwrap_or((false, std::ptr::null_mut(), getpid().as_raw_pid()));
     // A fault that another process sends is a kill, and the stack says nothing about it.

@@ -261,12 +261,13 @@ impl Hub {
     fn greet(&mut self, index: usize, hello: Hello) -> io::Result<()> {
         let link = &mut self.links[index];
         match (link.role, hello) {
-            // A wrapper script may run one MPI program after another.
             (Role::Neighbour, Hello::Rank(rank))
                 if self.charter.ranks.contains(&rank) && self.present.insert(rank) =>
             {
-                self.absent.remove(&rank);
                 link.role = Role::Rank(rank);
+                if !self.absent.remove(&rank) {
+                    self.hear(rank, Testimony::Rejoined);
+                }
             }
             (Role::Neighbour, Hello::Owner(depth)) if self.court.is_some() => {
                 link.role = Role::Owner(depth.is_some());

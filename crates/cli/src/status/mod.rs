@@ -57,7 +57,7 @@ pub fn main(words: Vec<OsString>) -> Result<()> {
         }
     }
     let (depth, symbols) =
-        (if wishes.stacks { Depth::Stacks } else { Depth::Detail }, &mut DebugInfo::default());
+        (if wishes.stacks { Depth::Stacks } else { Depth::Places }, &mut DebugInfo::default());
     // One that ends meanwhile is no longer running.
     let pictures: Vec<_> =
         jobs.iter().filter_map(|(job, address)| Some((job, address.picture(depth).ok()?))).collect();

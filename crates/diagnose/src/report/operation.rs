@@ -24,6 +24,7 @@ pub(super) fn with_peer(operation: &Operation, call: Option<&str>, peer: Option<
         Kind::Collective { call: own, .. } if call.unwrap_or(own) == "MPI_Finalize" => {
             return "MPI_Finalize".into();
         }
+        Kind::Collective { call: own, .. } if !call.unwrap_or(own).starts_with("MPI_") => return own.clone(),
         Kind::Collective { call: own, arguments, .. }
             if arguments.is_empty() || call.is_some_and(|call| call.trim_end_matches("_c") != own) =>
         {

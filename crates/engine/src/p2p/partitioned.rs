@@ -99,6 +99,24 @@ impl<T: Transport> Engine<T> {
         Some(self.core.partitioned[self.partitioned_id(request)?].own)
     }
 
+    /// What an active request has yet to do, in words, if it is partitioned.
+    pub(crate) fn describe_partitioned(&self, request: Key) -> Option<String> {
+        let Partitioned { own, agreement, seen, .. } =
+            &self.core.partitioned[self.partitioned_id(request)?];
+        let (peer, tag, missing) = (own.other, own.tag, seen.iter().filter(|&&is_seen| !is_seen).count());
+        let state = match agreement {
+            Agreement::Awaited(..) => "that no MPI_Psend_init has matched".into(),
+            Agreement::Reached(_) if own.sends => {
+                format!("with {missing} of {} partitions not given to MPI_Pready", seen.len())
+            }
+            Agreement::Reached(_) => format!("with {missing} of {} partitions yet to arrive", seen.len()),
+        };
+        Some(format!(
+            "a partitioned {} rank {peer} (tag {tag}) {state}",
+            if own.sends { "send to" } else { "receive from" }
+        ))
+    }
+
     fn partitioned_id(&self, request: Key) -> Option<PartitionedId> {
         if let (Persistent::Partitioned(id), _) = self.persistent_action(request)? { Some(id) } else { None }
     }

@@ -55,8 +55,8 @@ pub(super) fn start(arrangement: Arrangement, settings: &Settings) -> Result<()>
         ends_deadlocks: settings.end_deadlocks,
     };
     let (contact, is_under_candor) = (arrangement.complete()?, job::join()?.is_under_candor);
-    // A scheduler signals the ranks themselves. A program that runs by itself dies as it would without MPI.
-    let requests = fatal::REQUESTS.into_iter().filter(|_| !contact.is_lone());
+    // Programs look at what handles these, so they are left alone where Candor's launcher can take the picture.
+    let requests = fatal::REQUESTS.into_iter().filter(|_| !is_under_candor && !contact.is_lone());
     fatal::catch(fatal::FAULTS.into_iter().chain(requests), bell);
     let mut witness = Witness {
         contact,

@@ -45,8 +45,9 @@ pub(super) fn take(depth: Depth) -> Snapshot {
     if depth > Depth::Brief {
         let detail = snapshot.detail.get_or_insert_default();
         (detail.host, detail.pid) = (candor_os::net::host_name(), std::process::id());
-        if depth == Depth::Stacks && detail.stacks.is_empty() {
-            detail.stacks.extend(candor_os::sample::main_thread().as_ref().map(calls::stack));
+        if depth >= Depth::Places && detail.stacks.is_empty() {
+            let trace = candor_os::sample::main_thread(depth == Depth::Stacks);
+            detail.stacks.extend(trace.as_ref().map(calls::stack));
         }
     }
     snapshot
