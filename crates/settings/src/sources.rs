@@ -51,7 +51,17 @@ pub struct Warning {
 impl Sources {
     /// Takes the variables of `environment`, where the last of a name counts, and reads the files.
     pub fn new(environment: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
-        let wanted = ["CANDOR_", "MV2_", "MVP_", "HYDRA_", "HOME", "OMP_NUM_THREADS"];
+        let wanted = [
+            "CANDOR_",
+            "MV2_",
+            "MVP_",
+            "HYDRA_",
+            "MPIR_CVAR_",
+            "MPICH_",
+            "MPIEXEC_",
+            "HOME",
+            "OMP_NUM_THREADS",
+        ];
         let is_wanted =
             |name: &OsStr| wanted.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
         let text = |word: &OsStr| word.to_string_lossy().into_owned();

@@ -95,3 +95,10 @@ fn threads_follow_openmp_unless_they_are_set() {
     assert_eq!(threads(&[("OMP_NUM_THREADS", "4,2")]), 8);
     assert_eq!(threads(&[("OMP_NUM_THREADS", "4"), ("MV2_THREADS_PER_PROCESS", "3")]), 3);
 }
+
+#[test]
+fn mpich_s_names_are_read_too() {
+    let given = [("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT", "20"), ("MPIEXEC_PORT_RANGE", "5000:5010")];
+    let settings = Sources::new(given).settings().unwrap();
+    assert_eq!((settings.connect_timeout, settings.tcp_ports.first), (20, 5000));
+}
