@@ -20,7 +20,11 @@ type Product = (&'static str, &'static str, &'static str);
 const BUILDS: [(&str, &[Product]); 2] = [
     (
         "release",
-        &[("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"), ("candor-cli", "candor", "bin/candor")],
+        &[
+            ("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"),
+            ("candor-libmpi-abi", "libmpi_abi.so", "lib/libmpi_abi.so.1"),
+            ("candor-cli", "candor", "bin/candor"),
+        ],
     ),
     ("swap", &[("candor-swap", "libcandor_swap.so", "lib/libcandor_swap.so")]),
 ];
@@ -28,6 +32,7 @@ const BUILDS: [(&str, &[Product]); 2] = [
 /// The other names of installed files, in the same folder.
 const ALIASES: &[(&str, &[&str])] = &[
     ("lib/libmpi.so.12", &["libmpi.so", "libmpi.so.0", "libmpich.so", "libmpich.so.12"]),
+    ("lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
     ("bin/candor", COMMANDS),
     ("lib/pkgconfig/candor.pc", &["mpi.pc", "mpi-c.pc", "mpi-cxx.pc", "mpich.pc", "mvapich2.pc"]),
 ];
@@ -40,6 +45,8 @@ const COMMANDS: &[&str] = &[
     "mpicc",
     "mpicxx",
     "mpic++",
+    "mpicc_abi",
+    "mpicxx_abi",
     "mpichversion",
     "mpiname",
 ];

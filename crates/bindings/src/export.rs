@@ -32,13 +32,18 @@ pub fn returned<A: crate::abi::Abi>(error: Error) -> c_int {
     if is_bad_argument { A::class_number(Class::ToolInvalid) } else { class }
 }
 
-/// Defines the names that the generated invocations of [`export!`] use, for the given ABI.
+/// Defines the names that the generated invocations of [`export!`] use, for the given ABI, and what runs as
+/// the library loads.
 #[macro_export]
 macro_rules! export_types {
     ($abi:ty) => {
         use std::ffi::{c_char, c_double, c_int, c_void};
         use $crate::abi::*;
         use $crate::{api, export};
+
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static ON_LOAD: extern "C" fn() = export::install_panic_hook;
 
         type A = $abi;
         $crate::export_types!(@each Comm Datatype Errhandler File Group Info Message Op Request Session Status Win);

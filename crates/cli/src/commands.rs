@@ -66,6 +66,18 @@ pub const COMMANDS: &[Command] = &[
         run: |words| compiler::CXX.main(words),
     },
     Command {
+        names: &["mpicc_abi"],
+        summary: "mpicc, for the standard ABI",
+        help: || compiler::C_ABI.help(),
+        run: |words| compiler::C_ABI.main(words),
+    },
+    Command {
+        names: &["mpicxx_abi"],
+        summary: "mpicxx, for the standard ABI",
+        help: || compiler::CXX_ABI.help(),
+        run: |words| compiler::CXX_ABI.main(words),
+    },
+    Command {
         names: &["mpichversion"],
         summary: "print the version, in MPICH's form",
         help: || version::MPICHVERSION_HELP.into(),

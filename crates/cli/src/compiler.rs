@@ -20,10 +20,15 @@ pub struct Wrapper {
     /// The variable and the flag that name another compiler.
     variable: &'static str,
     flag: &'static str,
+    is_standard_abi: bool,
 }
 
-pub const C: Wrapper = Wrapper { name: "mpicc", compiler: "cc", variable: "MPICH_CC", flag: "-cc=" };
-pub const CXX: Wrapper = Wrapper { name: "mpicxx", compiler: "c++", variable: "MPICH_CXX", flag: "-cxx=" };
+pub const C: Wrapper =
+    Wrapper { name: "mpicc", compiler: "cc", variable: "MPICH_CC", flag: "-cc=", is_standard_abi: false };
+pub const CXX: Wrapper =
+    Wrapper { name: "mpicxx", compiler: "c++", variable: "MPICH_CXX", flag: "-cxx=", is_standard_abi: false };
+pub const C_ABI: Wrapper = Wrapper { name: "mpicc_abi", is_standard_abi: true, ..C };
+pub const CXX_ABI: Wrapper = Wrapper { name: "mpicxx_abi", is_standard_abi: true, ..CXX };
 
 /// What to print in place of compiling.
 enum Show {
@@ -36,6 +41,7 @@ impl Wrapper {
     pub fn main(&self, words: Vec<OsString>) -> Result<()> {
         let mut compiler = std::env::var_os(self.variable).unwrap_or_default();
         let (mut show, mut arguments) = (None, Vec::new());
+        let mut is_standard_abi = self.is_standard_abi;
         for word in words {
             match word.to_str().unwrap_or_default() {
                 "-show" | "-compile-info" | "-compile_info" | "-link-info" | "-link_info" => {
@@ -45,6 +51,7 @@ impl Wrapper {
                 "--showme:version" => return print(self.version()),
                 "-show-compile-info" | "--showme:compile" => show = Some(Show::CompileFlags),
                 "-show-link-info" | "--showme:link" => show = Some(Show::LinkFlags),
+                "-mpi-abi" | "-mpi_abi" => is_standard_abi = true,
                 "-help" => return print(self.help()),
                 text if text.starts_with(self.flag) => compiler = text[self.flag.len()..].into(),
                 _ => arguments.push(word),
@@ -58,8 +65,9 @@ impl Wrapper {
         }
 
         let prefix = prefix()?;
-        let compile_flags = vec![joined("-I", &prefix.join("include"))];
-        let link_flags = link_flags(&prefix.join("lib"));
+        let mut compile_flags = vec![joined("-I", &prefix.join("include"))];
+        compile_flags.extend(is_standard_abi.then(|| "-DMPI_ABI".into()));
+        let link_flags = link_flags(&prefix.join("lib"), if is_standard_abi { "-lmpi_abi" } else { "-lmpi" });
         let links =
             arguments != ["-v"] && !arguments.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
         let command = [
@@ -93,11 +101,12 @@ impl Wrapper {
     }
 
     pub fn help(&self) -> String {
-        let Self { name, compiler, variable, flag } = self;
+        let Self { name, compiler, variable, flag, .. } = self;
         format!(
             "usage: {name} [OPTIONS] [COMPILER ARGUMENTS]\n\n\
              Runs the compiler with the flags that build against Candor.\n\nOptions:\n  \
              {:20}use this compiler (default: ${variable}, else {compiler})\n  \
+             -mpi-abi            build for the standard ABI\n  \
              -show               print the command and do not run it\n  \
              -show-compile-info  print the flags that compiling needs\n  \
              -show-link-info     print the flags that linking needs",
@@ -106,14 +115,14 @@ impl Wrapper {
     }
 }
 
-fn link_flags(folder: &Path) -> Vec<OsString> {
+fn link_flags(folder: &Path, library: &str) -> Vec<OsString> {
     // Build systems know `-Wl,` best, but it cuts a path at each comma.
     let rpath = if folder.as_os_str().as_bytes().contains(&b',') {
         vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()]
     } else {
         vec![joined("-Wl,-rpath,", folder)]
     };
-    [vec![joined("-L", folder)], rpath, vec!["-lmpi".into()]].concat()
+    [vec![joined("-L", folder)], rpath, vec![library.into()]].concat()
 }
 
 fn joined(flag: &str, path: &Path) -> OsString {

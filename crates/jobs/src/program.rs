@@ -30,6 +30,14 @@ impl Program {
         Self::build(Command::new(candor()?.join(if is_cxx { "bin/mpicxx" } else { "bin/mpicc" })), source)
     }
 
+    /// Compiles a C file of `programs/` for the standard ABI, with the `mpicc_abi` under `prefix`.
+    pub fn compile_for_standard_abi(prefix: &Path, source: &str) -> Option<Self> {
+        let mut wrapper = Command::new(prefix.join("bin/mpicc_abi"));
+        // The peers' wrappers name the compiler that built them.
+        wrapper.env("MPICH_CC", "cc");
+        Self::build(wrapper, source)
+    }
+
     /// Compiles a file of `programs/` against another MPI, with a `DT_RPATH` that leads to that one's library.
     pub fn compile_against(peer_name: &str, source: &str) -> Option<Self> {
         let prefix = peer(peer_name)?;

@@ -13,10 +13,6 @@ use candor_bindings::abi::mpich::{self, Mpich};
 
 candor_bindings::export_types!(Mpich);
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = candor_bindings::export::install_panic_hook;
-
 /// The copy callback that keeps an attribute's value.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPIR_Dup_fn(

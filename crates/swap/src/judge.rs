@@ -64,6 +64,11 @@ pub fn allows(requester: &LinkMap, is_last_chance: bool) -> bool {
     matches!(STATE.load(Relaxed), SWAPPED | TRUSTED)
 }
 
+/// Whether the program stays on its own library, as the user may have asked.
+pub fn has_refused() -> bool {
+    STATE.load(Relaxed) == REFUSED
+}
+
 /// Checks an object that the loader has just mapped.
 pub fn admit(object: &LinkMap) {
     if is_mpi(object) && object.tables().defines(b"ompi_mpi_comm_world") {

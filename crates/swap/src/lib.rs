@@ -2,6 +2,7 @@
 //!
 //! Named in `LD_AUDIT`, this library hears of every library that the dynamic loader looks for, before any
 //! RPATH applies. For those MPIs it answers, if `judge` allows, with the `libmpi.so.12` that lies beside it.
+//! A program of the standard ABI, which has no extensions to lack, gets `libmpi_abi.so.1`.
 //! The loader knows a file by its inode, so any number of names lead to one copy.
 //!
 //! An audit library gets its own copy of everything that it needs, in every rank. So this one needs nothing:
@@ -26,6 +27,7 @@ use text::{Name, after, file_name, is};
 
 const THIS_LIBRARY: &[u8] = b"libcandor_swap.so";
 const CANDOR: &[u8] = b"libmpi.so.12";
+const STANDARD_ABI: &[u8] = b"libmpi_abi.so.1";
 /// `LA_SER_DEFAULT`: the loader has tried every folder that the program names, and its cache.
 const IN_DEFAULT_FOLDER: c_uint = 0x40;
 /// `LA_ACT_CONSISTENT`: the loader has mapped all that it was going to.
@@ -33,6 +35,7 @@ const CONSISTENT: c_uint = 0;
 
 /// Candor's path, as a C string. It is a copy, since a program may write over its environment.
 static CANDOR_PATH: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
+static STANDARD_ABI_PATH: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
 
 #[cfg(panic = "abort")]
 #[panic_handler]
@@ -59,11 +62,17 @@ unsafe extern "C" fn begin(_: c_int, arguments: *const *const c_char, environmen
     unsafe { process::remember(arguments, environment) };
     let mut entries = process::variable(b"LD_AUDIT=").unwrap_or_default().split(|&byte| byte == b':');
     let Some(this) = entries.find(|entry| is(file_name(entry), THIS_LIBRARY)) else { return };
-    let path = this.iter().take(this.len() - THIS_LIBRARY.len()).chain(CANDOR);
-    for (slot, &byte) in CANDOR_PATH.iter().take(CANDOR_PATH.len() - 1).zip(path) {
+    note_path(&CANDOR_PATH, this, CANDOR);
+    note_path(&STANDARD_ABI_PATH, this, STANDARD_ABI);
+    judge::begin();
+}
+
+/// Keeps the path of the `library` that lies beside `this` one.
+fn note_path(copy: &[AtomicU8; 1024], this: &[u8], library: &[u8]) {
+    let path = this.iter().take(this.len() - THIS_LIBRARY.len()).chain(library);
+    for (slot, &byte) in copy.iter().take(copy.len() - 1).zip(path) {
         slot.store(byte, Relaxed);
     }
-    judge::begin();
 }
 
 fn candor_path() -> Name {
@@ -92,6 +101,9 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, requester: &&LinkMap, ste
     {
         path = target;
     }
+    if has_standard_abi(file_name(path)) && !candor_path().bytes().is_empty() && !judge::has_refused() {
+        return STANDARD_ABI_PATH.as_ptr().cast();
+    }
     let is_replaced = has_mpich_abi(file_name(path))
         && !candor_path().bytes().is_empty()
         && judge::allows(requester, step == IN_DEFAULT_FOLDER);
@@ -117,4 +129,8 @@ extern "C" fn la_activity(first: &&LinkMap, activity: c_uint) {
 fn has_mpich_abi(file: &[u8]) -> bool {
     let named = |soname| matches!(after(file, soname), Some([] | [b'.', ..]));
     named(CANDOR) || named(b"libmpich.so.12") || named(b"libmpi.so.0")
+}
+
+fn has_standard_abi(file: &[u8]) -> bool {
+    matches!(after(file, STANDARD_ABI), Some([] | [b'.', ..])) || is(file, b"libmpi_abi.so")
 }

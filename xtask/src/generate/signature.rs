@@ -13,6 +13,8 @@ pub struct Signature {
     pub value: Option<Declaration>,
     pub parameters: Vec<Declaration>,
     pub variadic: bool,
+    /// Whether the header has it, and not just the library.
+    pub is_declared: bool,
 }
 
 /// A C type with a name, such as `const int ranks[]`.
@@ -36,6 +38,7 @@ impl Signature {
         Ok(Self {
             name: head.name.clone(),
             value: (!head.base.is_empty()).then_some(head),
+            is_declared: true,
             variadic: parameters.ends_with("..."),
             parameters: (parameters.split(", "))
                 .filter(|parameter| !matches!(*parameter, "" | "..."))

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::signature::Signature;
-use super::{list, rows};
+use super::{Abi, list, rows};
 use crate::root;
 
 const PACKAGE: &str = "pympistandard==0.2.0";
@@ -20,7 +20,8 @@ pub struct Interface {
     pub callbacks: Vec<Signature>,
 }
 
-pub fn load() -> Result<Interface> {
+/// The interface of each ABI.
+pub fn load() -> Result<[Interface; 2]> {
     let procedures: BTreeMap<String, Value> = serde_json::from_str(&fetch()?)?;
     let mut prototypes = Vec::new();
     for procedure in procedures.values() {
@@ -32,11 +33,29 @@ pub fn load() -> Result<Interface> {
             }
         }
     }
-    let mut signatures = BTreeMap::new();
+    Ok([amend(&prototypes, Abi::Mpich)?, amend(&prototypes, Abi::Standard)?])
+}
+
+fn amend(prototypes: &[String], abi: Abi) -> Result<Interface> {
+    let (mut signatures, mut section) = (BTreeMap::new(), "[both]");
     for row in prototypes.iter().map(String::as_str).chain(rows(include_str!("signatures.txt"))) {
-        let signature = Signature::parse(row)?;
+        let is_declared = match (section, abi) {
+            _ if row.starts_with('[') => {
+                section = row;
+                continue;
+            }
+            ("[both]", _) | ("[mpich]" | "[mpich, hidden]", Abi::Mpich) | ("[standard]", Abi::Standard) => {
+                true
+            }
+            ("[mpich, hidden]", Abi::Standard) => false,
+            _ => continue,
+        };
+        let signature = Signature { is_declared, ..Signature::parse(row)? };
         signatures.insert(signature.name.clone(), signature);
     }
+    // The standard ABI has no `MPI_Fint`, and converts handles with `toint` and `fromint`.
+    let is_for_fortran = |name: &str| ["2f", "f2", "f08"].iter().any(|mark| name.contains(mark));
+    signatures.retain(|name, _| abi == Abi::Mpich || !is_for_fortran(name));
     let (callbacks, calls) = signatures.into_values().partition(|it| it.name.contains("_function"));
     Ok(Interface { calls, callbacks })
 }
@@ -95,14 +114,14 @@ fn declaration(parameter: &Value, large: bool) -> String {
     let array = match kind {
         "STRING_ARRAY" | "STRING_2DARRAY" => "[]".into(),
         "STRING" if length != "*" => String::new(),
-        // gcc takes `MPI_STATUSES_IGNORE` for an array that is too short.
-        "C_BUFFER4" | "STATUS" => String::new(),
+        // gcc takes `MPI_STATUSES_IGNORE` and `MPI_UNWEIGHTED` for arrays that are too short.
+        "C_BUFFER4" | "STATUS" | "WEIGHT" => String::new(),
         _ if length.is_array() => format!("[][{}]", text(&length[1])),
         _ if length.is_null() || pointer == Some(true) => String::new(),
         _ => "[]".into(),
     };
     let pointers = match kind {
-        "STATUS" => "*",
+        "STATUS" | "WEIGHT" => "*",
         _ if pointer == Some(false) => "",
         "ARGUMENT_LIST" => "***",
         "STRING_2DARRAY" => "**",

@@ -2,10 +2,10 @@
 
 use std::ffi::c_int;
 
-use super::Mpich;
+use super::{Mpich, Standard};
 use crate::Class;
 
-/// An ABI's integer constants, under the standard's names without `MPI_`.
+/// An ABI's integer constants, under the standard's names without `MPI_`. One that it lacks is `c_int::MIN`.
 pub trait Constants {
     /// The version of the standard: `MPI_VERSION`.
     const VERSION: c_int;
@@ -565,7 +565,7 @@ impl Constants for Mpich {
     }
 }
 
-/// The handles and special addresses of the MPICH ABI.
+/// Handles and special addresses.
 pub(super) mod mpich {
     pub const COMM_NULL: u32 = 0x04000000;
     pub const COMM_WORLD: u32 = 0x44000000;
@@ -573,7 +573,9 @@ pub(super) mod mpich {
     pub const GROUP_NULL: u32 = 0x08000000;
     pub const GROUP_EMPTY: u32 = 0x48000000;
     pub const DATATYPE_NULL: u32 = 0x0c000000;
+    pub const DATATYPES: &[(&str, u32)] = &[("MPI_CHAR", 0x4c000101), ("MPI_UNSIGNED_CHAR", 0x4c000102), ("MPI_SHORT", 0x4c000203), ("MPI_UNSIGNED_SHORT", 0x4c000204), ("MPI_INT", 0x4c000405), ("MPI_UNSIGNED", 0x4c000406), ("MPI_LONG", 0x4c000807), ("MPI_UNSIGNED_LONG", 0x4c000808), ("MPI_LONG_LONG_INT", 0x4c000809), ("MPI_FLOAT", 0x4c00040a), ("MPI_DOUBLE", 0x4c00080b), ("MPI_LONG_DOUBLE", 0x4c00100c), ("MPI_BYTE", 0x4c00010d), ("MPI_WCHAR", 0x4c00040e), ("MPI_PACKED", 0x4c00010f), ("MPI_LB", 0x4c000010), ("MPI_UB", 0x4c000011), ("MPI_FLOAT_INT", 0x8c000000), ("MPI_DOUBLE_INT", 0x8c000001), ("MPI_LONG_INT", 0x8c000002), ("MPI_SHORT_INT", 0x8c000003), ("MPI_2INT", 0x4c000816), ("MPI_LONG_DOUBLE_INT", 0x8c000004), ("MPI_SIGNED_CHAR", 0x4c000118), ("MPI_UNSIGNED_LONG_LONG", 0x4c000819), ("MPI_CHARACTER", 0x4c00011a), ("MPI_INTEGER", 0x4c00041b), ("MPI_REAL", 0x4c00041c), ("MPI_LOGICAL", 0x4c00041d), ("MPI_COMPLEX", 0x4c00081e), ("MPI_DOUBLE_PRECISION", 0x4c00081f), ("MPI_2INTEGER", 0x4c000820), ("MPI_2REAL", 0x4c000821), ("MPI_DOUBLE_COMPLEX", 0x4c001022), ("MPI_2DOUBLE_PRECISION", 0x4c001023), ("MPI_REAL2", 0x4c000226), ("MPI_REAL4", 0x4c000427), ("MPI_COMPLEX8", 0x4c000828), ("MPI_REAL8", 0x4c000829), ("MPI_COMPLEX16", 0x4c00102a), ("MPI_REAL16", 0x4c00102b), ("MPI_COMPLEX32", 0x4c00202c), ("MPI_INTEGER1", 0x4c00012d), ("MPI_COMPLEX4", 0x4c00042e), ("MPI_INTEGER2", 0x4c00022f), ("MPI_INTEGER4", 0x4c000430), ("MPI_INTEGER8", 0x4c000831), ("MPI_INTEGER16", 0x4c001032), ("MPI_CXX_BOOL", 0x4c000133), ("MPI_CXX_FLOAT_COMPLEX", 0x4c000834), ("MPI_CXX_DOUBLE_COMPLEX", 0x4c001035), ("MPI_CXX_LONG_DOUBLE_COMPLEX", 0x4c002036), ("MPI_INT8_T", 0x4c000137), ("MPI_INT16_T", 0x4c000238), ("MPI_INT32_T", 0x4c000439), ("MPI_INT64_T", 0x4c00083a), ("MPI_UINT8_T", 0x4c00013b), ("MPI_UINT16_T", 0x4c00023c), ("MPI_UINT32_T", 0x4c00043d), ("MPI_UINT64_T", 0x4c00083e), ("MPI_C_BOOL", 0x4c00013f), ("MPI_C_FLOAT_COMPLEX", 0x4c000840), ("MPI_C_DOUBLE_COMPLEX", 0x4c001041), ("MPI_C_LONG_DOUBLE_COMPLEX", 0x4c002042), ("MPI_AINT", 0x4c000843), ("MPI_OFFSET", 0x4c000844), ("MPI_COUNT", 0x4c000845), ("MPIX_C_FLOAT16", 0x4c000246), ("MPI_LOGICAL1", 0x4c000147), ("MPI_LOGICAL2", 0x4c000248), ("MPI_LOGICAL4", 0x4c000449), ("MPI_LOGICAL8", 0x4c00084a), ("MPI_LOGICAL16", 0x4c00104b), ("MPIX_BFLOAT16", 0x4c00024c)];
     pub const OP_NULL: u32 = 0x18000000;
+    pub const OPS: &[(&str, u32)] = &[("MPI_MAX", 0x58000001), ("MPI_MIN", 0x58000002), ("MPI_SUM", 0x58000003), ("MPI_PROD", 0x58000004), ("MPI_LAND", 0x58000005), ("MPI_BAND", 0x58000006), ("MPI_LOR", 0x58000007), ("MPI_BOR", 0x58000008), ("MPI_LXOR", 0x58000009), ("MPI_BXOR", 0x5800000a), ("MPI_MINLOC", 0x5800000b), ("MPI_MAXLOC", 0x5800000c), ("MPI_REPLACE", 0x5800000d), ("MPI_NO_OP", 0x5800000e)];
     pub const REQUEST_NULL: u32 = 0x2c000000;
     pub const MESSAGE_NULL: u32 = 0x2c000000;
     pub const MESSAGE_NO_PROC: u32 = 0x6c000000;
@@ -592,6 +594,278 @@ pub(super) mod mpich {
     pub const STATUS_IGNORE: isize = 1;
     pub const STATUSES_IGNORE: isize = 1;
     pub const DISPLACEMENT_CURRENT: isize = -54278278;
-    pub const DATATYPES: &[(&str, u32)] = &[("MPI_CHAR", 0x4c000101), ("MPI_UNSIGNED_CHAR", 0x4c000102), ("MPI_SHORT", 0x4c000203), ("MPI_UNSIGNED_SHORT", 0x4c000204), ("MPI_INT", 0x4c000405), ("MPI_UNSIGNED", 0x4c000406), ("MPI_LONG", 0x4c000807), ("MPI_UNSIGNED_LONG", 0x4c000808), ("MPI_LONG_LONG_INT", 0x4c000809), ("MPI_FLOAT", 0x4c00040a), ("MPI_DOUBLE", 0x4c00080b), ("MPI_LONG_DOUBLE", 0x4c00100c), ("MPI_BYTE", 0x4c00010d), ("MPI_WCHAR", 0x4c00040e), ("MPI_PACKED", 0x4c00010f), ("MPI_LB", 0x4c000010), ("MPI_UB", 0x4c000011), ("MPI_FLOAT_INT", 0x8c000000), ("MPI_DOUBLE_INT", 0x8c000001), ("MPI_LONG_INT", 0x8c000002), ("MPI_SHORT_INT", 0x8c000003), ("MPI_2INT", 0x4c000816), ("MPI_LONG_DOUBLE_INT", 0x8c000004), ("MPI_SIGNED_CHAR", 0x4c000118), ("MPI_UNSIGNED_LONG_LONG", 0x4c000819), ("MPI_CHARACTER", 0x4c00011a), ("MPI_INTEGER", 0x4c00041b), ("MPI_REAL", 0x4c00041c), ("MPI_LOGICAL", 0x4c00041d), ("MPI_COMPLEX", 0x4c00081e), ("MPI_DOUBLE_PRECISION", 0x4c00081f), ("MPI_2INTEGER", 0x4c000820), ("MPI_2REAL", 0x4c000821), ("MPI_DOUBLE_COMPLEX", 0x4c001022), ("MPI_2DOUBLE_PRECISION", 0x4c001023), ("MPI_REAL2", 0x4c000226), ("MPI_REAL4", 0x4c000427), ("MPI_COMPLEX8", 0x4c000828), ("MPI_REAL8", 0x4c000829), ("MPI_COMPLEX16", 0x4c00102a), ("MPI_REAL16", 0x4c00102b), ("MPI_COMPLEX32", 0x4c00202c), ("MPI_INTEGER1", 0x4c00012d), ("MPI_COMPLEX4", 0x4c00042e), ("MPI_INTEGER2", 0x4c00022f), ("MPI_INTEGER4", 0x4c000430), ("MPI_INTEGER8", 0x4c000831), ("MPI_INTEGER16", 0x4c001032), ("MPI_CXX_BOOL", 0x4c000133), ("MPI_CXX_FLOAT_COMPLEX", 0x4c000834), ("MPI_CXX_DOUBLE_COMPLEX", 0x4c001035), ("MPI_CXX_LONG_DOUBLE_COMPLEX", 0x4c002036), ("MPI_INT8_T", 0x4c000137), ("MPI_INT16_T", 0x4c000238), ("MPI_INT32_T", 0x4c000439), ("MPI_INT64_T", 0x4c00083a), ("MPI_UINT8_T", 0x4c00013b), ("MPI_UINT16_T", 0x4c00023c), ("MPI_UINT32_T", 0x4c00043d), ("MPI_UINT64_T", 0x4c00083e), ("MPI_C_BOOL", 0x4c00013f), ("MPI_C_FLOAT_COMPLEX", 0x4c000840), ("MPI_C_DOUBLE_COMPLEX", 0x4c001041), ("MPI_C_LONG_DOUBLE_COMPLEX", 0x4c002042), ("MPI_AINT", 0x4c000843), ("MPI_OFFSET", 0x4c000844), ("MPI_COUNT", 0x4c000845), ("MPIX_C_FLOAT16", 0x4c000246), ("MPI_LOGICAL1", 0x4c000147), ("MPI_LOGICAL2", 0x4c000248), ("MPI_LOGICAL4", 0x4c000449), ("MPI_LOGICAL8", 0x4c00084a), ("MPI_LOGICAL16", 0x4c00104b), ("MPIX_BFLOAT16", 0x4c00024c)];
-    pub const OPS: &[(&str, u32)] = &[("MPI_MAX", 0x58000001), ("MPI_MIN", 0x58000002), ("MPI_SUM", 0x58000003), ("MPI_PROD", 0x58000004), ("MPI_LAND", 0x58000005), ("MPI_BAND", 0x58000006), ("MPI_LOR", 0x58000007), ("MPI_BOR", 0x58000008), ("MPI_LXOR", 0x58000009), ("MPI_BXOR", 0x5800000a), ("MPI_MINLOC", 0x5800000b), ("MPI_MAXLOC", 0x5800000c), ("MPI_REPLACE", 0x5800000d), ("MPI_NO_OP", 0x5800000e)];
+}
+
+impl Constants for Standard {
+    const VERSION: c_int = 5;
+    const SUBVERSION: c_int = 0;
+    const PROC_NULL: c_int = -3;
+    const ANY_SOURCE: c_int = -1;
+    const ROOT: c_int = -4;
+    const ANY_TAG: c_int = -2;
+    const UNDEFINED: c_int = -32766;
+    const MAX_PROCESSOR_NAME: c_int = 256;
+    const MAX_LIBRARY_VERSION_STRING: c_int = 8192;
+    const MAX_ERROR_STRING: c_int = 512;
+    const MAX_PORT_NAME: c_int = 1024;
+    const MAX_OBJECT_NAME: c_int = 128;
+    const MAX_STRINGTAG_LEN: c_int = 1024;
+    const MAX_PSET_NAME_LEN: c_int = 1024;
+    const MAX_INFO_KEY: c_int = 256;
+    const MAX_INFO_VAL: c_int = 1024;
+    const MAX_DATAREP_STRING: c_int = 128;
+    const BSEND_OVERHEAD: c_int = 512;
+    const THREAD_SINGLE: c_int = 0;
+    const THREAD_FUNNELED: c_int = 1024;
+    const THREAD_SERIALIZED: c_int = 2048;
+    const THREAD_MULTIPLE: c_int = 4096;
+    const IDENT: c_int = 201;
+    const CONGRUENT: c_int = 202;
+    const SIMILAR: c_int = 203;
+    const UNEQUAL: c_int = 204;
+    const COMM_TYPE_SHARED: c_int = 221;
+    const COMM_TYPE_HW_GUIDED: c_int = 223;
+    const COMM_TYPE_HW_UNGUIDED: c_int = 222;
+    const COMM_TYPE_RESOURCE_GUIDED: c_int = 224;
+    const MPIX_COMM_TYPE_NEIGHBORHOOD: c_int = c_int::MIN;
+    const GRAPH: c_int = 212;
+    const CART: c_int = 211;
+    const DIST_GRAPH: c_int = 213;
+    const KEYVAL_INVALID: c_int = 0;
+    const TAG_UB: c_int = 501;
+    const HOST: c_int = 503;
+    const IO: c_int = 502;
+    const WTIME_IS_GLOBAL: c_int = 504;
+    const UNIVERSE_SIZE: c_int = 507;
+    const LASTUSEDCODE: c_int = 506;
+    const APPNUM: c_int = 505;
+    const WIN_BASE: c_int = 601;
+    const WIN_SIZE: c_int = 603;
+    const WIN_DISP_UNIT: c_int = 602;
+    const WIN_CREATE_FLAVOR: c_int = 604;
+    const WIN_MODEL: c_int = 605;
+    const COMBINER_NAMED: c_int = 101;
+    const COMBINER_DUP: c_int = 102;
+    const COMBINER_CONTIGUOUS: c_int = 103;
+    const COMBINER_VECTOR: c_int = 104;
+    const COMBINER_HVECTOR_INTEGER: c_int = c_int::MIN;
+    const COMBINER_HVECTOR: c_int = 105;
+    const COMBINER_INDEXED: c_int = 106;
+    const COMBINER_HINDEXED_INTEGER: c_int = c_int::MIN;
+    const COMBINER_HINDEXED: c_int = 107;
+    const COMBINER_INDEXED_BLOCK: c_int = 108;
+    const COMBINER_STRUCT_INTEGER: c_int = c_int::MIN;
+    const COMBINER_STRUCT: c_int = 110;
+    const COMBINER_SUBARRAY: c_int = 111;
+    const COMBINER_DARRAY: c_int = 112;
+    const COMBINER_F90_REAL: c_int = 113;
+    const COMBINER_F90_COMPLEX: c_int = 114;
+    const COMBINER_F90_INTEGER: c_int = 115;
+    const COMBINER_RESIZED: c_int = 116;
+    const COMBINER_HINDEXED_BLOCK: c_int = 109;
+    const COMBINER_VALUE_INDEX: c_int = 117;
+    const TYPECLASS_REAL: c_int = 193;
+    const TYPECLASS_INTEGER: c_int = 192;
+    const TYPECLASS_COMPLEX: c_int = 194;
+    const ORDER_C: c_int = 12;
+    const ORDER_FORTRAN: c_int = 15;
+    const DISTRIBUTE_BLOCK: c_int = 17;
+    const DISTRIBUTE_CYCLIC: c_int = 18;
+    const DISTRIBUTE_NONE: c_int = 16;
+    const DISTRIBUTE_DFLT_DARG: c_int = 19;
+    const WIN_FLAVOR_CREATE: c_int = 311;
+    const WIN_FLAVOR_ALLOCATE: c_int = 312;
+    const WIN_FLAVOR_DYNAMIC: c_int = 313;
+    const WIN_FLAVOR_SHARED: c_int = 314;
+    const WIN_SEPARATE: c_int = 322;
+    const WIN_UNIFIED: c_int = 321;
+    const LOCK_EXCLUSIVE: c_int = 301;
+    const LOCK_SHARED: c_int = 302;
+    const MODE_NOCHECK: c_int = 1024;
+    const MODE_NOSTORE: c_int = 8192;
+    const MODE_NOPUT: c_int = 4096;
+    const MODE_NOPRECEDE: c_int = 2048;
+    const MODE_NOSUCCEED: c_int = 16384;
+    const MODE_RDONLY: c_int = 16;
+    const MODE_RDWR: c_int = 32;
+    const MODE_WRONLY: c_int = 256;
+    const MODE_CREATE: c_int = 2;
+    const MODE_EXCL: c_int = 8;
+    const MODE_DELETE_ON_CLOSE: c_int = 4;
+    const MODE_UNIQUE_OPEN: c_int = 128;
+    const MODE_APPEND: c_int = 1;
+    const MODE_SEQUENTIAL: c_int = 64;
+    const SEEK_SET: c_int = 403;
+    const SEEK_CUR: c_int = 401;
+    const SEEK_END: c_int = 402;
+    const F_STATUS_SIZE: c_int = 8;
+    const F_SOURCE: c_int = 0;
+    const F_TAG: c_int = 1;
+    const F_ERROR: c_int = 2;
+    const SUCCESS: c_int = 0;
+    const ERR_LASTCODE: c_int = 16383;
+    const T_VERBOSITY_INVALID: c_int = c_int::MIN;
+    const T_VERBOSITY_USER_BASIC: c_int = 9;
+    const T_VERBOSITY_USER_DETAIL: c_int = 10;
+    const T_VERBOSITY_USER_ALL: c_int = 12;
+    const T_VERBOSITY_TUNER_BASIC: c_int = 17;
+    const T_VERBOSITY_TUNER_DETAIL: c_int = 18;
+    const T_VERBOSITY_TUNER_ALL: c_int = 20;
+    const T_VERBOSITY_MPIDEV_BASIC: c_int = 33;
+    const T_VERBOSITY_MPIDEV_DETAIL: c_int = 34;
+    const T_VERBOSITY_MPIDEV_ALL: c_int = 36;
+    const T_BIND_INVALID: c_int = c_int::MIN;
+    const T_BIND_NO_OBJECT: c_int = 1;
+    const T_BIND_MPI_COMM: c_int = 2;
+    const T_BIND_MPI_DATATYPE: c_int = 3;
+    const T_BIND_MPI_ERRHANDLER: c_int = 4;
+    const T_BIND_MPI_FILE: c_int = 5;
+    const T_BIND_MPI_GROUP: c_int = 6;
+    const T_BIND_MPI_OP: c_int = 7;
+    const T_BIND_MPI_REQUEST: c_int = 8;
+    const T_BIND_MPI_WIN: c_int = 9;
+    const T_BIND_MPI_MESSAGE: c_int = 10;
+    const T_BIND_MPI_INFO: c_int = 11;
+    const T_BIND_MPI_SESSION: c_int = 12;
+    const T_SCOPE_INVALID: c_int = c_int::MIN;
+    const T_SCOPE_CONSTANT: c_int = 1;
+    const T_SCOPE_READONLY: c_int = 2;
+    const T_SCOPE_LOCAL: c_int = 3;
+    const T_SCOPE_GROUP: c_int = 4;
+    const T_SCOPE_GROUP_EQ: c_int = 5;
+    const T_SCOPE_ALL: c_int = 6;
+    const T_SCOPE_ALL_EQ: c_int = 7;
+    const T_PVAR_CLASS_INVALID: c_int = c_int::MIN;
+    const T_PVAR_CLASS_STATE: c_int = 1;
+    const T_PVAR_CLASS_LEVEL: c_int = 2;
+    const T_PVAR_CLASS_SIZE: c_int = 3;
+    const T_PVAR_CLASS_PERCENTAGE: c_int = 4;
+    const T_PVAR_CLASS_HIGHWATERMARK: c_int = 5;
+    const T_PVAR_CLASS_LOWWATERMARK: c_int = 6;
+    const T_PVAR_CLASS_COUNTER: c_int = 7;
+    const T_PVAR_CLASS_AGGREGATE: c_int = 8;
+    const T_PVAR_CLASS_TIMER: c_int = 9;
+    const T_PVAR_CLASS_GENERIC: c_int = 10;
+    const T_CB_REQUIRE_NONE: c_int = 0;
+    const T_CB_REQUIRE_MPI_RESTRICTED: c_int = 3;
+    const T_CB_REQUIRE_THREAD_SAFE: c_int = 15;
+    const T_CB_REQUIRE_ASYNC_SIGNAL_SAFE: c_int = 63;
+    const T_SOURCE_ORDERED: c_int = 1;
+    const T_SOURCE_UNORDERED: c_int = 2;
+
+    fn class_number(class: Class) -> c_int {
+        match class {
+            Class::Buffer => 1,
+            Class::Count => 2,
+            Class::Type => 3,
+            Class::Tag => 4,
+            Class::Comm => 5,
+            Class::Rank => 6,
+            Class::Root => 8,
+            Class::Group => 9,
+            Class::Op => 10,
+            Class::Topology => 11,
+            Class::Dims => 12,
+            Class::Arg => 13,
+            Class::Unknown => 14,
+            Class::Truncate => 15,
+            Class::Other => 16,
+            Class::Intern => 17,
+            Class::InStatus => 19,
+            Class::Pending => 18,
+            Class::Request => 7,
+            Class::Access => 20,
+            Class::Amode => 21,
+            Class::BadFile => 23,
+            Class::Conversion => 25,
+            Class::DupDatarep => 27,
+            Class::FileExists => 28,
+            Class::FileInUse => 29,
+            Class::File => 30,
+            Class::Info => 34,
+            Class::InfoKey => 31,
+            Class::InfoValue => 33,
+            Class::InfoNokey => 32,
+            Class::Io => 35,
+            Class::Name => 38,
+            Class::NoMem => 39,
+            Class::NotSame => 40,
+            Class::NoSpace => 41,
+            Class::NoSuchFile => 42,
+            Class::Port => 43,
+            Class::Quota => 44,
+            Class::ReadOnly => 45,
+            Class::Service => 51,
+            Class::Spawn => 53,
+            Class::UnsupportedDatarep => 54,
+            Class::UnsupportedOperation => 55,
+            Class::Win => 56,
+            Class::Base => 24,
+            Class::Locktype => 37,
+            Class::Keyval => 36,
+            Class::RmaConflict => 47,
+            Class::RmaSync => 50,
+            Class::Size => 52,
+            Class::Disp => 26,
+            Class::Assert => 22,
+            Class::RmaRange => 48,
+            Class::RmaAttach => 46,
+            Class::RmaShared => 49,
+            Class::RmaFlavor => 57,
+            Class::ToolMemory => 1005,
+            Class::ToolNotInitialized => 1003,
+            Class::ToolCannotInit => 1001,
+            Class::ToolInvalidIndex => 1007,
+            Class::ToolInvalidItem => 1008,
+            Class::ToolInvalidHandle => 1010,
+            Class::ToolOutOfHandles => 1012,
+            Class::ToolOutOfSessions => 1013,
+            Class::ToolInvalidSession => 1009,
+            Class::ToolCvarSetNotNow => 1014,
+            Class::ToolCvarSetNever => 1015,
+            Class::ToolPvarNoStartstop => 1017,
+            Class::ToolPvarNoWrite => 1016,
+            Class::ToolPvarNoAtomic => 1018,
+            Class::ToolInvalidName => 1011,
+            Class::ToolInvalid => 1006,
+            Class::Session => 60,
+            Class::ProcAborted => 58,
+            Class::ValueTooLarge => 59,
+            Class::ToolNotSupported => 1004,
+            Class::ToolNotAccessible => 1002,
+            Class::Errhandler => 61,
+            Class::Abi => 62,
+        }
+    }
+}
+
+/// Handles and special addresses.
+pub(super) mod standard {
+    pub const COMM_NULL: u32 = 0x100;
+    pub const COMM_WORLD: u32 = 0x101;
+    pub const COMM_SELF: u32 = 0x102;
+    pub const GROUP_NULL: u32 = 0x108;
+    pub const GROUP_EMPTY: u32 = 0x109;
+    pub const DATATYPE_NULL: u32 = 0x200;
+    pub const DATATYPES: &[(&str, u32)] = &[("MPI_CHAR", 0x243), ("MPI_UNSIGNED_CHAR", 0x245), ("MPI_SHORT", 0x208), ("MPI_UNSIGNED_SHORT", 0x20c), ("MPI_INT", 0x209), ("MPI_UNSIGNED", 0x20d), ("MPI_LONG", 0x20a), ("MPI_UNSIGNED_LONG", 0x20e), ("MPI_LONG_LONG_INT", 0x20b), ("MPI_FLOAT", 0x210), ("MPI_DOUBLE", 0x214), ("MPI_LONG_DOUBLE", 0x220), ("MPI_BYTE", 0x247), ("MPI_WCHAR", 0x23c), ("MPI_PACKED", 0x207), ("MPI_FLOAT_INT", 0x228), ("MPI_DOUBLE_INT", 0x229), ("MPI_LONG_INT", 0x22a), ("MPI_SHORT_INT", 0x22c), ("MPI_2INT", 0x22b), ("MPI_LONG_DOUBLE_INT", 0x22d), ("MPI_SIGNED_CHAR", 0x244), ("MPI_UNSIGNED_LONG_LONG", 0x20f), ("MPI_CHARACTER", 0x21e), ("MPI_INTEGER", 0x219), ("MPI_REAL", 0x21a), ("MPI_LOGICAL", 0x218), ("MPI_COMPLEX", 0x21b), ("MPI_DOUBLE_PRECISION", 0x21c), ("MPI_2INTEGER", 0x232), ("MPI_2REAL", 0x230), ("MPI_DOUBLE_COMPLEX", 0x21d), ("MPI_2DOUBLE_PRECISION", 0x231), ("MPI_REAL2", 0x2ca), ("MPI_REAL4", 0x2d2), ("MPI_COMPLEX8", 0x2db), ("MPI_REAL8", 0x2da), ("MPI_COMPLEX16", 0x2e3), ("MPI_REAL16", 0x2e2), ("MPI_COMPLEX32", 0x2eb), ("MPI_INTEGER1", 0x2c1), ("MPI_COMPLEX4", 0x2d3), ("MPI_INTEGER2", 0x2c9), ("MPI_INTEGER4", 0x2d1), ("MPI_INTEGER8", 0x2d9), ("MPI_INTEGER16", 0x2e1), ("MPI_CXX_BOOL", 0x239), ("MPI_CXX_FLOAT_COMPLEX", 0x213), ("MPI_CXX_DOUBLE_COMPLEX", 0x217), ("MPI_CXX_LONG_DOUBLE_COMPLEX", 0x225), ("MPI_INT8_T", 0x240), ("MPI_INT16_T", 0x248), ("MPI_INT32_T", 0x250), ("MPI_INT64_T", 0x258), ("MPI_UINT8_T", 0x241), ("MPI_UINT16_T", 0x249), ("MPI_UINT32_T", 0x251), ("MPI_UINT64_T", 0x259), ("MPI_C_BOOL", 0x238), ("MPI_C_FLOAT_COMPLEX", 0x212), ("MPI_C_DOUBLE_COMPLEX", 0x216), ("MPI_C_LONG_DOUBLE_COMPLEX", 0x224), ("MPI_AINT", 0x201), ("MPI_OFFSET", 0x203), ("MPI_COUNT", 0x202), ("MPI_LOGICAL1", 0x2c0), ("MPI_LOGICAL2", 0x2c8), ("MPI_LOGICAL4", 0x2d0), ("MPI_LOGICAL8", 0x2d8), ("MPI_LOGICAL16", 0x2e0)];
+    pub const OP_NULL: u32 = 0x20;
+    pub const OPS: &[(&str, u32)] = &[("MPI_MAX", 0x23), ("MPI_MIN", 0x22), ("MPI_SUM", 0x21), ("MPI_PROD", 0x24), ("MPI_LAND", 0x30), ("MPI_BAND", 0x28), ("MPI_LOR", 0x31), ("MPI_BOR", 0x29), ("MPI_LXOR", 0x32), ("MPI_BXOR", 0x2a), ("MPI_MINLOC", 0x38), ("MPI_MAXLOC", 0x39), ("MPI_REPLACE", 0x3c), ("MPI_NO_OP", 0x3d)];
+    pub const REQUEST_NULL: u32 = 0x180;
+    pub const MESSAGE_NULL: u32 = 0x128;
+    pub const MESSAGE_NO_PROC: u32 = 0x129;
+    pub const ERRHANDLER_NULL: u32 = 0x140;
+    pub const ERRORS_ARE_FATAL: u32 = 0x141;
+    pub const ERRORS_RETURN: u32 = 0x143;
+    pub const ERRORS_ABORT: u32 = 0x142;
+    pub const INFO_NULL: u32 = 0x130;
+    pub const INFO_ENV: u32 = 0x131;
+    pub const SESSION_NULL: u32 = 0x120;
+    pub const WIN_NULL: u32 = 0x110;
+    pub const FILE_NULL: u32 = 0x118;
+    pub const BOTTOM: isize = 0;
+    pub const IN_PLACE: isize = 1;
+    pub const BUFFER_AUTOMATIC: isize = 2;
+    pub const STATUS_IGNORE: isize = 0;
+    pub const STATUSES_IGNORE: isize = 0;
+    pub const DISPLACEMENT_CURRENT: isize = -1;
 }

@@ -4,12 +4,15 @@
 mod generated;
 mod handle;
 pub mod mpich;
+mod numbered;
+mod standard;
 
 use std::ffi::{c_int, c_void};
 
 pub use generated::Constants;
 pub use handle::*;
 pub use mpich::Mpich;
+pub use standard::Standard;
 
 use candor_datatype::{Op, Predefined};
 
@@ -101,6 +104,25 @@ pub trait Status: Copy + Send + Sync + 'static {
         self.set_outcome(bytes, false);
     }
 }
+
+/// The methods of [`Status`] for the fields `source`, `tag` and `error`.
+macro_rules! public_status_fields {
+    () => {
+        public_status_fields!(source set_source, tag set_tag, error set_error);
+    };
+    ($($field:ident $setter:ident),+) => {$(
+        #[inline]
+        fn $field(&self) -> c_int {
+            self.$field
+        }
+
+        #[inline]
+        fn $setter(&mut self, value: c_int) {
+            self.$field = value;
+        }
+    )+};
+}
+use public_status_fields;
 
 /// `MPI_*_copy_attr_function`, for the handle `H`.
 pub type CopyFunction<H> =

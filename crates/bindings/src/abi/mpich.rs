@@ -1,15 +1,13 @@
 //! The MPICH ABI, which MVAPICH and Intel MPI share.
 
-mod handle;
-
 use std::ffi::{c_int, c_void};
 use std::ptr::without_provenance_mut;
 
 use candor_datatype::{Op, Predefined};
 
 use super::generated::mpich as raw;
+use super::numbered::Numbered;
 use super::*;
-use handle::{FileHandle, IntHandle};
 
 /// What `MPI_UNWEIGHTED` points to.
 pub static UNWEIGHTED: c_int = 0;
@@ -19,21 +17,24 @@ pub static WEIGHTS_EMPTY: c_int = 0;
 pub static ALL_HANDLES: c_int = 0;
 
 /// The ABI of `libmpi.so.12`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpich {}
 
+/// Every handle but `MPI_File`, which is as wide as a pointer.
+type Int<P> = Numbered<Mpich, P, c_int>;
+
 impl Abi for Mpich {
-    type Comm = IntHandle<PredefinedComm>;
-    type Datatype = IntHandle<Predefined>;
-    type Errhandler = IntHandle<PredefinedErrhandler>;
-    type File = FileHandle;
-    type Group = IntHandle<PredefinedGroup>;
-    type Info = IntHandle<PredefinedInfo>;
-    type Message = IntHandle<PredefinedMessage>;
-    type Op = IntHandle<Op>;
-    type Request = IntHandle<PredefinedRequest>;
-    type Session = IntHandle<PredefinedSession>;
-    type Win = IntHandle<PredefinedWin>;
+    type Comm = Int<PredefinedComm>;
+    type Datatype = Int<Predefined>;
+    type Errhandler = Int<PredefinedErrhandler>;
+    type File = Numbered<Self, PredefinedFile, isize>;
+    type Group = Int<PredefinedGroup>;
+    type Info = Int<PredefinedInfo>;
+    type Message = Int<PredefinedMessage>;
+    type Op = Int<Op>;
+    type Request = Int<PredefinedRequest>;
+    type Session = Int<PredefinedSession>;
+    type Win = Int<PredefinedWin>;
     type Status = MpichStatus;
 
     const NAME: &str = "MPICH";
@@ -80,20 +81,7 @@ impl MpichStatus {
 }
 
 impl Status for MpichStatus {
-    #[inline]
-    fn source(&self) -> c_int {
-        self.source
-    }
-
-    #[inline]
-    fn tag(&self) -> c_int {
-        self.tag
-    }
-
-    #[inline]
-    fn error(&self) -> c_int {
-        self.error
-    }
+    public_status_fields!();
 
     #[inline]
     fn bytes(&self) -> usize {
@@ -103,21 +91,6 @@ impl Status for MpichStatus {
     #[inline]
     fn cancelled(&self) -> bool {
         self.bytes_high & 1 != 0
-    }
-
-    #[inline]
-    fn set_source(&mut self, source: c_int) {
-        self.source = source;
-    }
-
-    #[inline]
-    fn set_tag(&mut self, tag: c_int) {
-        self.tag = tag;
-    }
-
-    #[inline]
-    fn set_error(&mut self, code: c_int) {
-        self.error = code;
     }
 
     #[inline]
