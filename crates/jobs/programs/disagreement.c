@@ -26,6 +26,13 @@ static void err(const char *mistake, bool odd) {
         CHECK_EQ(in[0], rank);
     }
     MISTAKE("skipped") if (!odd) MPI_Bcast(in, 0, MPI_INT, 0, WORLD);
+    MISTAKE("reordered") {
+        if (odd) MPI_Barrier(WORLD);
+        MPI_Request request = GET(MPI_Request, MPI_Iallreduce, &rank, out, 1, MPI_INT, MPI_MAX, WORLD);
+        if (!odd) MPI_Barrier(WORLD);
+        await(request);
+        CHECK_EQ(out[0], size - 1);
+    }
     MISTAKE("same-bytes") {
         MPI_Datatype pair = committed(GET(MPI_Datatype, MPI_Type_vector, 2, 1, 3, MPI_INT));
         odd ? MPI_Bcast(in, 1, pair, 0, WORLD) : MPI_Bcast(in, 2, MPI_INT, 0, WORLD);

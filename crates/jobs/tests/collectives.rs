@@ -38,8 +38,12 @@ const MISTAKES: [(&str, &str, &str); 8] = [
 fn each_mistake_is_named<'a>(barriers: u32, job: impl Fn() -> Job<'a>) {
     for (mistake, topic, side) in MISTAKES {
         let outcome = job().arguments(&format!("{mistake} {barriers}")).fails();
-        let story =
-            format!("the ranks of MPI_COMM_WORLD disagree on the {topic} in collective {}: ", barriers + 1);
+        let which = if side.contains("MPI_I") {
+            "nonblocking collective 1".into()
+        } else {
+            format!("collective {}", barriers + 1)
+        };
+        let story = format!("the ranks of MPI_COMM_WORLD disagree on the {topic} in {which}: ");
         let is_named =
             |line: &str| line.starts_with("candor:") && line.contains(&story) && line.contains(side);
         assert!(outcome.stderr.lines().any(is_named), "no line says `{story}` and `{side}`: {outcome}");
@@ -61,9 +65,11 @@ fn a_disagreement_is_named_across_hosts() {
 #[test]
 fn sloppy_code_gets_one_warning_and_correct_code_none() {
     let Some(program) = Program::compile("disagreement.c") else { return };
-    for (mistake, warning) in
-        [("roomy", "rank 0 expects 8 in MPI_Scatter"), ("skipped", "the last an MPI_Bcast")]
-    {
+    for (mistake, warning) in [
+        ("roomy", "rank 0 expects 8 in MPI_Scatter"),
+        ("skipped", "the last an MPI_Bcast"),
+        ("reordered", "MPI_COMM_WORLD disagree on the order"),
+    ] {
         let outcome = program.on(3).arguments(&format!("{mistake} 9")).succeeds();
         let is_one_warning = outcome.stderr.lines().count() == 1 && outcome.stderr.contains("warning: ");
         assert!(is_one_warning && outcome.stderr.contains(warning), "{outcome}");

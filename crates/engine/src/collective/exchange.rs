@@ -3,12 +3,11 @@
 //! Every collective that uses slots is one or two of these. Data moves chunk by chunk, so readers copy out
 //! while writers copy in. A rank reads a chunk only after posting its own, which makes in-place forms safe.
 
-use std::ops::Range;
-
 use candor_datatype::{Buffer, Kernel, Operand};
 use candor_transport::shm::{Board, Cut};
 
 use super::Blocks;
+use super::writers::Writers;
 use crate::{ANY, Outcome, Rank, Status};
 
 /// How many chunks a rank posts ahead of the one that it reads, unless it has nothing to read.
@@ -34,40 +33,6 @@ pub(super) enum Sink {
     Each(Blocks),
     /// Reduces them in rank order, so that every reader gets the same bits.
     Fold(Buffer, Kernel),
-}
-
-/// The evenly spaced ranks whose posts this rank reads.
-#[derive(Clone, Copy)]
-pub(super) struct Writers {
-    pub first: Rank,
-    pub count: u32,
-    pub stride: u32,
-}
-
-impl From<Range<Rank>> for Writers {
-    #[inline(always)]
-    fn from(ranks: Range<Rank>) -> Self {
-        Self { first: ranks.start, count: ranks.end - ranks.start, stride: 1 }
-    }
-}
-
-impl Writers {
-    #[inline(always)]
-    fn at(self, place: u32) -> Rank {
-        self.first + place * self.stride
-    }
-
-    #[inline(always)]
-    fn all(self) -> impl Iterator<Item = Rank> {
-        (0..self.count).map(move |place| self.at(place))
-    }
-
-    #[inline(always)]
-    pub fn place_of(self, rank: Rank) -> Option<u32> {
-        let distance = rank.checked_sub(self.first)?;
-        let place = if self.stride == 1 { distance } else { distance / self.stride };
-        (place < self.count && self.at(place) == rank).then_some(place)
-    }
 }
 
 pub(super) struct Exchange {
@@ -182,6 +147,7 @@ impl Exchange {
             if !wanted {
                 blocked.map_or(Ok(()), Err)?;
                 if let Some(earlier) = self.all_reached {
+                    board.prepare_next();
                     board.note_all_reached(earlier.into());
                 }
                 board.finish();

@@ -1,7 +1,7 @@
 //! Collective operations.
 //!
 //! A [`Collective`] says what is wanted. `route` enters it in a ledger, by which ranks that disagree are found
-//! (`agreement`). It then becomes a list of steps, which `operation` runs: messages (`algorithms`), exchanges
+//! (`agreement`). It then becomes a list of steps, which `run` takes: messages (`algorithms`), exchanges
 //! through the slots of one host (`exchange`), or both. Every rank decides alike. Blocking, nonblocking and
 //! persistent calls differ only in who waits.
 
@@ -18,9 +18,11 @@ mod pending;
 mod persistent;
 mod reduction;
 mod route;
+mod run;
 mod short;
 mod slot_plan;
 mod slot_tree;
+mod writers;
 
 use std::ops::Range;
 

@@ -17,7 +17,7 @@ use crate::{Awaited, Context, Counter, Engine, Key, NOBODY, Outcome, Pattern, Ra
 pub struct PendingCollective {
     /// The call and its arguments.
     pub signature: Signature,
-    /// Its place among its communicator's collectives, or among a persistent one's starts, counted from 1.
+    /// Its place among its communicator's blocking or nonblocking collectives, or among a persistent one's starts, counted from 1.
     pub number: u64,
     /// Who must act before it can take its next step, even if that is for an earlier collective that it queues behind.
     pub awaited: Vec<Peer>,
@@ -93,9 +93,8 @@ impl Core {
         for (id, operation) in &mut self.operations.all {
             let Some(call) = operation.call else { continue };
             // The context of a meeting is used again, so a late question could be taken for one about the next.
-            if self.comms.all[operation.comm].context.is_named()
-                && call.entry.signature.name().1 != Manner::Persistent
-            {
+            let is_hidden = matches!(call.entry.signature.name().1, Manner::Nonblocking | Manner::Persistent);
+            if self.comms.all[operation.comm].context.is_named() && !is_hidden {
                 continue;
             }
             let peers = partners.remove(&id).unwrap_or_else(|| operation.awaited.clone());
@@ -106,13 +105,19 @@ impl Core {
     }
 
     /// Whether every message of a collective has been given to the transport, on a communicator that is still here.
+    ///
+    /// It is never so across jobs, where whoever wants to know may have disconnected since.
     pub(super) fn has_sent_all(&self, context: Context, number: u64) -> bool {
         let Some(key) = self.comms.find(context) else { return false };
         let has_more =
             |id: OperationId| self.operations.all[id].steps.iter().any(|step| matches!(step, Step::Send(..)));
         // While slots are being asked for, collectives have no steps yet.
-        let is_routed = !matches!(self.comms.all[key].collectives.slots, Slots::Asking(_));
-        is_routed && !self.outbox.has_backlog() && !self.operation_numbered(key, number).is_some_and(has_more)
+        let collectives = &self.comms.all[key].collectives;
+        let is_routed = !matches!(collectives.slots, Slots::Asking(_));
+        collectives.ledger.is_within_job
+            && is_routed
+            && !self.outbox.has_backlog()
+            && !self.operation_numbered(key, number).is_some_and(has_more)
     }
 
     fn operation_numbered(&self, key: Key, number: u64) -> Option<OperationId> {

@@ -15,6 +15,9 @@ use crate::engine::Core;
 use crate::request::{Owner, Phase};
 use crate::{Counter, Engine, Error, Key, Outcome, Started, Status, WORLD};
 
+/// Tells the context of a communicator's [background](Collectives::background) from those of its persistent requests.
+pub(super) const BACKGROUND: u64 = u64::MAX;
+
 /// How a collective's caller means to wait for it.
 pub enum Waiting<'a> {
     /// It goes on with other things.
@@ -39,6 +42,8 @@ pub(crate) struct Collectives {
     pub(super) hosts: Option<Arc<Hosts>>,
     pub(super) patience: Patience,
     pub(super) slots: Slots,
+    /// The hidden communicator of its nonblocking collectives. Programs rely on MPICH matching those apart.
+    pub(super) background: Option<Key>,
 }
 
 impl<T: Transport> Engine<T> {
@@ -62,6 +67,7 @@ impl<T: Transport> Engine<T> {
         waiting: Waiting,
     ) -> Result<Started, Error> {
         let (within, collective) = self.core.on_intracommunicator(key, collective);
+        let within = if collective.is_empty() { within } else { self.home_of(within, name)? };
         self.start_for(Requester::New(key), within, name, collective, waiting)
     }
 
@@ -128,8 +134,21 @@ impl<T: Transport> Engine<T> {
         sequel: Sequel,
     ) -> Result<Started, Error> {
         let name = Name(call, if in_background { Manner::Nonblocking } else { Manner::Blocking });
-        let call = self.enter(key, name, &collective);
-        self.start_routed(Requester::New(key), key, call, collective, in_background, sequel)
+        let within = self.home_of(key, name)?;
+        let call = self.enter(within, name, &collective);
+        self.start_routed(Requester::New(key), within, call, collective, in_background, sequel)
+    }
+
+    /// The communicator on which a call on `key` runs.
+    #[inline(always)]
+    fn home_of(&mut self, key: Key, name: Name) -> Result<Key, Error> {
+        if name.1 != Manner::Nonblocking {
+            return Ok(key);
+        }
+        self.ledger(key).note_nonblocking();
+        let background = self.core.comms.all[key].collectives.background;
+        let background = background.map_or_else(|| self.core.private_comm(key, BACKGROUND), Ok)?;
+        Ok(*self.core.comms.all[key].collectives.background.insert(background))
     }
 
     /// The ledger of a communicator, which learns where its ranks are at the first collective.
@@ -273,6 +292,7 @@ impl Core {
 
     /// Takes over what a communicator that is gone held.
     pub(crate) fn retire(&mut self, collectives: Collectives) {
+        collectives.background.into_iter().for_each(|background| self.release_comm(background));
         if collectives.ledger.is_open() {
             self.operations.agreement.retire(collectives.ledger);
         }

@@ -40,7 +40,13 @@ impl<T: Transport> Engine<T> {
     ) -> bool {
         let is_free = !self.core.has_work();
         let linger = || is_free && !self.transport.has_arrivals(None) && linger();
-        let comm = &mut self.core.comms.all[comm];
+        let parent = comm;
+        let home = if manner == Manner::Nonblocking {
+            self.core.comms.all[comm].collectives.background
+        } else {
+            Some(comm)
+        };
+        let Some(comm) = home.map(|home| &mut self.core.comms.all[home]) else { return false };
         let place @ Place { rank, size } = Place { rank: comm.rank(), size: comm.size() };
         let flow = if matches!(short, Short::Broadcast { .. }) { Flow::OneWay } else { Flow::Mutual };
         let planner = Planner { place, settings: &self.core.settings, flow };
@@ -64,6 +70,9 @@ impl<T: Transport> Engine<T> {
         }
         run.board.finish();
         ledger.enter(signature);
+        if manner == Manner::Nonblocking {
+            self.core.comms.all[parent].collectives.ledger.note_nonblocking();
+        }
         self.core.counters.count(Counter::SlotAtOnce);
         true
     }

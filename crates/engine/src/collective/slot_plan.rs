@@ -6,9 +6,10 @@ use candor_datatype::{Buffer, Kernel};
 use candor_settings::{Algorithms, Settings};
 use candor_transport::shm::Cut;
 
-use super::exchange::{Exchange, Sink, Source, Writers};
+use super::exchange::{Exchange, Sink, Source};
 use super::operation::Step;
 use super::slot_tree::Seating;
+use super::writers::Writers;
 use super::{Blocks, Collective, Place, Reduction};
 use crate::p2p::fragment_len;
 use crate::{Counter, Counters, Rank};

@@ -7,8 +7,9 @@
 use candor_datatype::{Buffer, Kernel};
 use candor_settings::Algorithms;
 
-use super::exchange::{Exchange, Sink, Writers};
+use super::exchange::{Exchange, Sink};
 use super::slot_plan::{Plan, Planner};
+use super::writers::Writers;
 use super::{Blocks, Collective, Place, Reduction};
 use crate::Counter;
 

@@ -2,7 +2,8 @@
 
 use candor_datatype::{Buffer, Kernel, Op, Predefined};
 use candor_engine::{
-    Blocks, Collective, Counter, Dispute, Key, Outcome, Rank, Reduction, Started, Status, Topic, WORLD,
+    Blocks, Collective, Counter, Dispute, Key, Manner, Name, Outcome, Rank, Reduction, Routine, Started,
+    Status, Topic, WORLD, Waiting,
 };
 use candor_settings::Algorithms;
 
@@ -263,6 +264,35 @@ fn an_empty_block_that_its_receiver_waits_for_is_named() {
         });
         let sides = "rank 0 sends 0 bytes, but rank 2 expects 12 in MPI_Alltoallv";
         assert!(matches!(&told[..], [(Topic::Length, story)] if story.ends_with(sides)), "{told:?}");
+    }
+}
+
+#[test]
+fn blocking_and_nonblocking_calls_in_different_orders_get_a_warning() {
+    for (job, is_sloppy) in every_route(4, 3).zip([true, false].into_iter().cycle()) {
+        let told = told(&job, async |me| {
+            let comm = me.duplicate(WORLD).await;
+            for _ in 0..6 {
+                let is_odd = is_sloppy && me.rank == 1;
+                if is_odd {
+                    me.barrier(comm).await;
+                }
+                let (name, sum) =
+                    (Name(Routine::Allreduce, Manner::Nonblocking), Arguments::of(Allreduce).collective(me));
+                let started = me.engine().start_call(comm, name, sum, Waiting::Later).unwrap();
+                if !is_odd {
+                    me.barrier(comm).await;
+                }
+                assert_eq!(me.finish(started).await, Status::EMPTY);
+            }
+            me.engine().free_comm(comm);
+            None
+        });
+        assert_eq!(told.len(), usize::from(is_sloppy));
+        assert!(
+            told.iter().all(|(topic, story)| *topic == Topic::Harmless && story.contains("the order")),
+            "{told:?}"
+        );
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) struct Account {
     count: u64,
     history: u64,
     empties: u64,
+    order: u64,
     last_empty: Option<Routine>,
     stray: Option<Stray>,
     /// Latest first.
@@ -46,6 +47,7 @@ fn encode(ledger: &Ledger, stray: Option<Stray>, out: &mut Vec<u8>) {
         ledger.count,
         ledger.history,
         ledger.empties,
+        ledger.order,
         ledger.last_empty.map_or(NONE, |call| call as u64),
         ledger.latest().count() as u64,
     ];
@@ -91,7 +93,7 @@ impl Account {
 
     fn decode(bytes: &mut &[u8]) -> Self {
         let mut word = |_| u64::from_le_bytes(take(bytes));
-        let [creator, number, rank, size, second_group, count, history, empties, last_empty, entries] =
+        let [creator, number, rank, size, second_group, count, history, empties, order, last_empty, entries] =
             std::array::from_fn(&mut word);
         let stray: [u64; 3] = std::array::from_fn(&mut word);
         let entry =
@@ -104,6 +106,7 @@ impl Account {
             count,
             history,
             empties,
+            order,
             last_empty: Routine::ALL.get(last_empty as usize).copied(),
             stray: stray[0].try_into().ok().map(|source| Stray { source, len: stray[1], number: stray[2] }),
             entries: (0..entries).map(entry).collect(),
@@ -117,6 +120,7 @@ impl Account {
             count: 0,
             history: 0,
             empties: 0,
+            order: 0,
             last_empty: None,
             stray: None,
             entries: Vec::new(),
@@ -166,6 +170,13 @@ impl Account {
         Some(Dispute::new(Topic::Harmless, text))
     }
 
+    fn differing_order(&self, other: &Self) -> Option<Dispute> {
+        let (one, another) = (self.who(), other.who());
+        let text =
+            format!("the order of blocking and nonblocking collectives: {one} has one and {another} another");
+        (self.order != other.order).then(|| Dispute::new(Topic::Harmless, text))
+    }
+
     fn stray_block(&self) -> Option<Dispute> {
         let Stray { source, len, number } = self.stray?;
         let name = self.get(number)?.signature.name();
@@ -176,16 +187,16 @@ impl Account {
     }
 }
 
-/// Names a disagreement on `topic`, if the accounts still show one.
+/// Names a disagreement on `topic`, if the accounts still show one. `world` has the contexts of `MPI_COMM_WORLD`.
 pub(super) fn audit(
     accounts: Vec<Account>,
     topic: Topic,
-    world: Context,
+    world: [Context; 2],
     any_forgot: bool,
 ) -> Option<Dispute> {
     let mut comms = BTreeMap::<_, BTreeMap<Rank, Account>>::new();
     for account in accounts {
-        let context = (account.context != world, account.context.encode());
+        let context = (!world.contains(&account.context), account.context.encode());
         comms.entry(context).or_default().insert(account.rank, account);
     }
     let find = |members: &BTreeMap<Rank, Account>, blanks: bool| {
@@ -193,11 +204,12 @@ pub(super) fn audit(
         let absent = (0..first.size).find(|rank| !members.contains_key(rank)).filter(|_| blanks);
         let absent = absent.map(|rank| first.blank(rank));
         let dispute = members.values().chain(&absent).find_map(|other| match topic {
-            Topic::Harmless => first.skipped_empty(other),
+            Topic::Harmless => first.skipped_empty(other).or_else(|| first.differing_order(other)),
             Topic::Call => first.differing_call(other),
             _ => other.stray_block(),
         })?;
-        let comm = (first.context != world).then(|| format!("a communicator of {} processes", first.size));
+        let comm =
+            (!world.contains(&first.context)).then(|| format!("a communicator of {} processes", first.size));
         Some(Dispute { comm, ..dispute })
     };
     // A member with no account called nothing, unless it has forgotten a freed communicator.

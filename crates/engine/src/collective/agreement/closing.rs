@@ -8,16 +8,17 @@ use candor_transport::Transport;
 
 use super::account::{Account, audit};
 use super::{Dispute, Ledger, Topic, mix};
-use crate::collective::route::Requester;
+use crate::collective::route::{BACKGROUND, Requester};
 use crate::collective::{Blocks, Collective, Manner, Name, Reduction, Routine, Waiting};
 use crate::engine::Core;
-use crate::{Engine, Error, Key, Started, WORLD};
+use crate::{Context, Engine, Error, Key, Started, WORLD};
 
 /// One rank's share of sums that are zero in a job whose ranks agree.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Balance {
     calls: u64,
-    empties: u64,
+    /// Skipped empty calls, and the order of blocking and nonblocking ones.
+    harmless: u64,
     unpaired: u64,
 }
 
@@ -29,7 +30,7 @@ impl Balance {
         let share = if ledger.rank == 0 { 1_u64.wrapping_sub(ledger.size.into()) } else { 1 };
         let weight = share.wrapping_mul(mix(mix(1, ledger.context.creator), ledger.context.number) << 1 | 1);
         self.calls = self.calls.wrapping_add(weight.wrapping_mul(ledger.history));
-        self.empties = self.empties.wrapping_add(weight.wrapping_mul(ledger.empties));
+        self.harmless = self.harmless.wrapping_add(weight.wrapping_mul(ledger.empties ^ ledger.order));
         self.unpaired = self.unpaired.wrapping_add(ledger.unpaired);
     }
 }
@@ -107,7 +108,7 @@ impl Closing {
                 // A program that has been told of a disagreement, and chose to go on, is not told again.
                 let abstains = *abstains || agreement.disputes.has_failed;
                 let votes = u64::from(abstains) + WARNING * u64::from(agreement.disputes.has_warning);
-                let sums = holding(&[votes, balance.calls, balance.unpaired, balance.empties]);
+                let sums = holding(&[votes, balance.calls, balance.unpaired, balance.harmless]);
                 (Stage::Sums(sums.clone()), allreduce(&sums, Op::Sum))
             }
             Stage::Sums(sums) => {
@@ -122,7 +123,9 @@ impl Closing {
                         self.stage = Stage::Spokesman(lowest.clone());
                         return Some(allreduce(&lowest, Op::Min));
                     }
-                    (0, 0, 0, 1..) => unnamed(Topic::Harmless, "whether to call a collective of 0 bytes"),
+                    (0, 0, 0, 1..) => {
+                        unnamed(Topic::Harmless, "a collective of 0 bytes, or the order of a nonblocking one")
+                    }
                     _ => return None,
                 };
                 self.finding = (rank == 0).then_some(finding);
@@ -149,6 +152,7 @@ impl Closing {
                 let accounts =
                     accounts.iter().flat_map(|bytes| Account::decode_all(&bytes.to_vec())).collect();
                 let world = core.comms.all[WORLD].context;
+                let world = [world, Context::named((world, BACKGROUND))];
                 self.finding = self
                     .finding
                     .take()

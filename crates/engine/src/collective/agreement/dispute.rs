@@ -74,11 +74,11 @@ pub(super) fn who(rank: Rank, second_group: Option<Rank>) -> String {
 
 /// Names a collective by its place among the communicator's.
 pub(super) fn which(number: u64, name: Name) -> String {
-    // The starts of a persistent collective are counted apart, and an ordinal would mislead.
-    if name.1 == Manner::Persistent {
-        "a persistent collective".into()
-    } else {
-        format!("collective {number}")
+    match name.1 {
+        // Its making and its starts are counted apart, and an ordinal would mislead.
+        Manner::Persistent => "a persistent collective".into(),
+        Manner::Nonblocking => format!("nonblocking collective {number}"),
+        Manner::Blocking | Manner::Internal => format!("collective {number}"),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What one rank has called on one communicator.
 
-use super::{Signature, Verdict};
+use super::{Signature, Verdict, mix};
 use crate::collective::Routine;
 use crate::{Context, Rank};
 
@@ -61,6 +61,8 @@ pub(in crate::collective) struct Ledger {
     pub empties: u64,
     pub last_empty: Option<Routine>,
     follows_empty: bool,
+    /// Hashes where the communicator's nonblocking collectives, which have a ledger of their own, fall among these.
+    pub order: u64,
     /// Blocks sent less blocks received, in the calls that send no message for an empty one.
     pub unpaired: u64,
     /// Once there is one, every later collective fails.
@@ -81,6 +83,7 @@ impl Default for Ledger {
             empties: 0,
             last_empty: None,
             follows_empty: false,
+            order: 0,
             unpaired: 0,
             verdict: None,
         }
@@ -121,6 +124,11 @@ impl Ledger {
     #[inline(never)]
     fn grow(&mut self, entry: Entry) {
         self.entries.push(entry);
+    }
+
+    #[inline(always)]
+    pub fn note_nonblocking(&mut self) {
+        self.order = mix(self.order, self.count + 1);
     }
 
     pub fn pass_over(&mut self, empty: Routine) {
