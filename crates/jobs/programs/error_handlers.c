@@ -45,7 +45,8 @@ static void handler_is_inherited_and_outlives_its_handle(void) {
         check_recorded(*child, MPI_ERR_OTHER);
 
         /* A request's error goes to the handler of its own communicator. */
-        MPI_Request request = GET(MPI_Request, MPI_Irecv, INTS(0), 1, MPI_INT, left, 0, *child);
+        int room;
+        MPI_Request request = GET(MPI_Request, MPI_Irecv, &room, 1, MPI_INT, left, 0, *child);
         MPI_Send(INTS(1, 2), 2, MPI_INT, right, 0, *child);
         await(request);
         check_recorded(*child, MPI_ERR_TRUNCATE);

@@ -55,9 +55,10 @@ static void requests(struct window w) {
     }
     int old[3] = {0};
     MPI_Accumulate(INTS(1, 2, 3), 3, MPI_INT, AT(w, right, 0), 3, MPI_INT, MPI_REPLACE, w.win);
-    await(GET(MPI_Request, MPI_Raccumulate, INTS(2, 2, 2), 3, MPI_INT, AT(w, right, 0), 3, MPI_INT, MPI_PROD, w.win));
+    int twos[] = {2, 2, 2}, nine = 9;
+    await(GET(MPI_Request, MPI_Raccumulate, twos, 3, MPI_INT, AT(w, right, 0), 3, MPI_INT, MPI_PROD, w.win));
     /* Only the first element has an operand. */
-    await(GET(MPI_Request, MPI_Rget_accumulate, INTS(9), 1, MPI_INT, old, 3, MPI_INT, AT(w, right, 0), 3, MPI_INT,
+    await(GET(MPI_Request, MPI_Rget_accumulate, &nine, 1, MPI_INT, old, 3, MPI_INT, AT(w, right, 0), 3, MPI_INT,
               MPI_MAX, w.win));
     CHECK_INTS(old, INTS(2, 4, 6), 3);
     settle(w);
