@@ -69,7 +69,12 @@ pub unsafe fn start<A: Abi>(request: *mut A::Request) -> Result<()> {
 pub unsafe fn startall<A: Abi>(count: c_int, array_of_requests: *mut A::Request) -> Result<()> {
     let mut mpi = runtime::enter()?;
     let requests = arg::slice("array_of_requests", array_of_requests, count.count("count")?)?;
-    requests.iter().try_for_each(|&request| start_one::<A>(&mut mpi, "one of array_of_requests", request))
+    for (index, &request) in requests.iter().enumerate() {
+        // A start that fails has no effect, so only a second try spends time on the name.
+        start_one::<A>(&mut mpi, "", request)
+            .or_else(|_| start_one::<A>(&mut mpi, &format!("array_of_requests[{index}]"), request))?;
+    }
+    Ok(())
 }
 
 /// Applies `action` to a request that is not a collective under way.
