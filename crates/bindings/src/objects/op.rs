@@ -143,10 +143,6 @@ impl<A: Abi> UserOperation for BoundOp<A> {
         }
     }
 
-    fn commutes(&self) -> bool {
-        self.op.commutes
-    }
-
     fn element_size(&self) -> usize {
         self.datatype.size().max(1)
     }

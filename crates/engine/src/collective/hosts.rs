@@ -64,7 +64,7 @@ impl Hosts {
             }
             Collective::Reduce { reduction, .. }
             | Collective::Allreduce { reduction, .. }
-            | Collective::ReduceScatter { reduction, .. } => self.is_in_blocks || reduction.commutes(),
+            | Collective::ReduceScatter { reduction, .. } => self.is_in_blocks || reduction.is_built_in(),
             _ => false,
         }
     }

@@ -9,9 +9,6 @@ pub trait UserOperation: Send + Sync {
     /// Sets each element of `into` to `left op into`. Both hold packed elements, in one run of bytes.
     fn apply(&self, left: &Buffer, into: &Buffer);
 
-    /// Whether the order of the operands is free.
-    fn commutes(&self) -> bool;
-
     /// The packed size of an element.
     fn element_size(&self) -> usize;
 }
@@ -26,11 +23,10 @@ pub enum Reduction {
 }
 
 impl Reduction {
-    pub(super) fn commutes(&self) -> bool {
-        match self {
-            Self::BuiltIn(_) => true,
-            Self::User(operation) => operation.commutes(),
-        }
+    /// Whether its operands may be reordered and cut. Ranks need not agree on whether a program's own operation
+    /// commutes, nor on the size of its elements.
+    pub(super) fn is_built_in(&self) -> bool {
+        matches!(self, Self::BuiltIn(_))
     }
 
     pub(super) fn element_size(&self) -> usize {

@@ -67,7 +67,6 @@ impl Planner<'_> {
     /// Whether slots can run `collective`, and do it well.
     #[inline(always)]
     pub fn suits(self, collective: &Collective) -> bool {
-        let built_in = |reduction: &Reduction| matches!(reduction, Reduction::BuiltIn(_));
         match collective {
             Collective::Barrier
             | Collective::Broadcast { .. }
@@ -77,10 +76,10 @@ impl Planner<'_> {
             Collective::Scatter { even, .. } => *even && self.can_split(),
             Collective::Alltoall { receive, .. } => receive.is_even() && self.can_split(),
             Collective::Reduce { reduction, .. } | Collective::Allreduce { reduction, .. } => {
-                built_in(reduction)
+                reduction.is_built_in()
             }
-            Collective::ReduceScatter { reduction, .. } => built_in(reduction) && self.can_split(),
-            Collective::Scan { send, reduction, .. } => built_in(reduction) && !self.is_long(send.len()),
+            Collective::ReduceScatter { reduction, .. } => reduction.is_built_in() && self.can_split(),
+            Collective::Scan { send, reduction, .. } => reduction.is_built_in() && !self.is_long(send.len()),
         }
     }
 

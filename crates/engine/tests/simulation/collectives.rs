@@ -1,12 +1,13 @@
 //! Every collective against its reference, through messages and through slots.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use candor_datatype::{Buffer, Kernel, Op, Predefined};
-use candor_engine::{Collective, Counter, Reduction, WORLD};
+use candor_engine::{Collective, Counter, Reduction, Status, UserOperation, WORLD};
 use candor_settings::Algorithms;
 
-use crate::cases::{Case, KINDS, Kind};
+use crate::cases::{Case, KINDS, Kind, Operator};
 use crate::communicators::use_many_duplicates;
 use crate::disagreement::disagree_on_the_operation;
 use crate::job::{Ended, Job};
@@ -173,6 +174,34 @@ fn a_floating_point_sum_has_the_same_bits_on_every_rank_and_in_every_run() {
             let plain: f64 = (0..job.size).map(|rank| term(rank, at)).sum();
             assert!((f64::from_ne_bytes(bytes) / plain - 1.0).abs() < 1e-12, "{job:?}");
         }
+    }
+}
+
+/// A sum of words, on a datatype of so many bytes.
+struct WideSum(usize);
+
+impl UserOperation for WideSum {
+    fn apply(&self, left: &Buffer, into: &Buffer) {
+        assert!(into.len().is_multiple_of(self.0));
+        Operator::UserSum.apply(left, into);
+    }
+
+    fn element_size(&self) -> usize {
+        self.0
+    }
+}
+
+#[test]
+fn ranks_may_give_their_own_operation_elements_of_different_sizes() {
+    let words = |word: u32| word.to_ne_bytes().repeat(28);
+    for job in routes(&Job::standard(0, 5)) {
+        job.run(async |me| {
+            let (send, receive) = (Buffer::holding(&words(me.rank)), Buffer::scratch(4 * 28));
+            let reduction = Reduction::User(Arc::new(WideSum(if me.rank == 0 { 4 } else { 16 })));
+            let sum = Collective::Allreduce { send, receive: receive.clone(), reduction };
+            assert_eq!(me.collective(WORLD, sum).await, Status::EMPTY);
+            assert_eq!(receive.to_vec(), words(10));
+        });
     }
 }
 

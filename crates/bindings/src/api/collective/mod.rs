@@ -130,7 +130,16 @@ impl View<'_> {
     ) -> Result<Blocks> {
         let count = count.count(names.count)?;
         let total = isize::try_from(count.saturating_mul(self.size)).unwrap_or(isize::MAX);
-        let buffer = self.state.buffer::<A>(names, base, total, datatype)?;
+        let buffer = self.state.buffer::<A>(names, base, total, datatype).map_err(|_| {
+            // The error must quote the program's count, which is that of one block.
+            self.state.buffer::<A>(names, base, count as isize, datatype).err().unwrap_or_else(|| {
+                let (name, size) = (names.count, self.size);
+                Error::new(
+                    Class::Count,
+                    format_args!("{name} is {count}, and no memory holds {size} such blocks"),
+                )
+            })
+        })?;
         Ok(Blocks::Even { len: buffer.len().checked_div(self.size).unwrap_or(0), buffer })
     }
 

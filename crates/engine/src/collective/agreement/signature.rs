@@ -15,7 +15,7 @@ struct Field(u32, u32);
 
 const CALL: Field = Field(0, 6);
 const MANNER: Field = Field(6, 2);
-/// None, a built-in operation counted from 1, or one of the two below.
+/// None, a built-in operation counted from 1, or [`USER`].
 const OPERATION: Field = Field(8, 5);
 /// Whether the bytes choose the algorithm or lay out its messages, so that ranks must agree on them first.
 const EXACT: Field = Field(13, 1);
@@ -25,8 +25,7 @@ const BETWEEN: Field = Field(14, 1);
 const AFTER_EMPTY: Field = Field(15, 6);
 const BYTES: Field = Field(21, 43);
 
-const USER_COMMUTING: u64 = 30;
-const USER_ORDERED: u64 = 31;
+const USER: u64 = 31;
 
 /// Marks a root in the second group of an intercommunicator.
 const SECOND_GROUP: u32 = 1 << 30;
@@ -93,8 +92,7 @@ impl Signature {
     fn applying(self, reduction: &Reduction) -> Self {
         let operation = match reduction {
             Reduction::BuiltIn(kernel) => kernel.op() as u64 + 1,
-            Reduction::User(user) if user.commutes() => USER_COMMUTING,
-            Reduction::User(_) => USER_ORDERED,
+            Reduction::User(_) => USER,
         };
         self.with(OPERATION, operation)
     }
@@ -189,8 +187,7 @@ impl Signature {
     pub fn operation(self) -> Option<&'static str> {
         match self.get(OPERATION) {
             0 => None,
-            USER_COMMUTING => Some("user-defined"),
-            USER_ORDERED => Some("user-defined and non-commutative"),
+            USER => Some("user-defined"),
             built_in => Some(Op::ALL[built_in as usize - 1].name()),
         }
     }

@@ -52,13 +52,13 @@ impl Schedule<'_> {
         root: Rank,
         reduction: &Reduction,
     ) {
-        if self.is_long(send.len(), long_from::REDUCTION) {
+        if reduction.is_built_in() && self.is_long(send.len(), long_from::REDUCTION) {
             let share = self.reduce_share(&self.share_out(&send, reduction), reduction);
             let blocks = receive.map(|receive| self.share_out(&receive, reduction));
             return self.gather(share, blocks.as_ref(), root);
         }
         self.counters.count(Counter::TreeReduce);
-        let top = if reduction.commutes() { root } else { 0 };
+        let top = if reduction.is_built_in() { root } else { 0 };
         let (place, actual) = self.place.rooted_at(top);
         let mut sum = send;
         if place.children().next().is_some() {
@@ -82,7 +82,7 @@ impl Schedule<'_> {
     }
 
     pub(super) fn allreduce(&mut self, send: Buffer, receive: Buffer, reduction: &Reduction) {
-        if self.is_long(send.len(), long_from::REDUCTION) {
+        if reduction.is_built_in() && self.is_long(send.len(), long_from::REDUCTION) {
             let share = self.reduce_share(&self.share_out(&send, reduction), reduction);
             return self.allgather(share, &self.share_out(&receive, reduction));
         }

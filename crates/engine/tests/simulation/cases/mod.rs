@@ -115,10 +115,6 @@ impl UserOperation for Operator {
         into.write(0, &self.combine(&left.to_vec(), into.to_vec()));
     }
 
-    fn commutes(&self) -> bool {
-        *self != Self::Compose
-    }
-
     fn element_size(&self) -> usize {
         self.unit()
     }
