@@ -3,9 +3,9 @@
 use candor_jobs::{Program, candor, suite};
 
 /// How many tests the version that `scripts/suites` installs has, without those that are left out.
-const TESTS: usize = 2123;
+const TESTS: usize = 2126;
 /// `docs/conformance.md` says why.
-const LEFT_OUT: &str = "-x testGetFortranInfo -x testIAgree";
+const LEFT_OUT: &str = "-x testGetFortranInfo";
 
 /// The suite is cut by the names of its files, so that each job ends well within its time limit.
 const PARTS: [&str; 6] =
