@@ -209,8 +209,15 @@ fn ranks_may_give_their_own_operation_elements_of_different_sizes() {
 fn some_setting_makes_every_counter_count() {
     use Counter::*;
     // The tests in `one_sided` assert these.
-    let mut counted =
-        vec![DirectAccess, ServedAccess, DescribedAccess, DeferredAccess, ThrottledAccess, ContendedLock];
+    let mut counted = vec![
+        AccessAtOnce,
+        DirectAccess,
+        ServedAccess,
+        DescribedAccess,
+        DeferredAccess,
+        ThrottledAccess,
+        ContendedLock,
+    ];
     for job in routes(&Job::standard(0, 4)) {
         counted.extend(run_every_kind(&job, 3, 20).counted());
     }
