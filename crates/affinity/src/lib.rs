@@ -6,10 +6,12 @@
 mod cpus;
 mod hydra;
 mod policy;
+mod record;
 mod rule;
 mod topology;
 
 pub use cpus::Cpus;
+pub use record::Record;
 pub use rule::Rule;
 pub use topology::{Level, Machine};
 

@@ -102,6 +102,16 @@ fn a_mapping_is_followed_under_another_launcher() {
 }
 
 #[test]
+fn a_mapping_is_followed_when_a_wrapper_sets_it() {
+    run(
+        &[],
+        r#"$P/bin/mpicc a.c -o a -lm; last=$(grep Cpus_allowed_list /proc/self/status | grep -o '[0-9]*$')
+           $P/bin/mpiexec -n 2 env MV2_CPU_MAPPING=$last:$last MV2_SHOW_CPU_BINDING=1 ./a 2>shown
+           [ $(grep -c "^candor: rank [01]: runs on CPU $last of" shown) = 2 ]"#,
+    );
+}
+
+#[test]
 fn the_doctor_finds_each_fault_and_its_remedy() {
     let Some(bed) = Bed::hosts(3) else { return };
     let outcome = bed.run(

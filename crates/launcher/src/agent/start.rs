@@ -162,8 +162,8 @@ impl Agent<'_> {
         input: &Input,
         routes: &mut Routes,
     ) -> Result<(), Error> {
-        let programs = locate::programs(&self.plan, host)?;
-        let binding = binding::plan(&programs, &self.plan.host(host).name)?;
+        let mut programs = locate::programs(&self.plan, host)?;
+        let binding = binding::plan(&mut programs, &self.plan.host(host).name)?;
         binding.notes.into_iter().for_each(|note| self.node.note(note, Instant::now()));
         routes.open_files(programs.iter().flat_map(|located| &located.ranks))?;
         for located in &programs {
