@@ -101,7 +101,7 @@ fn output_is_labelled_and_filed() {
 #[test]
 fn a_failure_names_its_host() {
     let script = r#"
-        mpiexec -n 2 sh -c '[ $PMI_RANK = 1 ] && exit 7; exec sleep 1000'; echo $?
+        mpiexec -n 2 bash -c '[ $PMI_RANK = 1 ] && exit 7; echo cmd=init pmi_version=1 >&$PMI_FD; exec sleep 1000'; echo $?
         bed-on node1 cp /bin/true /tmp/only; mpiexec -n 2 /tmp/only; echo $?
         MPIEXEC_TIMEOUT=1 mpiexec -hosts head,node2 sleep 1000 2>&1 | grep -c 'timed out after 1 s'; await is_clean"#;
     let expected = "candor: rank 1 (node2) exited with status 7\n7\n\

@@ -52,6 +52,8 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    /// The first rank of a host has spoken PMI, so the job's ranks depend on each other.
+    Spoke,
     /// The first rank of a host has entered the job's first barrier.
     Waiting,
     /// How far each rank of `host` has come.

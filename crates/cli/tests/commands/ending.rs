@@ -4,8 +4,8 @@ use crate::shell::run;
 
 #[test]
 fn the_first_failure_gives_the_status() {
-    run("ranks 3 'on_rank 1 && exit 7; trap \"exit 9\" TERM; sleep 1000 & wait'")
-        .fails(7, "rank 1 exited with status 7");
+    run("ranks 3 'mpi_init; on_rank 1 && exit 7; trap \"exit 9\" TERM; sleep 1000 & wait'")
+        .fails(7, "rank 1 exited with status 7 without calling MPI_Finalize");
     run("ranks 3 'mpi_init; on_rank 2 && kill -KILL $$; exec sleep 1000'")
         .fails(137, "rank 2 was killed by signal 9 (SIGKILL)");
 }
@@ -131,4 +131,15 @@ fn nothing_outlives_a_killed_agent() {
 #[test]
 fn a_filter_on_a_rank_s_output_may_finish() {
     run("ranks 1 'exec > >(sleep 0.1; tr a b); echo a'").prints("b\n");
+}
+
+#[test]
+fn a_failed_task_ends_the_others_only_if_they_use_mpi() {
+    run("ranks 2 'on_rank 1 && exit 7; sleep 1; echo done'").is(
+        7,
+        "done\n",
+        "candor: rank 1 exited with status 7\n",
+    );
+    run("ranks 2 'on_rank 1 && exit 7; sleep 0.3; pmi init pmi_version=1; exec sleep 1000'")
+        .fails(7, "rank 1 exited with status 7");
 }

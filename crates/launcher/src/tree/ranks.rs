@@ -25,6 +25,7 @@ pub struct Ranks {
     running: u32,
     /// The job's first rank to exit, until a rank here is found waiting for it.
     departed: Option<u32>,
+    has_spoken: bool,
     has_waited: bool,
     is_traced: bool,
     events: VecDeque<RankEvent>,
@@ -38,6 +39,7 @@ impl Ranks {
             places: plan.layout.ranks_on(host).map(|rank| (rank, true)).collect(),
             running: plan.layout.count_on(host),
             departed: None,
+            has_spoken: false,
             has_waited: false,
             is_traced: plan.job.trace,
             events: VecDeque::new(),
@@ -49,6 +51,9 @@ impl Ranks {
     }
 
     pub fn receive(&mut self, place: usize, bytes: &[u8]) {
+        if !bytes.is_empty() && !std::mem::replace(&mut self.has_spoken, true) {
+            self.events.push_back(RankEvent::Report(Report::Spoke));
+        }
         let before = self.server.stage(place);
         self.server.receive(place, bytes);
         match self.server.stage(place) {

@@ -279,6 +279,7 @@ fn a_silent_host_is_reported_and_in_the_end_given_up() {
 fn a_failed_job_does_not_wait_long_for_a_silent_host() {
     let mut cluster = Cluster::launch(&job(2, 1, 2), &[]);
     cluster.cut.push(1);
+    cluster.send(0, &[INIT]);
     cluster.exit(0, Exit::Status(1));
     cluster.wait(10 * SECOND);
     assert!(cluster.is_over());
@@ -317,4 +318,17 @@ fn a_slow_start_is_reported_once_and_in_short() {
   waiting for the others in MPI_Init:      ranks 0-6,8-106,108-206,208-306 and 676 more (n0, n1, n2, n3 and 95 more)";
     assert_eq!(cluster.said, [report]);
     assert_eq!(cluster.cause(), None);
+}
+
+#[test]
+fn tasks_outlive_a_failure_until_one_turns_out_to_use_mpi() {
+    let mut cluster = Cluster::launch(&job(3, 1, 1), &[]);
+    cluster.exit(0, Exit::Status(3));
+    cluster.exit(1, Exit::Status(4));
+    cluster.wait(60 * SECOND);
+    assert_eq!(cluster.signals, []);
+    cluster.send(2, &[INIT]);
+    cluster.wait(SECOND);
+    assert_eq!(cluster.signals, [(2, 0, Signal::TERM, Duration::from_millis(60_100))]);
+    assert_eq!(cluster.cause().unwrap(), "rank 0 (n0) exited with status 3");
 }

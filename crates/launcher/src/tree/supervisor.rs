@@ -27,6 +27,10 @@ pub struct Supervisor {
     remaining: usize,
     has_departures: bool,
     keep_going: bool,
+    /// Until a rank speaks PMI, the ranks may be independent tasks.
+    uses_mpi: bool,
+    /// Whether a rank failed before that.
+    has_failed_task: bool,
     cause: Option<Cause>,
     /// The warning that stands if nothing worse happens.
     unfinalized: Option<Cause>,
@@ -49,6 +53,8 @@ impl Supervisor {
             remaining: job.programs.iter().map(|program| program.ranks).sum(),
             has_departures: false,
             keep_going: job.keep_going,
+            uses_mpi: false,
+            has_failed_task: false,
             cause: None,
             unfinalized: None,
             escalation: None,
@@ -63,6 +69,12 @@ impl Supervisor {
 
     pub fn handle_report(&mut self, report: Report, now: Instant) {
         match report {
+            Report::Spoke => {
+                self.uses_mpi = true;
+                if self.has_failed_task {
+                    self.end_after(LAST_WORDS, now);
+                }
+            }
             Report::Arrived(puts) => self.orders.push_back(Order::Release(puts.into())),
             Report::Exited { rank, exit, stage } => self.handle_exit(rank, exit, stage, now),
             Report::Failed { cause, lost_ranks } => {
@@ -108,6 +120,10 @@ impl Supervisor {
             }
             // Nobody depends on a finalized rank any more, so the others may finish their work.
             _ if stage == Stage::Finalized || self.keep_going => _ = self.cause.get_or_insert(cause),
+            (Stage::Absent, Exit::Status(_)) if !self.uses_mpi && !self.was_told_to_end() => {
+                self.has_failed_task = true;
+                self.cause.get_or_insert(cause);
+            }
             _ => self.end(cause, now),
         }
     }
