@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use crate::plan::{HostId, Plan};
-use crate::{Inherit, Job, Method, Program, Variables};
+use crate::{Inherit, Job, Method, Program, Variables, text};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -46,14 +46,12 @@ pub fn for_spawning(job: &Job) -> Variables {
     }
     let remote = &job.remote;
     let method = if remote.method == Method::Srun { "slurm" } else { remote.method.name() };
+    let arguments: Vec<_> = remote.arguments.iter().map(|word| text::quote(word)).collect();
     let variables = [
         ("CANDOR_JOB_HOSTS", Some(hosts[1..].into())),
         ("HYDRA_LAUNCHER", Some(method.into())),
         ("HYDRA_LAUNCHER_EXEC", remote.executable.clone()),
-        (
-            "HYDRA_LAUNCHER_EXTRA_ARGS",
-            Some(remote.arguments.join(" ".as_ref())).filter(|words| !words.is_empty()),
-        ),
+        ("HYDRA_LAUNCHER_EXTRA_ARGS", Some(arguments.join(" ".as_ref())).filter(|words| !words.is_empty())),
     ];
     variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }

@@ -51,19 +51,11 @@ pub struct Warning {
 impl Sources {
     /// Takes the variables of `environment`, where the last of a name counts, and reads the files.
     pub fn new(environment: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
-        let wanted = [
-            "CANDOR_",
-            "MV2_",
-            "MVP_",
-            "HYDRA_",
-            "MPIR_CVAR_",
-            "MPICH_",
-            "MPIEXEC_",
-            "HOME",
-            "OMP_NUM_THREADS",
-        ];
-        let is_wanted =
-            |name: &OsStr| wanted.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+        let wanted = ["CANDOR_", "MV2_", "MVP_", "HOME", "OMP_NUM_THREADS"];
+        let is_wanted = |name: &OsStr| {
+            wanted.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()))
+                || aliases::all().any(|(known, _)| name == known)
+        };
         let text = |word: &OsStr| word.to_string_lossy().into_owned();
         let variables = environment.into_iter().filter(|(name, _)| is_wanted(name.as_ref()));
         let layer =
@@ -127,17 +119,19 @@ impl Sources {
 
     /// What gives `setting` a value, if anything does. An alias with a bad value does not.
     pub fn origin(&self, setting: &str) -> Option<Origin<'_>> {
-        self.layers.iter().find_map(|layer| {
+        self.layers.iter().enumerate().find_map(|(depth, layer)| {
             let own = layer.values.get_key_value(setting).map(|(name, value)| (&**name, &**value));
             let (name, value) = own.or_else(|| layer.alias(setting))?;
-            Some(Origin { name, file: layer.file.as_deref(), value })
+            // A switch that is turned back hides the value that it implied.
+            let is_hidden = self.layers[..depth].iter().any(|above| above.values.contains_key(name));
+            (!is_hidden).then_some(Origin { name, file: layer.file.as_deref(), value })
         })
     }
 
-    /// The settings that come from files, under their own names.
-    pub fn of_files(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        table::names()
-            .filter_map(|name| Some((name, self.origin(name).filter(|from| from.file.is_some())?.value)))
+    /// The settings that come from files, as those spell them, so that a rank's wrapper can set them anew.
+    pub fn of_files(&self) -> impl Iterator<Item = (&str, &str)> {
+        let origins = table::names().filter_map(|name| self.origin(name)).filter(|from| from.file.is_some());
+        origins.filter_map(|from| Some((from.name, self.variable(from.name)?)))
     }
 
     /// Every variable that is set and not hidden by another of its name.

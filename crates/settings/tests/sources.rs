@@ -78,7 +78,7 @@ fn the_user_s_file_loses_to_the_environment() {
     assert_eq!(eager_limit(&[home, ("MV2_IGNORE_USER_CONFIG", "1")]), eager_limit(&[]));
     assert_eq!(
         sources(&[home]).of_files().collect::<Vec<_>>(),
-        [("CANDOR_EAGER_LIMIT", "7"), ("CANDOR_CPU_MAPPING", "0:1")]
+        [("CANDOR_EAGER_LIMIT", "7"), ("MV2_CPU_MAPPING", "0:1")]
     );
     let flaw = format!("{}:4: \"nonsense\" is ignored; expected NAME = VALUE", file.display());
     assert_eq!(warnings(&[home]), [flaw]);
@@ -101,4 +101,25 @@ fn mpich_s_names_are_read_too() {
     let given = [("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT", "20"), ("MPIEXEC_PORT_RANGE", "5000:5010")];
     let settings = Sources::new(given).settings().unwrap();
     assert_eq!((settings.connect_timeout, settings.tcp_ports.first), (20, 5000));
+}
+
+#[test]
+fn every_alias_gives_its_setting_a_value() {
+    for (aliases, fate) in FATES {
+        let (Fate::Same(setting) | Fate::Implies(_, setting, _)) = fate else { continue };
+        for &alias in *aliases {
+            let is_read =
+                |value| sources(&[(alias, value)]).origin(setting).is_some_and(|from| from.name == alias);
+            assert!(["0", "1", "5000:5009", "scatter", "socket"].into_iter().any(is_read), "{alias}");
+        }
+    }
+}
+
+#[test]
+fn a_file_s_switch_is_passed_on_as_written_and_can_be_turned_back() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "MV2_USE_BLOCKING=1").unwrap();
+    let config = ("MV2_USER_CONFIG", file.path().to_str().unwrap());
+    assert_eq!(sources(&[config]).of_files().collect::<Vec<_>>(), [("MV2_USE_BLOCKING", "1")]);
+    assert!(sources(&[config, ("MV2_USE_BLOCKING", "0")]).origin("CANDOR_SLEEP_AFTER").is_none());
 }

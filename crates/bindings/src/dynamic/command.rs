@@ -45,8 +45,8 @@ pub(crate) fn launcher(programs: &[Program], parents: &PortName, own_size: usize
         let hint = |key| info.get(key).map(OsStr::from_bytes);
         let taken = own_size + SPAWNED.fetch_add(*count, Relaxed);
         command.args((index > 0).then_some(":")).args(["-n", &count.to_string()]);
-        // What is left out would default to the first program's.
         command.arg("-wdir").arg(hint("wdir").unwrap_or(".".as_ref()));
+        // Hosts that are left out would default to the first program's.
         match (hint("host").or(hint("hosts")), hint("hostfile"), &job_hosts) {
             (Some(hosts), ..) => command.arg("-hosts").arg(hosts),
             (None, Some(file), _) => command.arg("-f").arg(file),

@@ -70,7 +70,8 @@ fn lsf(pairs: &str) -> Result<Vec<Entry>> {
 /// Reads lines of `HOST COUNT QUEUE BINDING`.
 fn grid_engine(path: &str) -> Result<Vec<Entry>> {
     let file = TextFile::read(path)?;
-    let pairs = meaningful_lines(&file.text).flat_map(|(_, line)| line.split_whitespace().take(2));
+    let text = file.text();
+    let pairs = meaningful_lines(&text).flat_map(|(_, line)| line.split_whitespace().take(2));
     lsf(&pairs.collect::<Vec<_>>().join(" "))
 }
 

@@ -20,7 +20,7 @@ pub fn from_file(path: impl AsRef<std::path::Path>) -> Result<Vec<Entry>> {
 
 fn from_text(file: &TextFile) -> Result<Vec<Entry>> {
     let (mut entries, mut last) = (Vec::new(), 1);
-    for (number, line) in meaningful_lines(&file.text) {
+    for (number, line) in meaningful_lines(&file.text()) {
         Entry::parse(line, &mut entries).with_context(|| file.at(number))?;
         last = number;
     }
@@ -51,7 +51,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Vec<Entry>> {
-        from_text(&TextFile { path: "hosts".into(), text: text.into() })
+        from_text(&TextFile { path: "hosts".into(), bytes: text.into() })
     }
 
     pub fn summary(entries: &[Entry]) -> String {

@@ -1,6 +1,6 @@
 //! `mpiexec`'s options.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use candor_launcher::{Inherit, report};
 
 use super::open_mpi;
@@ -25,12 +25,13 @@ pub const OPTIONS: Options<Plan> = Options {
         ("Reaching the hosts", REMOTE),
         ("The job", JOB),
         ("Accepted for other launchers' command lines, with no effect", IGNORED),
+        ("Hydra's options that are not supported", REFUSED),
     ],
     abbreviates: false,
 };
 
 /// Variables that give an option its default.
-pub const VARIABLES: [(&str, &str); 7] = [
+pub const VARIABLES: [(&str, &str); 10] = [
     ("HYDRA_BOOTSTRAP", "-launcher"),
     ("HYDRA_LAUNCHER", "-launcher"),
     ("HYDRA_BOOTSTRAP_EXEC", "-launcher-exec"),
@@ -38,13 +39,16 @@ pub const VARIABLES: [(&str, &str); 7] = [
     ("HYDRA_BOOTSTRAP_EXTRA_ARGS", "-launcher-args"),
     ("HYDRA_LAUNCHER_EXTRA_ARGS", "-launcher-args"),
     ("HYDRA_RMK", "-rmk"),
+    ("HYDRA_BINDING", "-bind-to"),
+    ("HYDRA_MAPPING", "-map-by"),
+    ("HYDRA_IFACE", "-iface"),
 ];
 
 const PROGRAM: &[Flag<Plan>] = &[
     flag("n np c", "COUNT", "run COUNT ranks (default: one for each slot of the hosts)", |plan, words| {
         set(&mut plan.group.program.ranks, words.count()?)
     }),
-    flag("wdir wd", "DIR", "start in DIR; the first program's is the default for all", |plan, words| {
+    flag("wdir wd", "DIR", "start in DIR", |plan, words| {
         set(&mut plan.group.program.directory, Some(words.operand()?.into()))
     }),
     flag("path", "DIRS", "look for the program in these folders before PATH", |plan, words| {
@@ -253,6 +257,17 @@ const IGNORED: &[Flag<Plan>] = &[
     }),
     flag("mca gmca prtemca pmixmca", "NAME VALUE", "", |_, words| {
         words.operand().and(words.operand()).map(drop)
+    }),
+];
+
+const REFUSED: &[Flag<Plan>] = &[
+    flag("rankmap", "MAP", "", |_, _| bail!("not supported; list the ranks' hosts in order in a host file")),
+    flag("output-from", "RANKS", "", |_, _| {
+        bail!("not supported; -outfile-pattern out.%r keeps each rank's output apart")
+    }),
+    flag("g gpus-per-proc", "COUNT", "", |_, _| bail!("not supported; Candor assigns no GPUs")),
+    flag("ckpoint-interval ckpoint-prefix ckpoint-num ckpointlib", "VALUE", "", |_, _| {
+        bail!("not supported; Candor takes no checkpoints")
     }),
 ];
 

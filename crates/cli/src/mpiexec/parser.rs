@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use candor_launcher::Inherit;
+use candor_settings::aliases::{Fate, fate};
 
 use super::options::{OPTIONS, VARIABLES};
 use super::plan::Plan;
@@ -19,8 +20,13 @@ const NO_PROGRAM: &str = "no program to run; mpiexec -help shows the usage";
 /// The command line beats the user's file of defaults, which beats the variables.
 pub fn parse(words: Vec<OsString>) -> Result<Plan> {
     let mut plan = Plan { job: launch::new_job()?, ..Plan::default() };
-    VARIABLES.iter().try_for_each(|(name, option)| OPTIONS.read_variable(&mut plan, name, option))?;
-    if variable("HYDRA_ENV").is_some_and(|which| which != "all") {
+    for (name, option) in VARIABLES {
+        // A setting's own name beats its alias.
+        if !matches!(fate(name), Some(Fate::Same(setting)) if variable(setting).is_some()) {
+            OPTIONS.read_variable(&mut plan, name, option)?;
+        }
+    }
+    if variable("HYDRA_ENV").is_some_and(|which| which.eq_ignore_ascii_case("none")) {
         plan.inherit = Inherit::Only(Vec::new());
     }
     let in_home = variable("HOME").map(|home| Path::new(&home).join(".mpiexec.hydra.conf"));
@@ -51,7 +57,9 @@ impl Plan {
         let file = TextFile::read(path)?;
         for (number, mut line) in file.commands()? {
             line.pop_if(|word| word == ":");
-            self.read_groups(&mut Words::from_iter(line)).with_context(|| file.at(number))?;
+            let mut words = Words::from_iter(line);
+            words.0.pop_front_if(|word| word == ":");
+            self.read_groups(&mut words).with_context(|| file.at(number))?;
         }
         self.share_hosts();
         Ok(())
@@ -69,12 +77,8 @@ impl Plan {
                 (0..).map_while(|taken| words.0.pop_front_if(|word| taken < literal || word != ":"));
             self.group.program.name = command.next().context(NO_PROGRAM)?;
             self.group.program.arguments = command.collect();
-            match self.groups.first() {
-                None => self.share_hosts(),
-                Some(first) if self.group.program.directory.is_none() => {
-                    self.group.program.directory.clone_from(&first.program.directory);
-                }
-                Some(_) => {}
+            if self.groups.is_empty() {
+                self.share_hosts();
             }
             self.groups.push(take(&mut self.group));
             after_colon = words.0.pop_front().is_some();
@@ -148,7 +152,8 @@ mod tests {
         assert_eq!(first.arguments, ["-n", "5", "--help"]);
         assert_eq!(job.environment, [("A".into(), "b=c".into())]);
         assert_eq!(second.environment, [("B".into(), "-1".into())]);
-        assert_eq!((&second.name, &second.directory), (&"-odd".into(), &Some("d".into())));
+        assert_eq!(second.name, "-odd");
+        assert_eq!((&first.directory, &second.directory), (&Some("d".into()), &None));
     }
 
     #[test]
@@ -170,6 +175,10 @@ mod tests {
             ("-hosts a -n 2000000000 app", "the limit is 16777216"),
             ("-hosts -oProxyCommand=x app", "does not start with a host name"),
             ("-launcher telnet app", "not one of ssh, rsh, fork"),
+            ("-rankmap (vector,(0,1,1)) app", "-rankmap MAP: not supported"),
+            ("-output-from 0 app", "-output-from RANKS: not supported"),
+            ("-g 1 app", "-g COUNT: not supported"),
+            ("-ckpoint-interval 60 app", "-ckpoint-interval VALUE: not supported"),
             ("- app", "unknown option \"-\""),
         ] {
             let message = format!("{:#}", read(line).unwrap_err());

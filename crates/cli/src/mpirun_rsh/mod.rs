@@ -133,13 +133,20 @@ fn is_program(name: &OsStr) -> bool {
 /// The programs of a `-config` file.
 fn configured(file: &TextFile) -> Result<Vec<Program>> {
     const FORM: &str = "expected -n COUNT : PROGRAM [ARGUMENTS]";
-    let program = |words: Vec<String>| {
+    let program = |words: Vec<OsString>| {
         let [flag, rest @ ..] = &words[..] else { bail!(FORM) };
         // The colon may touch the count and the program.
-        let colon = rest.iter().take(2).position(|word| word.contains(':')).context(FORM)?;
-        let (before, after) = rest[colon].split_once(':').context(FORM)?;
-        ensure!(["-n", "-np"].contains(&&**flag) && (colon == 0 || before.is_empty()), FORM);
-        let ranks = count(if colon == 0 { before } else { &rest[0] })?;
+        let find = |word: &OsString| word.as_bytes().iter().position(|&byte| byte == b':');
+        let (colon, at) = rest
+            .iter()
+            .take(2)
+            .enumerate()
+            .find_map(|(index, word)| Some((index, find(word)?)))
+            .context(FORM)?;
+        let (before, after) =
+            (&rest[colon].as_bytes()[..at], OsStr::from_bytes(&rest[colon].as_bytes()[at + 1..]));
+        ensure!((flag == "-n" || flag == "-np") && (colon == 0 || before.is_empty()), FORM);
+        let ranks = count(&String::from_utf8_lossy(if colon == 0 { before } else { rest[0].as_bytes() }))?;
         let mut command = Some(after)
             .filter(|name| !name.is_empty())
             .into_iter()
@@ -191,7 +198,7 @@ mod tests {
 
     #[test]
     fn a_config_file_has_a_program_a_line() {
-        let read = |text: &str| configured(&TextFile { path: "c".into(), text: text.into() });
+        let read = |text: &str| configured(&TextFile { path: "c".into(), bytes: text.into() });
         let programs = read("# two\r\n-n 2 : a x:y 'b c'\r\n\r\n-np 3:b").unwrap();
         assert_eq!((programs[0].ranks, programs[1].ranks, &programs[1].name), (2, 3, &"b".into()));
         assert_eq!(programs[0].arguments, ["x:y", "b c"]);

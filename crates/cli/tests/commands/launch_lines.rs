@@ -79,7 +79,7 @@ fn a_mistake_in_the_settings_is_told_once() {
 
 #[test]
 fn the_user_s_settings_file_reaches_the_ranks_and_candor_info() {
-    run("echo 'MV2_SMP_EAGERSIZE = 2k' >.mvapich2.conf; mpiexec -genvnone printenv CANDOR_EAGER_LIMIT
+    run("echo 'MV2_SMP_EAGERSIZE = 2k' >.mvapich2.conf; mpiexec -genvnone printenv MV2_SMP_EAGERSIZE
          MV2_USE_SRQ=0 candor info | grep -E 'EAGER_LIMIT  |SRQ' | tr -s ' '")
     .prints(
         "2k\n CANDOR_EAGER_LIMIT 2k (from MV2_SMP_EAGERSIZE in $HERE/.mvapich2.conf)\n \
@@ -113,4 +113,28 @@ fn ranks_are_bound_before_they_start() {
         1,
         "cannot bind the ranks: MV2_CPU_MAPPING (CANDOR_CPU_MAPPING) has CPUs for 1 of the host's 2 ranks",
     );
+}
+
+#[test]
+fn hydra_s_variables_act_as_its_options() {
+    run("export HYDRA_BINDING=none HYDRA_MAPPING=core HYDRA_IFACE=lo
+         mpiexec -genvnone printenv CANDOR_BIND_TO CANDOR_MAP_BY CANDOR_TCP_INTERFACE
+         mpiexec -iface option printenv CANDOR_TCP_INTERFACE
+         CANDOR_TCP_INTERFACE=own HYDRA_ENV=ALL mpiexec printenv CANDOR_TCP_INTERFACE")
+    .prints("none\ncore\nlo\noption\nown\n");
+}
+
+#[test]
+fn a_line_of_a_file_may_start_with_a_colon() {
+    run(r"printf -- '-wdir / pwd\n: -n 1 pwd' >programs; mpiexec -l -configfile programs | sort")
+        .prints("[0] /\n[1] $HERE\n");
+}
+
+#[test]
+fn ssh_s_options_are_kept() {
+    run("for x in -enable-x -disable-x; do mpiexec -show $x -hosts a true 2>&1 | grep -o 'ssh.* -T'; done")
+        .prints("ssh -X -T\nssh -x -T\n");
+    run(r#"mpiexec -launcher fork -hosts a -launcher-args "-o 'ServerAliveInterval 5'" \
+               mpiexec -launcher ssh -show -hosts b true 2>&1 | grep -o 'ssh.* -x'"#)
+    .prints("ssh -o 'ServerAliveInterval 5' -x\n");
 }

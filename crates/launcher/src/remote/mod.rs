@@ -24,8 +24,10 @@ pub fn command(plan: &Plan, hosts: &[HostId]) -> Command {
         Method::Ssh | Method::Rsh => {
             command.args(&remote.arguments);
             if remote.method == Method::Ssh && remote.executable.as_deref().is_none_or(is_ssh) {
-                // No X11 and no terminal; and no new shared connection, which would be ended with the job.
-                command.args(["-x", "-T", "-oControlMaster=no"]);
+                let forwards_x = remote.arguments.iter().any(|word| word == "-X" || word == "-Y");
+                command.args((!forwards_x).then_some("-x"));
+                // No terminal; and no new shared connection, which would be ended with the job.
+                command.args(["-T", "-oControlMaster=no"]);
             }
             command.args(host.user.iter().flat_map(|user| ["-l", user]));
             command.arg(&host.name).arg(text::quote(executable)).arg(AGENT);
