@@ -58,7 +58,7 @@ fn a_job_that_cannot_start_says_why() {
     run("touch f; mpiexec -wdir f true")
         .fails(1, r#"cannot use "f" as the working directory: Not a directory (os error 20)"#);
     run("ulimit -n 64; mpiexec -n 100 true")
-        .fails(1, "100 ranks need about 332 open files, but the hard limit (ulimit -Hn) is 64");
+        .fails(1, "100 ranks need about 432 open files, but the hard limit (ulimit -Hn) is 64");
     run("mpiexec -nope true").fails(2, r#"unknown option "-nope"; mpiexec -help lists the options"#);
 }
 
