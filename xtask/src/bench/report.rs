@@ -145,11 +145,11 @@ mod tests {
             [
                 "### Two ranks, near (hop 0.050 µs)",
                 "| pingpong:8 | 0.100 | 0.200 | - | 2.00 | 2.00 | 1.5x | met |",
-                "Geometric mean of the ratios: 2.00. Targets met: 1 of 20.",
+                "Geometric mean of the ratios: 2.00. Targets met: 1 of 22.",
                 "Against each peer: MVAPICH 2.00.",
                 "### Two ranks, far (hop 0.200 µs)",
                 "| pingpong:8 | 0.400 | 0.500 | - | 1.25 | 1.25 | 1.5x | **short** |",
-                "Geometric mean of the ratios: 1.25. Targets met: 0 of 20.",
+                "Geometric mean of the ratios: 1.25. Targets met: 0 of 22.",
                 "Against each peer: MVAPICH 1.25.",
             ]
         );

@@ -39,6 +39,7 @@ const HEAD_START: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_secs(1);
 
 static BELL: OnceLock<Doorbell> = OnceLock::new();
+static HAS_STARTED: OnceLock<()> = OnceLock::new();
 static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 /// Whether the program has come to rest since the judge last heard that it had not.
 static IS_AT_REST: AtomicBool = AtomicBool::new(false);
@@ -69,17 +70,14 @@ pub(super) fn start(arrangement: Arrangement, settings: &Settings) -> Result<()>
     if settings.summary {
         tally::open();
     }
-    let (is_starting, linked) = std::sync::mpsc::channel::<()>();
     let thread = candor_os::thread::spawn_without_signals("candor-witness", move || {
         witness.link = (!witness.contact.is_lone()).then(|| witness.contact.connect()).flatten();
-        drop(is_starting);
+        HAS_STARTED.get_or_init(|| ());
         witness.run(bell)
     });
     *lock(&THREAD) = Some(thread.map_err(cannot("start a thread"))?);
-    // With no launcher of Candor's, only the end of its link tells that a rank has died.
-    if !is_under_candor {
-        _ = linked.recv();
-    }
+    // The end of its link may be all that tells of a rank's death, and a thread cannot start on a ruined heap.
+    HAS_STARTED.wait();
     Ok(())
 }
 
