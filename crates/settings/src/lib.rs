@@ -63,7 +63,7 @@ settings! {
     pub struct Settings;
 
     /// The longest message that is sent before its receive is known to be posted.
-    "CANDOR_EAGER_LIMIT" => eager_limit: usize = 64 * KIB, Bytes(0..=GIB);
+    "CANDOR_EAGER_LIMIT" => eager_limit: usize = 256 * KIB, Bytes(0..=GIB);
     /// How much payload a rank keeps for messages that match no receive yet. Past it, senders send
     /// only the envelope.
     "CANDOR_UNEXPECTED_LIMIT" => unexpected_limit: usize = 64 * MIB, Bytes(0..=1024 * GIB);
@@ -76,7 +76,7 @@ settings! {
     /// How many packets a shared-memory ring holds.
     "CANDOR_RING_PACKETS" => ring_packets: usize = 256, PowerOfTwo(Number(4..=65536));
     /// How much payload a shared-memory ring holds.
-    "CANDOR_RING_SIZE" => ring_size: usize = 256 * KIB, PowerOfTwo(Bytes(256..=16 * MIB));
+    "CANDOR_RING_SIZE" => ring_size: usize = 512 * KIB, PowerOfTwo(Bytes(256..=16 * MIB));
     /// How many busy senders get a ring of their own at each rank. The others share one.
     "CANDOR_PRIVATE_RINGS" => private_rings: usize = 16, Number(0..=256);
     /// How many packets make a sender busy.
