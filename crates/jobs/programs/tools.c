@@ -36,7 +36,7 @@ static void receive(int count) {
 
 static void settings_are_written_before_init(void) {
     MPI_T_cvar_handle limit = control("CANDOR_EAGER_LIMIT");
-    CHECK_EQ(GET(int, MPI_T_cvar_read, limit), 64 * KIB);
+    CHECK_EQ(GET(int, MPI_T_cvar_read, limit), 256 * KIB);
     CHECK_EQ(MPI_T_cvar_write(limit, INTS(-1)), MPI_T_ERR_INVALID);
     CHECK_EQ(MPI_T_cvar_write(limit, INTS(200 * KIB)), MPI_SUCCESS);
     CHECK_EQ(GET(int, MPI_T_cvar_read, limit), 200 * KIB);
@@ -61,7 +61,7 @@ static void written_settings_take_effect(void) {
     MPI_T_pvar_start(session, announced);
     char *out = zeroed(300, KIB), *in = zeroed(300, KIB);
     for (int i = 0; i < 2; i++) {
-        int bytes = (i ? 300 : 150) * KIB;
+        int bytes = (i ? 240 : 150) * KIB;
         MPI_Sendrecv(out, bytes, MPI_BYTE, right, 0, in, bytes, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE);
         CHECK_EQ(value_of(announced), i);
     }

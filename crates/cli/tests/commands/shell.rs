@@ -41,6 +41,8 @@ pub fn run(script: &str) -> Outcome {
         .env("BASH_ENV", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/commands/prelude.sh"))
         .env("HOME", folder.path())
         .env("LC_ALL", "C")
+        // Cargo points this at its own build folders, where a debug build of the library may lie.
+        .env_remove("LD_LIBRARY_PATH")
         .stdin(Stdio::null())
         .output()
         .unwrap();

@@ -31,7 +31,7 @@ fn head_to_head_sends_of_64_kib_complete_whatever_the_eager_limit() {
 fn a_flood_is_bounded_while_a_later_message_matches_and_its_senders_then_resume() {
     const LIMIT: usize = 16 << 10;
     const LEN: usize = 1000;
-    const FLOOD: u64 = 600;
+    const FLOOD: u64 = 1200;
     for job in Job::variety(4, 3) {
         let job = job.with(|settings| (settings.eager_limit, settings.unexpected_limit) = (LEN, LIMIT));
         // What a sender had under way when it was paused, and what it sends before it next listens.
