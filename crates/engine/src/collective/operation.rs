@@ -77,8 +77,6 @@ pub(crate) struct Operations {
     /// Emptied lists, whose memory the next operation takes.
     pub(super) spare: Option<(VecDeque<Step>, Vec<Peer>)>,
     pub(super) has_work: bool,
-    /// How often an exchange has got anywhere.
-    pub(super) moves: u64,
     pub(super) standing: slab::Slab<Standing>,
     pub(super) agreement: Agreement,
 }

@@ -10,7 +10,7 @@ use super::{Manner, Name};
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::request::{Owner, Phase, Request};
-use crate::{Awaited, Context, Counter, Engine, Key, NOBODY, Outcome, Pattern, Rank, Status};
+use crate::{Awaited, Context, Engine, Key, NOBODY, Outcome, Pattern, Rank, Status};
 
 /// A collective that has started here and is not over.
 #[derive(Clone, Debug)]
@@ -54,12 +54,6 @@ impl<T: Transport> Engine<T> {
         let unlisted = (Signature::new(Name(super::Routine::CommCreate, Manner::Blocking)), 0);
         let (signature, number) = operation.call.map_or(unlisted, |call| (call.entry.signature, call.number));
         Some(PendingCollective { signature, number, awaited })
-    }
-
-    /// Grows whenever a collective gets anywhere through slots, where nothing is ever on its way.
-    pub fn collective_moves(&self) -> u64 {
-        let counters = &self.core.counters;
-        self.core.operations.moves + counters[Counter::SlotAtOnce] + counters[Counter::SlotExchange]
     }
 }
 

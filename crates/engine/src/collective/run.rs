@@ -159,7 +159,6 @@ impl Core {
             let advanced = exchange.advance(board);
             if advanced.is_ok() || exchange.position(board) != before {
                 *moved = true;
-                self.operations.moves += 1;
             }
             if let Err(member) = advanced {
                 operation.awaited.clear();
