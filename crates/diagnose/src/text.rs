@@ -5,12 +5,17 @@ use std::time::Duration;
 /// Past this many runs, a list of ranks is cut short.
 const LONGEST_LIST: usize = 6;
 
-/// Names ascending ranks, as in "rank 3" or "ranks 0,2-5". A long list ends with a count.
-pub fn ranks(ranks: &[u32]) -> String {
-    let mut runs = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| match run {
+/// Each run of consecutive ranks, as in "0" and "2-5".
+pub fn runs(ranks: &[u32]) -> impl Iterator<Item = String> {
+    ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
-    });
+    })
+}
+
+/// Names ascending ranks, as in "rank 3" or "ranks 0,2-5". A long list ends with a count.
+pub fn ranks(ranks: &[u32]) -> String {
+    let mut runs = runs(ranks);
     let list = runs.by_ref().take(LONGEST_LIST).collect::<Vec<_>>().join(",");
     match (ranks.len(), runs.next()) {
         (1, _) => format!("rank {list}"),

@@ -3,18 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-/// A number of things, as in "1 host" or "2 hosts".
-pub fn count(number: u32, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
-}
+pub use candor_diagnose::text::count;
+use candor_diagnose::text::{plain, runs};
 
-/// Names ascending ranks, as in "rank 3" or "ranks 0,2-5".
+/// Names ascending ranks, as in "rank 3" or "ranks 0,2-5", however many there are.
 pub fn ranks(ranks: &[u32]) -> String {
-    let runs = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, runs.collect::<Vec<_>>().join(","))
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, runs(ranks).collect::<Vec<_>>().join(","))
 }
 
 /// `word` as a shell takes it, whether a Bourne shell or a C shell. A plain word stays as it is.
@@ -44,6 +38,6 @@ pub fn command<'a>(program: &'a OsStr, arguments: impl IntoIterator<Item = &'a O
 
 /// The lines that another program printed, without the characters that would act on a terminal.
 pub fn lines(printed: &[u8]) -> Vec<String> {
-    let clean = |line: &str| line.replace(char::is_control, " ").trim().to_owned();
+    let clean = |line: &str| plain(line).trim().to_owned();
     String::from_utf8_lossy(printed).lines().map(clean).filter(|line| !line.is_empty()).collect()
 }

@@ -24,11 +24,7 @@ pub(super) fn bind(job: &Job, sources: &Sources) -> Result<(), Box<dyn Error>> {
         cpus[place].bind()?;
     }
     if settings.shows(job.host() == 0) {
-        let host = rustix::system::uname();
-        report(format_args!(
-            "{}",
-            candor_affinity::describe(&host.nodename().to_string_lossy(), &Cpus::own())
-        ));
+        report(format_args!("{}", candor_affinity::describe(&candor_os::net::host_name(), &Cpus::own())));
     }
     Ok(())
 }

@@ -115,8 +115,10 @@ impl Agent<'_> {
         )?;
         let mut routes = Routes::new(&plan, self.parent.is_none())?;
         if self.parent.is_none() {
-            let (size, hosts) =
-                (text::count(plan.layout.size(), "rank"), text::count(plan.layout.hosts(), "host"));
+            let (size, hosts) = (
+                text::count(plan.layout.size() as usize, "rank"),
+                text::count(plan.layout.hosts() as usize, "host"),
+            );
             self.node.trace(|| format!("starting {size} on {hosts}"), Instant::now());
             let (pipe, notes) = link::feed(Source::Above.watch(&self.poll))?;
             routes.add_notes(pipe);

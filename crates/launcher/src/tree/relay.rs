@@ -47,7 +47,7 @@ impl Node {
                         || {
                             format!(
                                 "all ranks are in the barrier, and get {}",
-                                text::count(puts.len() as u32, "value")
+                                text::count(puts.len(), "value")
                             )
                         },
                         now,
