@@ -28,7 +28,7 @@ fn a_rank_that_ignores_sigterm_is_killed() {
 
 #[test]
 fn ranks_that_all_skip_finalize_get_a_warning() {
-    run("ranks 3 'mpi_init; on_rank 1 || sleep 0.2'").is(
+    run("ranks 3 'mpi_init; on_rank 1 || sleep 1'").is(
         0,
         "",
         "candor: warning: rank 1 exited without calling MPI_Finalize\n",

@@ -14,8 +14,9 @@ use crate::{Job, text};
 
 /// From a failure to `SIGTERM`. Ranks often fail together, and only one of them prints why.
 const LAST_WORDS: Duration = Duration::from_millis(100);
-/// The same, from a clean exit without `MPI_Finalize`. Some programs never call it, and all their ranks leave.
-const FOLLOW: Duration = Duration::from_secs(1);
+/// The same, from a clean exit without `MPI_Finalize`. Some programs never call it, and all their ranks leave:
+/// those of OSU's `osu_latency_mt` a second apart.
+const FOLLOW: Duration = Duration::from_secs(3);
 /// The same, once the job has been asked to end: the other ranks may be writing a checkpoint.
 const CHECKPOINT: Duration = Duration::from_secs(10);
 /// From `SIGTERM` to `SIGKILL`.
