@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Crash, Depth, Finding, Order, Picture, Standing, Summary, Survey, Testimony};
+use crate::ties::Ties;
+use crate::{Crash, Depth, Finding, Order, Picture, Rumour, Standing, Summary, Survey, Testimony};
 
 /// How long a survey stays open after its last answer.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -16,7 +17,10 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const HASTE: Duration = Duration::from_millis(400);
 /// The time between surveys while every rank is at rest starts at the first, and doubles up to the second.
 const GAPS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
-/// How long another launcher has to end a job in which a rank has vanished, and to say why.
+/// The longest while connected to other jobs, whose rumours only a survey collects.
+const TIED_GAP: Duration = Duration::from_millis(500);
+/// How long another launcher has to end a job in which a rank has vanished, and to say why. Connected jobs
+/// have as long to report their sides of a deadlock.
 const MOURNING: Duration = Duration::from_secs(1);
 
 /// When to speak. The ranks have the settings, and so tell the judge.
@@ -89,12 +93,14 @@ pub struct Judge {
     due: Option<Duration>,
     earliest: Duration,
     gap: Duration,
+    /// The last survey, if only other jobs could then wake this one.
+    standstill: Option<Picture>,
     /// Sums of moves that have been reported, so that one standstill gets one report.
     reported: Option<u64>,
     /// Whether the job is ending, so that what follows is no cause.
     is_doomed: bool,
     is_interrupted: bool,
-    /// When to end the job for a rank that has vanished, and which to name if the job had no cause yet.
+    /// When to end the job, and which rank to name as vanished if the job had no cause yet.
     mourning: Option<(Duration, Option<(u32, String)>)>,
     summary: Summary,
     rulings: VecDeque<Ruling>,
@@ -113,6 +119,7 @@ impl Judge {
             due: None,
             earliest: Duration::ZERO,
             gap: GAPS.0,
+            standstill: None,
             reported: None,
             is_doomed: false,
             is_interrupted: false,
@@ -294,14 +301,11 @@ impl Judge {
                 };
                 self.survey(depth, Purpose::Confirming(finding, picture), now);
             }
+            (Purpose::Screening, _) => self.tell_of_standstill(picture, now),
             (Purpose::Confirming(Finding::Deadlock, earlier), Some(Finding::Deadlock))
                 if picture.is_unchanged_since(&earlier) =>
             {
-                self.is_doomed = true;
-                self.rulings.push_back(Ruling::Found(Finding::Deadlock, picture));
-                if self.limits.ends_deadlocks {
-                    self.end_job();
-                }
+                self.rule_deadlock(picture, now)
             }
             (Purpose::Confirming(earlier, _), Some(finding))
                 if finding != Finding::Deadlock
@@ -311,6 +315,31 @@ impl Judge {
                 self.rulings.push_back(Ruling::Found(finding, picture));
             }
             _ => {}
+        }
+    }
+
+    /// Tells connected jobs once two surveys in turn have found this one standing still.
+    fn tell_of_standstill(&mut self, picture: Picture, now: Duration) {
+        let (earlier, ties) = (self.standstill.take(), Ties::of(&picture));
+        if ties.count() == 0 || !picture.is_still() {
+            return;
+        }
+        if earlier.is_some_and(|earlier| picture.is_unchanged_since(&earlier)) {
+            self.rulings.push_back(Ruling::Order(Order::Spread(Rumour::Still(ties.balance().0))));
+        }
+        self.standstill = Some(picture);
+        self.earliest = self.earliest.min(now + TIED_GAP);
+    }
+
+    fn rule_deadlock(&mut self, picture: Picture, now: Duration) {
+        let is_tied = Ties::of(&picture).count() > 0;
+        self.is_doomed = true;
+        self.rulings.push_back(Ruling::Found(Finding::Deadlock, picture));
+        self.rulings.extend(is_tied.then_some(Ruling::Order(Order::Spread(Rumour::Deadlocked))));
+        match (self.limits.ends_deadlocks, is_tied) {
+            (true, true) => self.mourning = Some((now + MOURNING, None)),
+            (true, false) => self.end_job(),
+            (false, _) => {}
         }
     }
 

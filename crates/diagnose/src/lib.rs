@@ -12,6 +12,7 @@ mod snapshot;
 mod summary;
 mod testimony;
 pub mod text;
+mod ties;
 pub mod wire;
 
 pub use hello::{Charter, Commission, Gate, HUB_PREFIX, Hello, hub_name};
@@ -22,3 +23,4 @@ pub use snapshot::{
 };
 pub use summary::{Summary, Usage};
 pub use testimony::{Crash, Depth, Lent, Order, Survey, Testimony};
+pub use ties::{Rumour, Tie};

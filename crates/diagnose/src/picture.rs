@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ties::Ties;
 use crate::{Activity, Detail, Snapshot, graph};
 
 /// What is known of one rank.
@@ -80,17 +81,22 @@ impl Picture {
         self.snapshots().map(moves).eq(earlier.snapshots().map(moves))
     }
 
+    /// Whether only another job could wake a rank, provided that a second picture shows the same moves.
+    pub(crate) fn is_still(&self) -> bool {
+        self.snapshots().all(|(_, snapshot)| snapshot.activity == Activity::Blocked)
+            && self.is_drained()
+            && self.silent_ranks().is_empty()
+    }
+
     /// The gravest thing that this shows, given how long a stall and a wait must last to count.
     pub(crate) fn finding(&self, stall: Duration, long_wait: Duration) -> Option<Finding> {
         let (longest, quiet) = self.longest_wait()?;
         let all = |test: &dyn Fn(&Snapshot) -> bool| self.snapshots().all(|(_, snapshot)| test(snapshot));
-        if all(&|snapshot| snapshot.activity == Activity::Blocked)
-            && self.is_drained()
-            && self.silent_ranks().is_empty()
-        {
+        let ties = Ties::of(self);
+        if self.is_still() && ties.are_dead() {
             return Some(Finding::Deadlock);
         }
-        if all(&|snapshot| snapshot.activity.is_waiting()) {
+        if ties.count() == 0 && all(&|snapshot| snapshot.activity.is_waiting()) {
             return all(&|snapshot| snapshot.quiet >= stall).then_some(Finding::Stall);
         }
         let knot =

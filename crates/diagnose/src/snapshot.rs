@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Tie;
+
 /// One rank at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -17,6 +19,8 @@ pub struct Snapshot {
     pub traffic: Traffic,
     /// The ranks that could end its wait, unless it is any.
     pub awaits: Option<Vec<u32>>,
+    /// How it stands with each job that it is connected to.
+    pub ties: Vec<Tie>,
     /// What only a report needs.
     pub detail: Option<Box<Detail>>,
 }
@@ -125,8 +129,10 @@ pub struct Comm {
 pub struct Party {
     /// As the program names it, in the communicator.
     pub rank: u32,
-    /// In the job.
+    /// In the job, after whose ranks come those of others.
     pub world: u32,
+    /// Whether it is of another job.
+    pub is_guest: bool,
 }
 
 /// Something that has started and is not complete.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, Snapshot, Stack, Summary};
+use crate::{Limits, Rumour, Snapshot, Stack, Summary};
 
 /// From a rank, or about one, to the judge. A healthy job sends only [`Testimony::Finished`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub enum Testimony {
 pub enum Order {
     /// Send a snapshot.
     Survey(Survey),
+    /// Tell this to the jobs that are connected to this one.
+    Spread(Rumour),
     /// The report is out, and a rank that is dying may go on with that.
     Heard,
     /// The job cannot go on, and the report says why.

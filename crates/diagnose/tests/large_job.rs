@@ -18,7 +18,7 @@ impl Symbols for Lines {
 
 fn receiving(rank: u32, source: u32, line: u64) -> Snapshot {
     let comm = Comm { context: (0, 0), name: "MPI_COMM_WORLD".into() };
-    let peer = Some(Party { rank: source, world: source });
+    let peer = Some(Party { rank: source, world: source, is_guest: false });
     let detail = Detail {
         host: format!("node{}", rank / 128),
         stacks: vec![Stack {

@@ -5,7 +5,7 @@ use candor_transport::{Peer, Transport};
 
 use crate::comm::Channel;
 use crate::request::{Owner, Phase, Request};
-use crate::{ANY, Engine, Key, Pattern};
+use crate::{ANY, Engine, Key, Pattern, WORLD};
 
 /// How many operations and messages a description lists.
 const LISTED: usize = 16;
@@ -105,7 +105,7 @@ impl<T: Transport> Engine<T> {
             Phase::Sending(send) => {
                 let (kind, peer, tag, len, stage) = self.core.outbox.describe(send);
                 let rank = self.core.comms.all[comm].remote().rank_of(peer)?;
-                let peer = Some(Party { rank, world: peer });
+                let peer = self.party(comm, rank);
                 Operation { peer, tag: Some(tag), len, stage, ..self.bare_operation(kind, comm, name) }
             }
             Phase::Collective => {
@@ -158,7 +158,8 @@ impl<T: Transport> Engine<T> {
     /// Nobody, for a wildcard.
     fn party(&self, comm: Key, rank: u32) -> Option<Party> {
         let group = self.core.comms.all.get(comm)?.remote();
-        (rank < group.size()).then(|| Party { rank, world: group.peer(rank) })
+        let world = (rank < group.size()).then(|| group.peer(rank))?;
+        Some(Party { rank, world, is_guest: world >= self.core.comms.all[WORLD].size() })
     }
 
     /// Asks each queue for what the receives want, less one condition, so that its depth does not matter.

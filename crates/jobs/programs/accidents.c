@@ -18,6 +18,7 @@ enum { LONG = 1 << 20, PAGE = 4096 };
 
 static int rank, size, value;
 static char data[LONG];
+static char **words;
 
 static void receive(int source, int tag) {
     MPI_Recv(&value, 1, MPI_INT, source, tag, WORLD, MPI_STATUS_IGNORE);
@@ -232,6 +233,39 @@ CASE(computing_rank) {
     send_to_all();
 }
 
+/* Jobs that spawn two ranks, which run the same case. */
+
+static MPI_Comm parents(void) {
+    MPI_Comm comm;
+    MPI_Comm_get_parent(&comm);
+    return comm;
+}
+
+static MPI_Comm other_job(void) {
+    MPI_Comm comm = parents();
+    if (comm == MPI_COMM_NULL) MPI_Comm_spawn(words[0], words + 1, 2, MPI_INFO_NULL, 0, WORLD, &comm, MPI_ERRCODES_IGNORE);
+    return comm;
+}
+
+CASE(facing_jobs) {
+    if (parents() == MPI_COMM_NULL) other_job();
+    MPI_Recv(&value, 1, MPI_INT, 1, 3, other_job(), MPI_STATUS_IGNORE); /* abroad */
+}
+
+CASE(finished_children) {
+    MPI_Comm other = other_job();
+    if (parents() == MPI_COMM_NULL) MPI_Recv(&value, 1, MPI_INT, 1, 3, other, MPI_STATUS_IGNORE);
+}
+
+/* Each job in turn sleeps while the other stands still. */
+CASE(jobs_that_take_turns) {
+    MPI_Comm other = other_job();
+    for (int turn = 0; turn < 3; turn++) {
+        if (rank == 1 && (turn == 1) == (parents() == MPI_COMM_NULL)) sleep(2);
+        MPI_Barrier(other);
+    }
+}
+
 /* Healthy jobs, of which nothing is to be said. */
 
 CASE(slow_ranks) {
@@ -240,6 +274,11 @@ CASE(slow_ranks) {
         for (double start = MPI_Wtime(); rank == slow && slow == 1 && MPI_Wtime() - start < 2;) compute();
         MPI_Barrier(WORLD);
     }
+}
+
+CASE(long_message) {
+    if (rank == 0) MPI_Send(data, LONG / 2, MPI_CHAR, 3, 0, WORLD);
+    if (rank == 3) MPI_Recv(data, LONG / 2, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
 CASE(late_sender) {
@@ -338,9 +377,11 @@ int main(int argc, char **argv) {
         ROW(handled_fault), ROW(killed), ROW(terminated), ROW(polling), ROW(tight_probing), ROW(late_thread),
         ROW(stopped_rank), ROW(knot), ROW(computing_rank), ROW(slow_ranks), ROW(late_sender),
         ROW(work_after_finalize), ROW(late_session), ROW(dying_children), ROW(chained_handler), ROW(until_told),
-        ROW(spin_until_told), ROW(compute_until_told), ROW(barrier_when_told),
+        ROW(spin_until_told), ROW(compute_until_told), ROW(barrier_when_told), ROW(facing_jobs),
+        ROW(finished_children), ROW(jobs_that_take_turns), ROW(long_message),
     };
     int provided;
+    words = argv;
     if (strcmp(argv[1], "handled_fault") == 0) signal(SIGSEGV, own_handler);
     MPI_Init_thread(&argc, &argv, strcmp(argv[1], "late_thread") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(WORLD, &rank);

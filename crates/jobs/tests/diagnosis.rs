@@ -126,6 +126,20 @@ fn a_partition_that_is_never_made_ready_is_named() {
 }
 
 #[test]
+fn connected_jobs_are_judged_together() {
+    let row = "MPI_Recv(source=1 [of another job], tag=3, communicator";
+    let headline = "all 4 ranks are waiting and no message is in flight; the jobs that this one is connected to wait too";
+    check("facing_jobs", "", FAILS, &[headline, row, &marked("abroad")]);
+    check(
+        "finished_children",
+        "",
+        FAILS,
+        &["every job that this one is connected to has called MPI_Finalize"],
+    );
+    healthy("jobs_that_take_turns");
+}
+
+#[test]
 fn each_program_that_a_wrapper_runs_is_diagnosed() {
     let script = r#"mpiexec -n 4 sh -c '"$0" late_sender; "$0" wrong_tag' "$program""#;
     everywhere(vec![Venue::Here], script)
@@ -202,6 +216,26 @@ fn under_srun_a_signal_to_a_rank_shows_where_all_are() {
     everywhere(venues, "launch terminated")
         .iter()
         .for_each(|outcome| says(outcome, &outcome.stderr, &phrases));
+}
+
+#[test]
+fn under_srun_ranks_say_that_the_start_is_slow() {
+    let venues = Venue::all().into_iter().filter(|venue| matches!(venue, Venue::Slurm(_))).collect();
+    let script = r#"CANDOR_START_REPORT=1 srun --quiet --mpi=pmi2 -N 2 --ntasks-per-node=2 sh -c '
+        until [ $PMI_RANK = 2 ] || [ -s errors ]; do sleep 0.1; done; exec $0 long_message' "$program" 2>errors"#;
+    for outcome in everywhere(venues, &format!("{script}; status=$?; cat errors; exit $status")) {
+        assert!(outcome.status.success(), "{outcome}");
+        let report = "start-up is not over after 1 s; still waiting: rank 2 (node2) is in MPI_Init";
+        says(&outcome, &outcome.stdout, &[report, "some of the 4 ranks have not reached"]);
+    }
+}
+
+#[test]
+fn a_job_on_a_slow_link_is_not_ended() {
+    let venues = Venue::all().into_iter().filter(|venue| !matches!(venue, Venue::Here)).collect();
+    let script = "/usr/sbin/tc qdisc add dev to2 root tbf rate 1mbit burst 4k latency 5s &&
+        CANDOR_STALL_REPORT=1 launch long_message && ((SECONDS >= 3))";
+    everywhere(venues, script).iter().for_each(|outcome| assert!(outcome.status.success(), "{outcome}"));
 }
 
 #[test]
@@ -355,13 +389,27 @@ fn an_interrupt_or_the_time_limit_shows_where_the_ranks_are() {
     }
 }
 
+/// Sets `$all` to every process of that job.
+const ALL_PROCESSES: &str = r"tree() { echo $1; for child in $(cat /proc/$1/task/*/children); do tree $child; done; }
+    all=$(tree $!);";
+
+#[test]
+fn a_scheduler_that_signals_every_process_gets_the_picture() {
+    let script =
+        ["export PBS_JOBID=7", WAITING_JOB, ALL_PROCESSES, "kill -TERM $(tac <<<$all); wait $!"].concat();
+    for outcome in everywhere(vec![Venue::Here], &script) {
+        assert_eq!(outcome.status.code(), Some(128 + 15), "{outcome}");
+        says(&outcome, &outcome.stderr, &["this is where the ranks are", "ranks 1-3", "MPI_Recv(source=0"]);
+    }
+}
+
 #[test]
 fn a_job_that_is_suspended_and_resumed_hears_nothing() {
-    let script = r#"tree() { echo $1; for child in $(cat /proc/$1/task/*/children); do tree $child; done; }
-        all=$(tree $!); kill -STOP $all; sleep 6; kill -CONT $all; sleep 1; touch go; wait -f $!"#;
-    for outcome in
-        everywhere(vec![Venue::Here], &["export CANDOR_STALL_REPORT=2", WAITING_JOB, script].concat())
-    {
+    let script = "kill -STOP $all; sleep 6; kill -CONT $all; sleep 1; touch go; wait -f $!";
+    for outcome in everywhere(
+        vec![Venue::Here],
+        &["export CANDOR_STALL_REPORT=2", WAITING_JOB, ALL_PROCESSES, script].concat(),
+    ) {
         assert!(outcome.status.success() && !outcome.stderr.contains("candor:"), "{outcome}");
     }
 }

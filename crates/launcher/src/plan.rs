@@ -39,10 +39,7 @@ pub struct Origin {
 impl Plan {
     pub fn new(job: &Job) -> Result<Self, Error> {
         let mut job = job.clone();
-        let own_name = match &job.remote.local_name {
-            Some(name) => name.clone(),
-            None => rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        };
+        let own_name = job.remote.local_name.clone().unwrap_or_else(candor_os::net::host_name);
         let is_local = |host: &Host| host.user.is_none() && means(&host.name, &own_name);
         for host in &mut job.hosts {
             [Some(&host.name), host.user.as_ref()].into_iter().flatten().try_for_each(|name| check(name))?;

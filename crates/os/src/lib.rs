@@ -1,5 +1,6 @@
 //! What the library needs from Linux, behind safe interfaces.
 
+mod clock;
 pub mod cpus;
 mod doorbell;
 pub mod fatal;
@@ -13,6 +14,7 @@ pub mod sync;
 pub mod thread;
 mod words;
 
+pub use clock::JobClock;
 pub use doorbell::{BellAddress, Doorbell};
 pub use lock::{BiasedLock, Guard};
 pub use mapping::Mapping;

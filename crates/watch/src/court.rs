@@ -3,16 +3,14 @@
 use std::time::{Duration, Instant};
 
 use candor_diagnose::{Judge, Order, Picture, Ruling, report};
+use candor_os::JobClock;
 
 use crate::DebugInfo;
 
-/// While the judge has a deadline, its clock is read this often. A much longer gap was a suspension.
-const TICK: Duration = Duration::from_secs(1);
-
 pub struct Court {
     pub judge: Judge,
-    read_at: Instant,
-    time: Duration,
+    clock: JobClock,
+    born: Instant,
 }
 
 /// A ruling, ready to be carried out.
@@ -24,18 +22,17 @@ pub enum Act {
 
 impl Court {
     pub fn new(size: u32, is_supervised: bool) -> Self {
-        Self { judge: Judge::new(size, is_supervised), read_at: Instant::now(), time: Duration::ZERO }
+        let born = Instant::now();
+        Self { judge: Judge::new(size, is_supervised), clock: JobClock::new(born), born }
     }
 
     /// The judge's time, which stands still while this process does.
     pub fn now(&mut self) -> Duration {
-        let before = std::mem::replace(&mut self.read_at, Instant::now());
-        self.time += (self.read_at - before).min(TICK + TICK / 4);
-        self.time
+        self.clock.read(Instant::now()) - self.born
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        Some(self.read_at + self.judge.deadline()?.saturating_sub(self.time).min(TICK))
+        self.clock.wake_for(self.born.checked_add(self.judge.deadline()?)?)
     }
 
     pub fn poll(&mut self) -> Option<Act> {

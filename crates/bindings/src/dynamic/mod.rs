@@ -8,10 +8,11 @@ pub mod names;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use candor_diagnose::{Rumour, Tie, Traffic};
 use candor_engine::{Group, Key, WORLD};
 use candor_transport::Peer;
-use candor_transport::tcp::Phase;
 use candor_transport::tcp::port::Port;
+use candor_transport::tcp::{Dealings, Phase};
 
 use crate::Result;
 use crate::runtime::State;
@@ -28,17 +29,39 @@ pub(crate) struct Dynamic {
 }
 
 impl Dynamic {
-    /// Why another job may yet end a wait of this process, if one may.
-    pub fn influence(&self) -> Option<&'static str> {
-        if self.errands > 0 {
-            Some("it is in a call that spawns, connects, accepts or joins")
-        } else {
-            (!self.guests.is_empty()).then_some("it is connected to another job")
-        }
+    /// Whether this process is connected to another job.
+    pub fn has_guests(&self) -> bool {
+        !self.guests.is_empty()
+    }
+
+    /// Whether a job that this process is not yet connected to may end its wait.
+    pub fn is_on_errand(&self) -> bool {
+        self.errands > 0
     }
 }
 
 impl State {
+    /// How this process stands with each job that it is connected to.
+    pub(crate) fn ties(&mut self) -> Vec<Tie> {
+        let own_peer = self.engine.comm(WORLD).expect("it is never freed").rank();
+        Tie::merge(self.dynamic.guests.iter().map(|&guest| {
+            let [own, other] = [own_peer, guest].map(|peer| {
+                let process = self.engine.processes().process(peer).expect("every peer has a job");
+                (process.job, process.rank)
+            });
+            let network = self.engine.transport().network().expect("it has guests");
+            let Dealings { sent, received, is_live, rumour } = network.dealings(guest);
+            Tie::new(own, other, Traffic { sent, received }, is_live, rumour.and_then(Rumour::decode))
+        }))
+    }
+
+    /// Tells `rumour` to the judges of those jobs.
+    pub(crate) fn spread(&mut self, rumour: Rumour) {
+        if let Some(network) = self.engine.transport_mut().network_mut() {
+            self.dynamic.guests.iter().for_each(|&guest| network.spread(guest, rumour.encode()));
+        }
+    }
+
     /// Whether `peer` is of this process's job.
     pub(crate) fn is_of_own_job(&self, peer: Peer) -> bool {
         self.engine.comm(WORLD).expect("it is never freed").local().contains(peer)

@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use candor_pmi::{Client, Credentials, Layout};
 
+use super::reminder::Reminder;
 use crate::{Class, Error, Result, lock};
 
 unsafe extern "C" {
@@ -56,6 +57,7 @@ pub(super) fn join() -> Result<&'static Job> {
             // The launcher's pipe would make C hold back whole pages of output, which a crash would lose.
             // SAFETY: it is C's own stream, and keeps its buffer.
             unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+            let _reminder = Reminder::set(client);
             let identity = client.agree_on_identity().map_err(failed)?;
             let layout = client.layout().map_err(failed)?;
             Job {

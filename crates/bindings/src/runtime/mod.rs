@@ -6,6 +6,7 @@ mod affinity;
 mod job;
 mod neighbours;
 mod network;
+mod reminder;
 mod service;
 mod session;
 mod settings;
@@ -83,8 +84,14 @@ impl State {
     pub fn outside_influence(&self) -> Option<&'static str> {
         if self.generalized.values().any(|request| !request.is_complete) {
             Some("a generalized request is pending")
+        } else if self.has_tasks() {
+            Some("a file operation is pending")
+        } else if self.dynamic.is_on_errand() {
+            Some("it is in a call that spawns, connects, accepts or joins")
         } else {
-            self.has_tasks().then_some("a file operation is pending").or(self.dynamic.influence())
+            // These complete once the other job is idle too, which no packet would show.
+            (self.dynamic.has_guests() && self.engine.has_sends_past_the_bound())
+                .then_some("its sends may yet be buffered")
         }
     }
 }

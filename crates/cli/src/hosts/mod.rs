@@ -6,6 +6,7 @@ mod names;
 mod placement;
 
 use anyhow::{Context, Result, ensure};
+pub use candor_os::net::host_name as own_name;
 use candor_settings::meaningful_lines;
 pub use entry::Entry;
 pub use names::is_host_name;
@@ -39,11 +40,6 @@ pub fn from_list(list: &str) -> Result<Vec<Entry>> {
     names::split_list(list).try_for_each(|item| Entry::parse(item, &mut entries))?;
     ensure!(entries.iter().any(|entry| entry.slots > 0), "{list:?} names no host that has a slot");
     Ok(entries)
-}
-
-/// The name that the kernel has for this host.
-pub fn own_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 #[cfg(test)]

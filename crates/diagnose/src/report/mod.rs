@@ -13,6 +13,7 @@ pub use operation::describe;
 pub use places::{Place, Symbols, backtrace};
 use table::Table;
 
+use crate::ties::Ties;
 use crate::{Activity, Finding, Picture, graph, text};
 
 /// The report of a finding, without the mark that starts every report.
@@ -22,7 +23,10 @@ pub fn finding(finding: &Finding, picture: &Picture, symbols: &mut dyn Symbols) 
     let (headline, ranks) = match finding {
         Finding::Deadlock => {
             table.shows_stages = false;
-            (format!("deadlock: {} and no message is in flight", all_waiting(picture)), &everyone)
+            (
+                format!("deadlock: {} and no message is in flight{}", all_waiting(picture), others(picture)),
+                &everyone,
+            )
         }
         Finding::Stall => (stall(picture), &everyone),
         Finding::Knot(ranks) => {
@@ -72,6 +76,16 @@ fn all_waiting(picture: &Picture) -> String {
         (2, 2) => "both ranks are waiting".into(),
         (waiting, size) if waiting == size => format!("all {size} ranks are waiting"),
         _ => "every rank that has not finished is waiting".into(),
+    }
+}
+
+/// What has become of the jobs that a deadlocked one is connected to.
+fn others(picture: &Picture) -> &'static str {
+    match Ties::of(picture).count() {
+        0 if picture.snapshots().all(|(_, snapshot)| snapshot.ties.is_empty()) => "",
+        0 => "; every job that this one is connected to has called MPI_Finalize",
+        1 => "; the job that this one is connected to waits too",
+        _ => "; the jobs that this one is connected to wait too",
     }
 }
 

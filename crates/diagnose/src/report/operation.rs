@@ -7,8 +7,12 @@ pub fn describe(operation: &Operation) -> String {
     with_peer(operation, None, operation.peer.map(party).as_deref())
 }
 
-pub(super) fn party(Party { rank, world }: Party) -> String {
-    if rank == world { rank.to_string() } else { format!("{rank} [rank {world} of the job]") }
+pub(super) fn party(Party { rank, world, is_guest }: Party) -> String {
+    match (is_guest, rank == world) {
+        (true, _) => format!("{rank} [of another job]"),
+        (false, true) => rank.to_string(),
+        (false, false) => format!("{rank} [rank {world} of the job]"),
+    }
 }
 
 /// An operation, as the arguments of `call` if there is one, and with `peer` for its other end.

@@ -177,7 +177,8 @@ impl Table<'_> {
         let Some(first) = of(group[0]) else { return String::new() };
         let size = self.picture.size();
         let offset = |rank: u32, peer: Option<Party>| {
-            peer.filter(|peer| peer.rank == peer.world).map(|peer| (peer.world + size - rank) % size)
+            peer.filter(|peer| peer.rank == peer.world && !peer.is_guest)
+                .map(|peer| (peer.world + size - rank) % size)
         };
         let all = |test: &dyn Fn(u32, &Operation) -> bool| {
             group

@@ -282,6 +282,11 @@ impl<T: Transport> Engine<T> {
         }
     }
 
+    /// Whether a standard send waits for its receive only because the bound was reached.
+    pub fn has_sends_past_the_bound(&self) -> bool {
+        self.core.outbox.sends.iter().any(|(_, send)| send.may_be_held())
+    }
+
     /// Completes standard sends that wait for their receive only because the bound was reached.
     ///
     /// This is for when the whole job stands still. Each call doubles what may be held, and says whether it helped.

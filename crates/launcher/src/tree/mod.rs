@@ -5,7 +5,6 @@
 //! turns reports into orders.
 
 mod child;
-mod clock;
 mod pulse;
 mod ranks;
 mod relay;
@@ -19,11 +18,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use candor_os::JobClock;
 use rustix::process::Signal;
 
 pub use child::ChildEvent;
 use child::{Child, Verdict};
-use clock::Clock;
 use pulse::{Pulse, Silence};
 use ranks::Ranks;
 use start_up::{Outcome, StartUp};
@@ -78,7 +77,7 @@ pub struct Node {
     arrived: (usize, Puts),
     pulse: Pulse,
     parent_silence: Silence,
-    clock: Clock,
+    clock: JobClock,
     born: Instant,
     actions: VecDeque<Action>,
 }
@@ -122,7 +121,7 @@ impl Node {
             arrived: Default::default(),
             pulse: Pulse::new(remote.host_timeout.filter(|_| plan.is_spread()), now),
             parent_silence: Silence::default(),
-            clock: Clock::new(now),
+            clock: JobClock::new(now),
             born: now,
             actions,
             plan,

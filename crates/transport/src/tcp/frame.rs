@@ -30,17 +30,26 @@ pub enum Note {
     SayWhenIdle,
     /// Every rank of the sender's host is waiting with nothing happening.
     Idle,
+    /// From the judge of the sender's job to that of the receiver's.
+    Rumour([u64; 2]),
 }
 
 impl Note {
     const KIND: u8 = u8::MAX;
 
     pub fn header(self) -> Header {
-        Header { kind: Self::KIND, words: [self as u64, 0, 0] }
+        let words = match self {
+            Self::Goodbye => [0; 3],
+            Self::SayWhenIdle => [1, 0, 0],
+            Self::Idle => [2, 0, 0],
+            Self::Rumour([first, second]) => [3, first, second],
+        };
+        Header { kind: Self::KIND, words }
     }
 
     pub fn of(header: Header) -> Option<Self> {
-        let all = [Self::Goodbye, Self::SayWhenIdle, Self::Idle];
-        all.get(header.words[0] as usize).copied().filter(|_| header.kind == Self::KIND)
+        let [number, rumour @ ..] = header.words;
+        let all = [Self::Goodbye, Self::SayWhenIdle, Self::Idle, Self::Rumour(rumour)];
+        all.get(number as usize).copied().filter(|_| header.kind == Self::KIND)
     }
 }

@@ -54,6 +54,8 @@ pub struct Link {
     /// Whether the peer belongs to a job that this process has disconnected from.
     pub is_forgotten: bool,
     pub idleness: Idleness,
+    pub rumour_told: Option<[u64; 2]>,
+    pub rumour_heard: Option<[u64; 2]>,
 }
 
 impl Link {
@@ -73,6 +75,8 @@ impl Link {
             write_error: None,
             is_forgotten: false,
             idleness: Idleness::Unknown(now),
+            rumour_told: None,
+            rumour_heard: None,
         }
     }
 

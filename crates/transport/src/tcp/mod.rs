@@ -3,6 +3,7 @@
 mod addresses;
 mod card;
 mod frame;
+mod guests;
 mod health;
 mod link;
 mod lookout;
@@ -30,6 +31,7 @@ pub use addresses::addresses;
 pub use card::{Card, Name, Secret};
 pub(crate) use frame::MAX_PAYLOAD;
 use frame::Note;
+pub use guests::Dealings;
 use link::{Idleness, Link, Wire};
 pub use link::{LinkState, Phase};
 pub(crate) use lookout::Signals;
@@ -38,6 +40,7 @@ use poller::{Events, Ready, Source, Timer};
 use reader::Stage;
 pub use setup::{Directory, Identity, Reach};
 use setup::{Outcome, Setup, Timeout};
+pub use socket::listen;
 use writer::Spare;
 
 use crate::{Failure, Peer, Receiver};
@@ -178,7 +181,9 @@ impl Tcp {
     }
 
     fn read(&mut self, peer: Peer, receiver: &mut dyn Receiver) -> bool {
-        let Some(Link { wire: Wire::Open(socket), reader, idleness, .. }) = self.links.get_mut(&peer) else {
+        let Some(Link { wire: Wire::Open(socket), reader, idleness, rumour_heard, .. }) =
+            self.links.get_mut(&peer)
+        else {
             return false;
         };
         let harvest = reader.read(socket, peer, &mut self.stage, receiver);
@@ -189,6 +194,7 @@ impl Tcp {
             match note {
                 Note::SayWhenIdle => self.curious.push(peer),
                 Note::Idle => *idleness = Idleness::Idle,
+                Note::Rumour(rumour) => *rumour_heard = Some(rumour),
                 Note::Goodbye => {
                     self.end_link(peer, Wire::Left);
                     return true;

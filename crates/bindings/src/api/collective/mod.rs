@@ -63,6 +63,9 @@ pub(crate) fn close_job<A: Abi>(has_sessions: bool) -> Result<Result<()>> {
         unsafe { Form::<A>::run(Blocking, mpi, |_| Ok(started)) }?;
         mpi = runtime::enter()?;
     }
+    if closing.is_final {
+        mpi.spread(candor_diagnose::Rumour::Ended);
+    }
     let result = closing.finding.as_ref().map_or(Ok(()), |dispute| mpi.settle_dispute(WORLD, dispute));
     if closing.warns || closing.finding.is_some() {
         crate::objects::give_warning();

@@ -1,7 +1,7 @@
 //! Finds the hub of this host. Under a launcher that brings none, the host's first rank starts it.
 
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self, UnixStream};
@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use candor_diagnose::wire::{Decoder, encode};
 use candor_diagnose::{Charter, Commission, Gate, Hello, hub_name};
-use candor_settings::Settings;
+use candor_settings::{Ports, Settings};
+use candor_transport::tcp::{self, Reach};
 
 use super::super::job::{self, Job};
 use super::super::session::cannot;
@@ -27,14 +28,14 @@ const TRIES: (usize, Duration, Duration) = (300, Duration::from_micros(500), Dur
 /// What is settled before the ranks trade addresses.
 pub(in crate::runtime) struct Arrangement {
     job: &'static Job,
-    gate: Option<(TcpListener, [u8; 16])>,
+    gate: Option<(OwnedFd, [u8; 16])>,
 }
 
 /// The way to the hub.
 pub(super) struct Contact {
     job: &'static Job,
     /// The hub that this rank has yet to start.
-    duty: Option<(Commission, Option<TcpListener>)>,
+    duty: Option<(Commission, Option<OwnedFd>)>,
     /// That hub stays for as long as this is open, at least.
     tether: Option<ChildStdin>,
     has_tried: bool,
@@ -54,7 +55,8 @@ impl Arrangement {
         if !starts_the_hub(job) || job.host() * WIDTH + 1 >= job.layout.hosts() {
             return Ok(Self { job, gate: None });
         }
-        let (listener, gate) = open_gate(settings).map_err(cannot("listen for the other hosts"))?;
+        let (listener, gate) = open_gate(settings, job.layout.count_on(job.host()))
+            .map_err(cannot("listen for the other hosts"))?;
         job::put(GATE, &encode(&gate))?;
         Ok(Self { job, gate: Some((listener, gate.key)) })
     }
@@ -83,14 +85,13 @@ impl Arrangement {
     }
 }
 
-fn open_gate(settings: &Settings) -> io::Result<(TcpListener, Gate)> {
-    let listener = TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0))
-        .or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)))?;
-    let (port, mut key) = (listener.local_addr()?.port(), [0; 16]);
+fn open_gate(settings: &Settings, ranks: u32) -> io::Result<(OwnedFd, Gate)> {
+    // The ranks need their ports more.
+    let ports = Some(settings.tcp_ports).filter(|ports| u32::from(ports.last - ports.first) >= ranks);
+    let ((listener, port), mut key) = (tcp::listen(Reach::Network, ports.unwrap_or(Ports::ANY))?, [0; 16]);
     rustix::rand::getrandom(&mut key, rustix::rand::GetRandomFlags::empty())?;
     // Several hosts may be one machine.
-    let addresses =
-        candor_transport::tcp::addresses(settings)?.into_iter().chain([Ipv4Addr::LOCALHOST.into()]);
+    let addresses = tcp::addresses(settings)?.into_iter().chain([Ipv4Addr::LOCALHOST.into()]);
     Ok((listener, Gate { addresses: addresses.map(|address| SocketAddr::new(address, port)).collect(), key }))
 }
 
@@ -126,15 +127,10 @@ impl Contact {
     }
 }
 
-fn start_hub(
-    program: &Path,
-    commission: &Commission,
-    listener: Option<TcpListener>,
-) -> io::Result<ChildStdin> {
+fn start_hub(program: &Path, commission: &Commission, listener: Option<OwnedFd>) -> io::Result<ChildStdin> {
     let mut command = Command::new(program);
     command.arg("hub").env_clear().stdin(Stdio::piped());
-    let mut hub =
-        command.stdout(listener.map_or(Stdio::null(), |listener| OwnedFd::from(listener).into())).spawn()?;
+    let mut hub = command.stdout(listener.map_or(Stdio::null(), Stdio::from)).spawn()?;
     let mut tether = hub.stdin.take().expect("it was piped");
     // It forks and leaves at once. The program may reap it first.
     _ = hub.wait();

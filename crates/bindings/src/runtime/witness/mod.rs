@@ -37,6 +37,8 @@ use crate::{Result, lock};
 const HEAD_START: Duration = Duration::from_secs(2);
 /// How often a rank at rest checks that the judge still asks about it.
 const TICK: Duration = Duration::from_secs(1);
+/// Each is set in the jobs of a batch system, which ends them by signalling every process at once.
+const SCHEDULERS: [&str; 3] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
 
 static BELL: OnceLock<Doorbell> = OnceLock::new();
 static HAS_STARTED: OnceLock<()> = OnceLock::new();
@@ -56,8 +58,10 @@ pub(super) fn start(arrangement: Arrangement, settings: &Settings) -> Result<()>
         ends_deadlocks: settings.end_deadlocks,
     };
     let (contact, is_under_candor) = (arrangement.complete()?, job::join()?.is_under_candor);
-    // Programs look at what handles these, so they are left alone where Candor's launcher can take the picture.
-    let requests = fatal::REQUESTS.into_iter().filter(|_| !is_under_candor && !contact.is_lone());
+    // Programs look at what handles these, so they are left alone where they come through Candor's launcher.
+    let is_scheduled = SCHEDULERS.iter().any(|variable| std::env::var_os(variable).is_some());
+    let comes_directly = |&signal: &_| !is_under_candor || is_scheduled && signal == libc::SIGTERM;
+    let requests = fatal::REQUESTS.into_iter().filter(|signal| comes_directly(signal) && !contact.is_lone());
     fatal::catch(fatal::FAULTS.into_iter().chain(requests), bell);
     let mut witness = Witness {
         contact,
@@ -176,6 +180,9 @@ impl Witness {
                 self.claim = self.claim.filter(|_| is_at_rest).map(|_| 0);
                 IS_AT_REST.store(is_at_rest, Relaxed);
                 self.say(&Testimony::Answer(survey.number, snapshot));
+            }
+            Order::Spread(rumour) => {
+                snapshot::visit().flatten().into_iter().for_each(|mut mpi| mpi.spread(rumour))
             }
             Order::Heard if self.has_told_death => fatal::release(),
             Order::Heard => {}

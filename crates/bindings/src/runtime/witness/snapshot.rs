@@ -26,7 +26,7 @@ pub(crate) fn allow_threads() {
 }
 
 /// Takes the engine without holding the program up. `Some(None)` if it is not running.
-fn visit() -> Option<Option<Mpi>> {
+pub(super) fn visit() -> Option<Option<Mpi>> {
     (0..VISITS.0).find_map(|attempt| {
         if attempt > 0 {
             std::thread::sleep(VISITS.1);
@@ -84,6 +84,7 @@ impl State {
             moves: self.waiting.moves,
             traffic: self.engine.traffic(),
             awaits: activity.is_waiting().then(|| self.engine.awaited_for(&focus)).flatten(),
+            ties: if activity.is_at_rest() { self.ties() } else { Vec::new() },
             activity,
             detail: (depth > Depth::Brief).then(|| Box::new(self.detail(&focus))),
         }

@@ -43,6 +43,8 @@ pub struct Closing {
     pub finding: Option<Dispute>,
     /// Whether this is the lowest rank that had a [harmless](Topic::Harmless) dispute, and so gives the warning.
     pub warns: bool,
+    /// Whether no rank has abstained, so that none goes on with MPI.
+    pub is_final: bool,
 }
 
 /// What was last started.
@@ -80,7 +82,7 @@ impl Closing {
     pub fn new<T: Transport>(engine: &mut Engine<T>, abstains: bool) -> Result<Self, Error> {
         // A context of its own, so that no stray collective of the program's can match it or break it.
         let comm = engine.core.private_comm(WORLD, 0)?;
-        Ok(Self { comm, stage: Stage::Nothing { abstains }, finding: None, warns: false })
+        Ok(Self { comm, stage: Stage::Nothing { abstains }, finding: None, warns: false, is_final: false })
     }
 
     /// Starts the next collective, if there is one. The last must be complete.
@@ -114,6 +116,7 @@ impl Closing {
             Stage::Sums(sums) => {
                 let sums = words(sums);
                 let (warnings, abstentions) = (sums[0] / WARNING, sums[0] % WARNING);
+                self.is_final = abstentions == 0;
                 let finding = match (abstentions, sums[1], sums[2], sums[3]) {
                     (0, 1.., _, _) => unnamed(Topic::Call, "one of its collectives"),
                     (0, 0, 1.., _) => unnamed(Topic::Length, "whether a block of an all-to-all is empty"),
