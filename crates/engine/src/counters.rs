@@ -29,6 +29,10 @@ counters! {
     EagerSend,
     /// Only a message's envelope went ahead of its receive.
     RendezvousSend,
+    /// The adapter read a message straight from its sender's buffer.
+    ZeroCopyReceive,
+    /// A message that the adapter could have read was asked for in fragments.
+    ZeroCopyDeclined,
     /// A send had to wait for the transport.
     QueuedSend,
     /// A standard send completed by leaving a copy with the sender.
@@ -45,6 +49,12 @@ counters! {
     DirectAccess,
     /// An access to a window was done by its target.
     ServedAccess,
+    /// A put was done by the adapter.
+    AdapterPut,
+    /// A get was done by the adapter.
+    AdapterGet,
+    /// An atomic access was done by the adapter.
+    AdapterAtomic,
     /// A short access was sent by its short cut.
     AccessAtOnce,
     /// A target was sent the layout of an access.

@@ -5,6 +5,7 @@ use candor_transport::{Failure, Peer, Transport};
 
 use crate::collective::Operations;
 use crate::comm::Comms;
+use crate::errand::Errand;
 use crate::p2p::{Inbox, Outbox, Partitioned};
 use crate::request::Request;
 use crate::window::Windows;
@@ -46,6 +47,7 @@ pub(crate) struct Core {
     pub partitioned: slab::Slab<Partitioned>,
     pub operations: Operations,
     pub windows: Windows,
+    pub errands: slab::Slab<Errand>,
     pub counters: Counters,
     pub observer: Option<fn(crate::Happening)>,
     /// Grows whenever something happens that a waiting thread might be waiting for.
@@ -78,6 +80,7 @@ impl<T: Transport> Engine<T> {
             partitioned: slab::Slab::new(),
             operations: Operations::default(),
             windows: Windows::default(),
+            errands: slab::Slab::new(),
             counters: Counters::default(),
             observer: None,
             events: 0,
@@ -114,9 +117,9 @@ impl<T: Transport> Engine<T> {
         self.core.outbox.has_unaccepted()
     }
 
-    /// Whether any data or reply has yet to leave.
+    /// Whether any data or reply has yet to leave, or the adapter has work.
     pub fn has_unsent(&self) -> bool {
-        self.core.outbox.has_backlog() || self.has_unaccepted_sends()
+        self.core.outbox.has_backlog() || self.has_unaccepted_sends() || !self.core.errands.is_empty()
     }
 
     /// The peers that started operations are waiting for, apart from senders that have sent nothing yet.

@@ -30,10 +30,13 @@ pub enum Focus {
 type Namer<'a> = &'a dyn Fn(Key) -> String;
 
 impl<T: Transport> Engine<T> {
-    /// What this process has sent and received, where a packet that waits for its link counts as on its way.
+    /// What this process has sent and received.
+    ///
+    /// A packet that waits for its link counts as on its way, and so does whatever the adapter has yet to do.
     pub fn traffic(&self) -> Traffic {
         let (sent, received) = self.transport.traffic();
-        Traffic { sent: sent + u64::from(self.core.outbox.has_backlog()), received }
+        let is_busy = self.core.outbox.has_backlog() || !self.core.errands.is_empty();
+        Traffic { sent: sent + u64::from(is_busy), received }
     }
 
     /// The peers that could end a wait for `focus` or for anything else that they hold up, unless any could.

@@ -9,6 +9,7 @@ mod comm;
 mod context;
 mod counters;
 mod engine;
+mod errand;
 mod group;
 mod inspect;
 mod matching;

@@ -2,6 +2,7 @@
 
 mod fabric;
 mod neighbours;
+pub mod remote;
 pub mod shm;
 pub mod sim;
 pub mod tcp;
@@ -11,6 +12,7 @@ use std::fmt;
 use candor_datatype::{Buffer, Stores};
 pub use fabric::Fabric;
 pub use neighbours::Neighbours;
+use remote::{RemoteMemory, Ticket};
 use shm::Slots;
 
 /// A process's place in the table of peers.
@@ -57,6 +59,9 @@ pub trait Receiver {
     ///
     /// The transport may put them there itself. It then lends that very memory as the payload.
     fn room_for(&mut self, header: Header, len: usize) -> Option<Buffer>;
+
+    /// Learns that an operation on a peer's memory has finished. Only one that starts them is told.
+    fn finished(&mut self, _ticket: Ticket) {}
 }
 
 /// A peer that can no longer be reached.
@@ -143,6 +148,12 @@ pub trait Transport {
     ///
     /// This is a short cut that a transport need not have.
     fn take_lone<R>(&mut self, _take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
+        None
+    }
+
+    /// The way into the memory of `peer`, if there is one now. [`Transport::poll_into`] tells what has finished.
+    #[inline(always)]
+    fn remote_memory(&mut self, _peer: Peer) -> Option<&mut dyn RemoteMemory> {
         None
     }
 

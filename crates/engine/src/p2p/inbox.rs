@@ -1,11 +1,12 @@
 //! Packets as they arrive, and the messages that no receive has taken yet.
 
 use candor_datatype::Buffer;
+use candor_transport::remote::{RemoteAddress, Ticket};
 use candor_transport::{Appetite, Header, INLINE_BYTES, Peer, Receiver};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::SendId;
 use super::packet::{Announcement, Envelope, Packet};
+use super::{Pull, SendId};
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::matching::Unexpected;
@@ -26,7 +27,8 @@ enum Body {
     Inline([u8; INLINE_BYTES]),
     /// As much as has arrived.
     Kept(Vec<u8>),
-    WithSender,
+    /// With where it can be read, if it can.
+    WithSender(Option<RemoteAddress>),
 }
 
 /// Where a peer's eager fragments go.
@@ -73,6 +75,10 @@ impl Receiver for Core {
         let (receive, offset) = Packet::data(header)?;
         let data = &self.requests[receive].data;
         data.address().map(|_| data.slice(offset, len))
+    }
+
+    fn finished(&mut self, ticket: Ticket) {
+        self.finish_errand(ticket);
     }
 }
 
@@ -209,13 +215,13 @@ impl Core {
         &mut self,
         peer: Peer,
         envelope: Envelope,
-        Announcement { len, eager, reply_to }: Announcement,
+        Announcement { len, eager, reply_to, source }: Announcement,
     ) {
         let receive = self.comms.queues(envelope.context, envelope.channel).0.posted.take(envelope.pattern);
         let body = if eager {
             Body::Kept(Vec::with_capacity(if receive.is_some() { 0 } else { len }))
         } else {
-            Body::WithSender
+            Body::WithSender(source)
         };
         let message = Message { pattern: envelope.pattern, len, peer, reply_to, body };
         match receive {
@@ -245,17 +251,21 @@ impl Core {
         let (arrived, wanted) = match &body {
             Body::Inline(bytes) => (&bytes[..len], 0),
             Body::Kept(bytes) => (&bytes[..], 0),
-            Body::WithSender => (&[][..], room),
+            Body::WithSender(_) => (&[][..], room),
         };
         request.data.write(0, &arrived[..room.min(arrived.len())]);
-        if let Some(send) = reply_to {
-            self.outbox.push_control(peer, Packet::Accept { send, receive, wanted });
+        match (reply_to, &body) {
+            (Some(send), &Body::WithSender(Some(source))) if wanted != 0 => {
+                self.outbox.push_pull(peer, Pull { send, receive, source });
+            }
+            (Some(send), _) => self.outbox.push_control(peer, Packet::Accept { send, receive, wanted }),
+            (None, _) => {}
         }
         match body {
             Body::Kept(_) if arrived.len() < len => {
                 self.inbox.eager.insert(peer, Destination::Receive { receive, len });
             }
-            Body::WithSender if wanted != 0 => *self.inbox.accepted.entry(peer).or_default() += 1,
+            Body::WithSender(_) if wanted != 0 => *self.inbox.accepted.entry(peer).or_default() += 1,
             _ => self.complete(receive),
         }
     }
@@ -298,9 +308,13 @@ impl Core {
             request.data.write(offset, payload);
         }
         if offset + payload.len() == request.status.len {
-            super::count_down(&mut self.inbox.accepted, peer);
-            self.complete(receive);
+            self.finish_accepted(peer, receive);
         }
+    }
+
+    pub(super) fn finish_accepted(&mut self, peer: Peer, receive: Key) {
+        super::count_down(&mut self.inbox.accepted, peer);
+        self.complete(receive);
     }
 
     /// If the message is matched, its sender has an acceptance coming and needs no answer.

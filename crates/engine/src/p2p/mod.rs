@@ -1,8 +1,9 @@
 //! Point-to-point messages.
 //!
 //! A short message is one packet. A longer one is announced, and its fragments follow at once (eager) or
-//! when a receive has accepted it (rendezvous). A receiver that holds too much unexpected payload pauses
-//! its senders, who then announce everything and keep the data.
+//! when a receive has accepted it (rendezvous), unless the receiver's adapter can read it instead.
+//! A receiver that holds too much unexpected payload pauses its senders,
+//! who then announce everything and keep the data.
 
 mod buffered;
 mod inbox;
@@ -11,6 +12,7 @@ mod outgoing;
 mod packet;
 mod partitioned;
 mod persistent;
+mod pull;
 mod receive;
 mod send;
 
@@ -21,6 +23,7 @@ pub(crate) use outgoing::{SendId, fragment_len};
 pub use partitioned::Partitioning;
 pub(crate) use partitioned::{Partitioned, PartitionedId};
 pub use persistent::Persistent;
+pub(crate) use pull::Pull;
 pub use receive::Claimed;
 pub(crate) use send::Address;
 pub use send::Mode;

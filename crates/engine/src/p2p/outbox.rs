@@ -7,6 +7,7 @@ use candor_settings::Settings;
 use candor_transport::{Blocked, Peer, Transport};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Pull;
 use super::buffered::Accounts;
 use super::outgoing::{Link, Outgoing, Payer, RELIED_ON, SendId, Step};
 use super::packet::Packet;
@@ -19,6 +20,8 @@ const SHORT_PAYLOAD: usize = 2 << 10;
 /// What waits for one peer. Replies go first, and no message waits behind another's bulk data.
 #[derive(Default)]
 struct Backlog {
+    /// These wait only for the transport to be free to call, which it is not while it lends a packet.
+    pulls: Vec<Pull>,
     control: VecDeque<Packet>,
     /// In the order of sending, which is the order of matching.
     messages: VecDeque<SendId>,
@@ -111,6 +114,10 @@ impl Outbox {
         self.backlogs.entry(peer).or_default().control.push_back(packet);
     }
 
+    pub(super) fn push_pull(&mut self, peer: Peer, pull: Pull) {
+        self.backlogs.entry(peer).or_default().pulls.push(pull);
+    }
+
     pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) {
         if paused {
             self.paused_by.insert(peer)
@@ -188,7 +195,7 @@ impl Core {
             send.synchronous = false;
             return;
         }
-        send.step = Step::Data { receive, wanted };
+        (send.step, send.exposure) = (Step::Data { receive, wanted }, None);
         let peer = send.peer;
         super::count_down(&mut self.outbox.unaccepted, peer);
         match wanted {
@@ -268,6 +275,11 @@ impl<T: Transport> Engine<T> {
     fn flush_to(&mut self, peer: Peer, moved: &mut bool) -> Result<(), Blocked> {
         loop {
             let backlog = self.core.outbox.backlogs.get_mut(&peer).expect("the peer has a backlog");
+            if !backlog.pulls.is_empty() {
+                std::mem::take(&mut backlog.pulls).into_iter().for_each(|pull| self.start_pull(peer, pull));
+                *moved = true;
+                continue;
+            }
             while let Some(packet) = backlog.control.front() {
                 packet.send(&mut self.transport, peer)?;
                 backlog.control.pop_front();

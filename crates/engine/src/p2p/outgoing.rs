@@ -1,12 +1,13 @@
 //! One send, as a state machine that turns its data into packets.
 
 use candor_datatype::Buffer;
+use candor_transport::remote::{Exposure, RemoteAddress, Rights};
 use candor_transport::{Blocked, INLINE_BYTES, Peer, Transport};
 use rustc_hash::FxHashSet;
 
 use super::packet::{Announcement, Envelope, Packet};
 use crate::comm::Channel;
-use crate::{Counter, Counters, Key};
+use crate::{Counter, Counters, Key, Mode};
 
 /// Programs count on standard sends of up to this length completing without their receive.
 pub(super) const RELIED_ON: usize = 64 << 10;
@@ -49,10 +50,18 @@ pub(super) struct Outgoing {
     pub step: Step,
     pub synchronous: bool,
     pub cancelled: bool,
+    /// Whether the receiver may be offered the data where it lies, which a copy will then never replace.
+    may_expose: bool,
+    pub exposure: Option<Box<Exposure>>,
 }
 
 impl Outgoing {
-    pub fn new(peer: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> Self {
+    pub fn new(peer: Peer, envelope: Envelope, data: Buffer, mode: Mode) -> Self {
+        let may_expose = match mode {
+            Mode::Standard => data.len() > RELIED_ON || envelope.channel != Channel::Program,
+            Mode::Synchronous => true,
+            Mode::Buffered => false,
+        };
         Self {
             payer: Payer::Caller,
             peer,
@@ -60,8 +69,10 @@ impl Outgoing {
             data,
             sent: 0,
             step: Step::Announce,
-            synchronous,
+            synchronous: mode == Mode::Synchronous,
             cancelled: false,
+            may_expose,
+            exposure: None,
         }
     }
 
@@ -79,7 +90,8 @@ impl Outgoing {
                 return Ok(());
             }
             let reply_to = (self.synchronous || !eager).then_some(id);
-            Packet::Announce(self.envelope, Announcement { len, eager, reply_to })
+            let source = if eager { None } else { self.expose(link.transport) };
+            Packet::Announce(self.envelope, Announcement { len, eager, reply_to, source })
                 .send(link.transport, self.peer)?;
             link.moved = true;
             link.counters.count(if eager { Counter::EagerSend } else { Counter::RendezvousSend });
@@ -97,6 +109,17 @@ impl Outgoing {
             Step::Announce | Step::AwaitAccept | Step::Done => {}
         }
         Ok(())
+    }
+
+    /// Asks the adapter only once, however often the announcement is blocked.
+    fn expose(&mut self, transport: &mut impl Transport) -> Option<RemoteAddress> {
+        if self.may_expose
+            && let Some(adapter) = transport.remote_memory(self.peer)
+        {
+            (self.may_expose, self.exposure) =
+                (false, adapter.expose(&self.data, Rights::Read).map(Box::new));
+        }
+        self.exposure.as_ref().map(|exposure| exposure.start)
     }
 
     fn stream(

@@ -1,5 +1,6 @@
 //! What the protocols say to each other, and its form in a transport's packets.
 
+use candor_transport::remote::RemoteAddress;
 use candor_transport::{Blocked, Header, Peer, Transport};
 
 use super::SendId;
@@ -45,6 +46,8 @@ pub(crate) struct Announcement {
     pub eager: bool,
     /// The send, if it waits for a [`Packet::Accept`].
     pub reply_to: Option<SendId>,
+    /// Where the data can be read until then.
+    pub source: Option<RemoteAddress>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +59,7 @@ pub(crate) enum Packet {
     Eager {
         offset: usize,
     },
-    /// A receive has matched the send, and wants this much data sent.
+    /// A receive has matched the send, and wants this much data sent. One that has read it wants none.
     Accept {
         send: SendId,
         receive: Key,
@@ -112,8 +115,12 @@ impl Packet {
     /// Sends a packet that carries no data. Fields that the header has no room for go as its payload.
     pub fn send(self, transport: &mut impl Transport, peer: Peer) -> Result<(), Blocked> {
         let extra = match self {
-            Self::Announce(_, Announcement { len, eager, reply_to }) => {
-                [len as u64, eager.into(), reply_to.map_or(NO_REPLY, |send| send as u64)]
+            Self::Announce(_, Announcement { len, eager, reply_to, source }) => {
+                let fields = [len as u64, eager.into(), reply_to.map_or(NO_REPLY, |send| send as u64)];
+                if let Some(source) = source {
+                    return self.send_with(transport, peer, [fields, source.words()]);
+                }
+                fields
             }
             Self::Revoke(_, send) => [send as u64, 0, 0],
             Self::Inquiry(Letter { header, payload }) => {
@@ -121,9 +128,19 @@ impl Packet {
             }
             _ => [0; 3],
         };
-        let extra = extra.map(u64::to_le_bytes);
+        self.send_with(transport, peer, [extra])
+    }
+
+    #[inline(always)]
+    fn send_with<const N: usize>(
+        self,
+        transport: &mut impl Transport,
+        peer: Peer,
+        extra: [[u64; 3]; N],
+    ) -> Result<(), Blocked> {
+        let extra = extra.map(|words| words.map(u64::to_le_bytes));
         transport.send(peer, self.header(), size_of_val(&extra), |payload| {
-            payload.copy_from_slice(extra.as_flattened())
+            payload.copy_from_slice(extra.as_flattened().as_flattened())
         })
     }
 
@@ -149,7 +166,10 @@ impl Packet {
             WHOLE => Self::Whole(Envelope::from_words(words)),
             ANNOUNCE => {
                 let reply_to = (extra(2) != NO_REPLY).then(|| extra(2) as SendId);
-                let announcement = Announcement { len: extra(0) as usize, eager: extra(1) != 0, reply_to };
+                let source = (payload.len() > size_of_val(&words))
+                    .then(|| RemoteAddress::from_words([3, 4, 5].map(extra)));
+                let announcement =
+                    Announcement { len: extra(0) as usize, eager: extra(1) != 0, reply_to, source };
                 Self::Announce(Envelope::from_words(words), announcement)
             }
             EAGER => Self::Eager { offset: first },

@@ -151,7 +151,7 @@ impl<T: Transport> Engine<T> {
             self.flush();
         }
         let (peer, envelope) = self.envelope(address);
-        let send = self.start_outgoing(Outgoing::new(peer, envelope, data, mode == Mode::Synchronous))?;
+        let send = self.start_outgoing(Outgoing::new(peer, envelope, data, mode))?;
         match mode {
             Mode::Buffered => self.core.outbox.buffer(send),
             _ if self.core.hold_if_allowed(send) => {}

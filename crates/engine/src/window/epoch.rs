@@ -262,6 +262,6 @@ impl<T: Transport> Engine<T> {
     ) -> Result<WindowWait, WindowError> {
         let window = &self.core.windows.all[key];
         window.epoch.require(is_open)?;
-        Ok(WindowWait::for_accesses(key, window, rank, Completion::Local).then(Sequel::Close(rank)))
+        Ok(WindowWait::for_accesses(key, window, rank, Completion::Ordered).then(Sequel::Close(rank)))
     }
 }

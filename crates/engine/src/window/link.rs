@@ -10,6 +10,7 @@ use candor_transport::{Blocked, Header, Peer, Transport};
 use rustc_hash::FxHashMap;
 
 use super::WindowId;
+use super::offload::Offloads;
 use super::packet::{Notice, Packet};
 use super::target::Arrival;
 use crate::p2p::fragment_len;
@@ -77,8 +78,10 @@ pub(super) struct Fetch {
 pub(super) struct Mark {
     /// How many transfers, notices among them.
     pub transfers: u64,
-    /// How many accesses.
+    /// How many accesses in packets.
     pub accesses: u64,
+    /// How many accesses by the adapter.
+    pub offloads: u64,
 }
 
 #[derive(Default)]
@@ -88,6 +91,7 @@ pub(super) struct Link {
     pub finished: Mark,
     queue: VecDeque<Transfer>,
     pub fetches: VecDeque<Fetch>,
+    pub offloads: Offloads,
 
     /// How many accesses this end has served as a target, and whether the origin has yet to be told.
     served: u64,
@@ -103,7 +107,8 @@ pub(super) struct Link {
 impl Link {
     #[inline]
     pub fn has_reached(&self, mark: Mark) -> bool {
-        self.finished.transfers >= mark.transfers && self.finished.accesses >= mark.accesses
+        let Mark { transfers, accesses, offloads } = self.finished;
+        transfers >= mark.transfers && accesses >= mark.accesses && offloads >= mark.offloads
     }
 
     #[inline(always)]
@@ -111,10 +116,10 @@ impl Link {
         self.begun.accesses - self.finished.accesses
     }
 
-    /// Whether a packet may go ahead of those that are queued, since there are none.
+    /// Whether a packet may go now, since none is queued and no atomic of the adapter's is under way.
     #[inline(always)]
     pub fn is_clear(&self) -> bool {
-        self.queue.is_empty()
+        self.queue.is_empty() && self.offloads.atomics == 0
     }
 
     /// Counts an access as served. What it has fetched says so, and stands for any earlier receipt too.
@@ -169,6 +174,9 @@ impl Link {
             (self.owes_receipt, *moved) = (false, true);
         }
         while let Some(transfer) = self.queue.front_mut() {
+            if self.offloads.atomics != 0 {
+                return Err(Blocked::Full);
+            }
             transfer.push(transport, peer, moved)?;
             departed.extend(transfer.request);
             self.queue.pop_front();
@@ -233,7 +241,7 @@ impl Links {
         let link = self.listed(peer);
         link.enqueue(Transfer::of(Packet::Notice(window, notice), Buffer::EMPTY), None);
         if notice != (Notice::Nudge { counted: true }) {
-            return Mark { accesses: 0, ..link.begun };
+            return Mark { transfers: link.begun.transfers, ..Mark::default() };
         }
         link.begun.accesses += 1;
         link.begun
@@ -263,6 +271,9 @@ impl<T: Transport> Engine<T> {
     /// Sends what the links have waiting, and says whether anything went.
     #[inline(never)]
     pub(crate) fn push_links(&mut self) -> bool {
+        if !self.core.windows.pass_requests.is_empty() {
+            self.issue_passes();
+        }
         let (mut moved, mut departed, mut transfers) = (false, Vec::new(), 0);
         let Links { all, listed, .. } = &mut self.core.windows.links;
         listed.retain(|&peer| {

@@ -3,7 +3,8 @@
 //! A window's *neighbours* are the members whose memory this process has mapped, itself among them. An access to
 //! one is loads, stores and CPU atomics (`update`). Any other travels on the `link` to its target, whose engine
 //! does the same to its own memory (`target`). Both ways meet in the words that the neighbours share
-//! (`control`), which hold each one's lock and keep its updates atomic.
+//! (`control`), which hold each one's lock and keep its updates atomic. Where the transport has remote memory,
+//! the adapter takes the target's place for some accesses (`offload`).
 
 mod access;
 mod control;
@@ -11,12 +12,14 @@ mod epoch;
 mod link;
 mod lock;
 mod memory;
+mod offload;
 mod origin;
 mod packet;
 mod target;
 mod update;
 mod wait;
 
+use candor_transport::remote::Exposure;
 use candor_transport::{Peer, Transport};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,6 +27,7 @@ pub use access::{Access, Action, Call, Outside, WindowError};
 pub use control::Controls;
 pub use lock::LockType;
 pub use memory::{Neighbour, Reach, Shape};
+pub(crate) use offload::Offloaded;
 pub use origin::{Issued, Spot};
 pub(crate) use packet::KINDS;
 pub use wait::{Completion, Need, WindowWait};
@@ -33,6 +37,7 @@ use epoch::Epoch;
 use link::Links;
 use lock::Claim;
 use memory::Memory;
+use offload::Pass;
 use origin::Target;
 
 /// Names a window on all its members, in one word.
@@ -52,6 +57,10 @@ pub struct Window {
     id: WindowId,
     comm: Key,
     group: Group,
+    /// This process's memory, once an origin has asked for a pass. It goes before the memory does.
+    exposure: Option<Exposure>,
+    /// The ranks that have been asked for a pass, and what they have answered.
+    passes: FxHashMap<Rank, Option<Pass>>,
     memory: Memory,
     epoch: Epoch,
     /// The ranks that the access epoch has locked or started. If it covers all, those that it has sent to.
@@ -106,6 +115,8 @@ pub(crate) struct Windows {
     all: Slab<Window>,
     by_id: FxHashMap<WindowId, Key>,
     links: Links,
+    /// Who has asked for a pass, and to which window. Their links are listed.
+    pass_requests: Vec<(Peer, Key)>,
 }
 
 impl Windows {
@@ -136,6 +147,8 @@ impl<T: Transport> Engine<T> {
             id,
             comm,
             group: members.local().clone(),
+            exposure: None,
+            passes: FxHashMap::default(),
             memory: Memory::new(members.rank(), reach),
             epoch: Epoch::None,
             targets: FxHashMap::default(),

@@ -23,8 +23,11 @@ pub(super) struct Target {
     pub deferred: Vec<(Access, Option<Key>)>,
     /// What the link must reach for the accesses' buffers to be free again.
     pub local: Mark,
-    /// The number of the last access.
+    /// The numbers of the last access in packets, and of the last by the adapter.
     pub last: u64,
+    pub last_offload: u64,
+    /// Whether the adapter is known to reach it.
+    pub has_pass: bool,
 }
 
 impl Target {
@@ -134,6 +137,9 @@ impl<T: Transport> Engine<T> {
         let Some(target) = window.targets.get_mut(&rank).filter(|target| target.last != 0) else {
             return false;
         };
+        if target.has_pass && (!action.call.is_atomic() || target.lock == Some(LockType::Exclusive)) {
+            return false;
+        }
         let (peer, fetches) = (window.group.peer(rank), action.call.fetches());
         let (link, len) = (links.to(peer), if fetches { result.len() } else { data.len() });
         let under_way = link.accesses_under_way();
@@ -213,14 +219,20 @@ impl<T: Transport> Engine<T> {
             return Ok(Issued { started, wait });
         }
 
-        let link = links.to(peer);
+        if window.memory.regions.is_none()
+            && self.transport.remote_memory(peer).is_some()
+            && let Some(mark) = self.offload(key, &access, request)
+        {
+            let wait = (mark.offloads != 0).then(|| self.core.throttle(key, rank, mark));
+            return Ok(Issued { started, wait });
+        }
+
+        let Windows { all, links, .. } = &mut self.core.windows;
+        let (target, link) = (all[key].targets.entry(rank).or_default(), links.to(peer));
         let transfer = target.begin(link, id, access, request);
         let unsent = link.try_send(transfer, &mut self.transport, peer);
-        let wait = (link.accesses_under_way() > limit).then(|| {
-            self.core.counters.count(Counter::ThrottledAccess);
-            let half = Mark { transfers: 0, accesses: link.begun.accesses - limit / 2 };
-            WindowWait::on(key, Need::Completion, rank, Some(half))
-        });
+        let half = (link.accesses_under_way() > limit)
+            .then(|| Mark { accesses: link.begun.accesses - limit / 2, ..Mark::default() });
         match (unsent, request.filter(|_| !call.fetches())) {
             (Some(transfer), on_departure) => {
                 links.listed(peer).enqueue(transfer, on_departure);
@@ -229,11 +241,16 @@ impl<T: Transport> Engine<T> {
             (None, Some(request)) => self.core.complete_with(request, Status::EMPTY),
             (None, None) => {}
         }
-        Ok(Issued { started, wait })
+        Ok(Issued { started, wait: half.map(|half| self.core.throttle(key, rank, half)) })
     }
 }
 
 impl Core {
+    fn throttle(&mut self, key: Key, rank: Rank, until: Mark) -> WindowWait {
+        self.counters.count(Counter::ThrottledAccess);
+        WindowWait::on(key, Need::Completion, rank, Some(until))
+    }
+
     #[inline(always)]
     pub(super) fn take_receipt(&mut self, peer: Peer, accesses: u64) -> Appetite {
         let link = self.windows.links.to(peer);

@@ -26,6 +26,8 @@ pub(super) enum Packet {
     Refused { window: WindowId, call: Call, size: Option<usize> },
     /// So many accesses are complete. One that fetches is complete with its data, and needs no receipt.
     Receipt(u64),
+    /// The answer to [`Notice::AskForPass`], which is the payload.
+    Pass(WindowId),
     /// Something about a window that is no access.
     Notice(WindowId, Notice),
 }
@@ -37,6 +39,7 @@ pub(super) enum Notice {
     Unlock(LockType),
     Post,
     Complete,
+    AskForPass,
     /// A lock that the receiver waits for has been left. If `counted`, this gets a receipt as an access does.
     Nudge {
         counted: bool,
@@ -55,7 +58,9 @@ const GRANTED: u8 = 72;
 const UNLOCK: u8 = 73;
 const POST: u8 = 74;
 const COMPLETE: u8 = 75;
-const NUDGE: u8 = 76;
+const ASK_FOR_PASS: u8 = 76;
+const PASS: u8 = 77;
+const NUDGE: u8 = 78;
 
 /// An access's length shares a word with its action.
 const ACTION_BITS: u32 = 16;
@@ -81,6 +86,7 @@ impl Packet {
                 (REFUSED, [window.0, call as u64, size.map_or(DYNAMIC, |size| size as u64)])
             }
             Self::Receipt(count) => (RECEIPT, [count, 0, 0]),
+            Self::Pass(window) => (PASS, [window.0, 0, 0]),
             Self::Notice(window, notice) => {
                 let (kind, detail) = match notice {
                     Notice::Lock(lock) => (LOCK, lock as u64),
@@ -88,6 +94,7 @@ impl Packet {
                     Notice::Unlock(lock) => (UNLOCK, lock as u64),
                     Notice::Post => (POST, 0),
                     Notice::Complete => (COMPLETE, 0),
+                    Notice::AskForPass => (ASK_FOR_PASS, 0),
                     Notice::Nudge { counted } => (NUDGE, counted.into()),
                 };
                 (kind, [window.0, detail, 0])
@@ -127,6 +134,8 @@ impl Packet {
             UNLOCK => notice(Notice::Unlock(LockType::ALL[second as usize])),
             POST => notice(Notice::Post),
             COMPLETE => notice(Notice::Complete),
+            ASK_FOR_PASS => notice(Notice::AskForPass),
+            PASS => Self::Pass(window),
             NUDGE => notice(Notice::Nudge { counted: second != 0 }),
             _ => unreachable!("the kind is one of KINDS"),
         }

@@ -114,6 +114,7 @@ impl Core {
             }
             Packet::Refused { window, call, size } => self.take_refusal(peer, window, call, size, payload),
             Packet::Receipt(accesses) => return self.take_receipt(peer, accesses),
+            Packet::Pass(window) => self.take_pass(peer, window, payload),
             Packet::Notice(window, notice) => {
                 self.take_notice(peer, window, notice);
                 // Those that answer or need an answer come one at a time.
@@ -134,7 +135,7 @@ impl Core {
         (displacement, len): (isize, usize),
         payload: &[u8],
     ) {
-        let Windows { all, by_id, links } = &mut self.windows;
+        let Windows { all, by_id, links, .. } = &mut self.windows;
         let key = *by_id.get(&id).expect("a window is freed only once no member has an epoch open");
         let (window, link) = (&all[key], links.listed(peer));
         self.counters.count(Counter::ServedAccess);
@@ -155,7 +156,7 @@ impl Core {
 
     #[inline(never)]
     fn take_notice(&mut self, peer: Peer, id: WindowId, notice: Notice) {
-        let Windows { all, by_id, links } = &mut self.windows;
+        let Windows { all, by_id, links, pass_requests } = &mut self.windows;
         if notice == (Notice::Nudge { counted: true }) {
             links.listed(peer).count_served(false);
         }
@@ -171,6 +172,10 @@ impl Core {
             Notice::Granted => window.take_grant(window.rank_of(peer), links),
             Notice::Unlock(lock) => drop(window.leave(window.memory.controls.own, lock, links)),
             Notice::Nudge { .. } => window.review_claims(links),
+            Notice::AskForPass => {
+                links.listed(peer);
+                pass_requests.push((peer, key));
+            }
             Notice::Post => drop(window.posted.insert(peer)),
             Notice::Complete => drop(window.exposed_to.as_mut().map(|origins| origins.remove(&peer))),
         }

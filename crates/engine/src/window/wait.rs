@@ -17,6 +17,8 @@ use crate::{Engine, Key, Rank};
 pub enum Completion {
     /// Their buffers can be used again.
     Local,
+    /// That, and no packet that follows can overtake them.
+    Ordered,
     /// They have been done at their targets.
     Remote,
 }
@@ -61,7 +63,8 @@ impl Target {
     fn mark(&self, completion: Completion) -> Option<Mark> {
         self.deferred.is_empty().then_some(match completion {
             Completion::Local => self.local,
-            Completion::Remote => Mark { accesses: self.last, ..self.local },
+            Completion::Ordered => Mark { offloads: self.last_offload, ..self.local },
+            Completion::Remote => Mark { accesses: self.last, offloads: self.last_offload, ..self.local },
         })
     }
 }
@@ -89,7 +92,9 @@ impl WindowWait {
         completion: Completion,
     ) -> Self {
         fence(SeqCst);
-        let is_sent_to = |(_, target): &(&Rank, &Target)| target.last != 0 || !target.deferred.is_empty();
+        let is_sent_to = |(_, target): &(&Rank, &Target)| {
+            target.last != 0 || target.last_offload != 0 || !target.deferred.is_empty()
+        };
         let entry = |(&rank, target): (&Rank, &Target)| (rank, target.mark(completion));
         let pending = match rank {
             Some(rank) => {

@@ -208,8 +208,13 @@ fn ranks_may_give_their_own_operation_elements_of_different_sizes() {
 #[test]
 fn some_setting_makes_every_counter_count() {
     use Counter::*;
-    // The tests in `one_sided` assert these.
+    // The tests in `one_sided` and `matching` assert these.
     let mut counted = vec![
+        ZeroCopyReceive,
+        ZeroCopyDeclined,
+        AdapterPut,
+        AdapterGet,
+        AdapterAtomic,
         AccessAtOnce,
         DirectAccess,
         ServedAccess,

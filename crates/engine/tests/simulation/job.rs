@@ -7,9 +7,10 @@ use std::task::{Context, Waker};
 use candor_datatype::Stores;
 use candor_engine::{Counter, Counters, Engine, Process};
 use candor_settings::{Algorithms, Cpus, Settings};
+use candor_transport::remote::RemoteMemory;
 use candor_transport::shm::{Segment, SharedMemory, Slots};
 use candor_transport::sim::{Conditions, Endpoint, Network};
-use candor_transport::{Appetite, Blocked, Failure, Header, Peer, Transport};
+use candor_transport::{Appetite, Blocked, Failure, Header, Peer, Receiver, Transport};
 use fastrand::Rng;
 
 use crate::member::Member;
@@ -144,7 +145,11 @@ impl Job {
         match self.network {
             Some(conditions) => {
                 let network = Network::new(size, conditions);
-                let endpoints = (0..self.size).map(|rank| network.endpoint(rank));
+                let has_adapters =
+                    conditions.max_payload >= 64 && Rng::with_seed(self.seed ^ 0xada).u8(..3) != 0;
+                let endpoints = (0..self.size)
+                    .map(|rank| network.endpoint(rank))
+                    .map(|end| if has_adapters { end.with_adapter() } else { end });
                 if self.hosts.is_empty() {
                     return endpoints.map(Fabric::Network).collect();
                 }
@@ -281,6 +286,14 @@ impl Transport for Fabric {
 
     fn poll(&mut self, receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool {
         either!(self, poll(receive))
+    }
+
+    fn poll_into(&mut self, receiver: &mut impl Receiver) -> bool {
+        either!(self, poll_into(receiver))
+    }
+
+    fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
+        either!(self, remote_memory(peer))
     }
 
     fn take_failure(&mut self) -> Option<Failure> {

@@ -239,12 +239,14 @@ pub fn run_traffic(job: &Job) -> Ended<Log> {
 
 #[test]
 fn every_message_is_cancelled_or_received_in_order() {
-    let (mut cancelled, mut revoked) = (0, 0);
+    let (mut cancelled, mut revoked, mut counted) = (0, 0, Vec::new());
     for job in [1, 2, 3, 5].into_iter().flat_map(|size| Job::variety(30, size)) {
         let ended = run_traffic(&job);
         cancelled += ended.results.iter().flat_map(|log| &log.sent).filter(|sent| sent.cancelled).count();
         revoked += ended.count(Counter::RevokedSend) as usize;
+        counted.extend(ended.counted());
     }
+    assert!(counted.contains(&Counter::ZeroCopyReceive) && counted.contains(&Counter::ZeroCopyDeclined));
     assert!(0 < revoked && revoked < cancelled, "sends are cancelled both before and after they leave");
 }
 

@@ -106,7 +106,9 @@ fn what_is_put_in_any_epoch_is_there_in_the_next() {
         counted.extend(ended.counted());
     }
     use Counter::*;
-    for counter in [DirectAccess, ServedAccess, DescribedAccess, DeferredAccess, ThrottledAccess] {
+    for counter in
+        [DirectAccess, ServedAccess, DescribedAccess, DeferredAccess, ThrottledAccess, AdapterPut, AdapterGet]
+    {
         assert!(counted.contains(&counter), "{counter:?} never happened");
     }
 }
@@ -215,6 +217,45 @@ fn an_exclusive_lock_excludes_all_others_and_no_order_of_locking_hangs() {
         contended += ended.count(Counter::ContendedLock);
     }
     assert!(contended > 0);
+}
+
+/// Under an exclusive lock the adapter does some of the updates, and the target's engine the others.
+#[test]
+fn updates_keep_their_order_whoever_does_them() {
+    let mut offloaded = 0;
+    for job in (0..60).map(|seed| Job::networked(seed, 3)) {
+        let (site, expected) = (Site::on(vec![0, 1, 2], bytes(8)), Cell::new(0u64));
+        let ended = job.run(async |member| {
+            let (win, mut random) = (site.open(member).await, member.own_random());
+            for _ in 0..4 {
+                win.lock(0, LockType::Exclusive).await;
+                let mut fetched = Vec::new();
+                for _ in 0..12 {
+                    let (held, operand) = (expected.get(), random.u64(..));
+                    let (call, op, data, new) = match random.u8(..5) {
+                        0 => (Call::Accumulate, Op::Sum, vec![operand], held.wrapping_add(operand)),
+                        1 => (Call::FetchAndOp, Op::Sum, vec![operand], held.wrapping_add(operand)),
+                        2 => (Call::FetchAndOp, Op::NoOp, vec![], held),
+                        3 => (Call::CompareAndSwap, Op::Replace, vec![operand, held], operand),
+                        _ => (Call::Accumulate, Op::Replace, vec![operand], operand),
+                    };
+                    let data: Vec<_> = data.into_iter().flat_map(u64::to_le_bytes).collect();
+                    let (data, result) = (Buffer::holding(&data), Buffer::scratch(8));
+                    fetched.extend(call.fetches().then(|| (result.clone(), held)));
+                    win.issue(Access { data, result, ..access(call, op, Predefined::Uint64, (0, 0), 8) })
+                        .await;
+                    expected.set(new);
+                    member.dawdle().await;
+                }
+                win.unlock(0).await;
+                assert!(fetched.iter().all(|(result, held)| result.value() == *held));
+            }
+            win.free().await;
+        });
+        assert_eq!(site.memories[0].value(), expected.get());
+        offloaded += ended.count(Counter::AdapterAtomic);
+    }
+    assert!(offloaded > 100);
 }
 
 #[test]

@@ -2,12 +2,15 @@
 //!
 //! Nothing moves unless an endpoint is polled, so a seed decides a whole run.
 
+mod adapter;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
+use crate::remote::RemoteMemory;
 use crate::shm::{SharedMemory, Slots};
-use crate::{Appetite, Blocked, Failure, Header, Peer, Transport};
+use crate::{Appetite, Blocked, Failure, Header, Peer, Receiver, Transport};
 
 /// How a simulated network behaves.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +43,9 @@ struct Node {
     failures: Vec<Failure>,
     sent: u64,
     received: u64,
+    exposed: Vec<adapter::Exposed>,
+    /// Its operations on others' memory that are under way.
+    work: Vec<adapter::Work>,
 }
 
 struct State {
@@ -68,7 +74,7 @@ impl Network {
 
     /// The transport of process `me`.
     pub fn endpoint(&self, me: Peer) -> Endpoint {
-        Endpoint { network: self.clone(), me, memory: None }
+        Endpoint { network: self.clone(), me, memory: None, has_adapter: false }
     }
 
     /// Breaks the link between two processes, losing what is on it, and tells both.
@@ -93,6 +99,7 @@ pub struct Endpoint {
     network: Network,
     me: Peer,
     memory: Option<Box<SharedMemory>>,
+    has_adapter: bool,
 }
 
 impl Endpoint {
@@ -100,6 +107,12 @@ impl Endpoint {
     #[must_use]
     pub fn with_slots(self, memory: SharedMemory) -> Self {
         Self { memory: Some(Box::new(memory)), ..self }
+    }
+
+    /// Gives it [`RemoteMemory`], which it can use with the peers that have that too.
+    #[must_use]
+    pub fn with_adapter(self) -> Self {
+        Self { has_adapter: true, ..self }
     }
 }
 
@@ -152,6 +165,17 @@ impl Transport for Endpoint {
             !link.is_empty()
         });
         any
+    }
+
+    fn poll_into(&mut self, receiver: &mut impl Receiver) -> bool {
+        let had_packets = self.poll(|peer, header, payload| receiver.receive(peer, header, payload));
+        let finished = self.network.0.borrow_mut().finish_work(self.me);
+        finished.iter().for_each(|&ticket| receiver.finished(ticket));
+        had_packets || !finished.is_empty()
+    }
+
+    fn remote_memory(&mut self, _: Peer) -> Option<&mut dyn RemoteMemory> {
+        if self.has_adapter { Some(self) } else { None }
     }
 
     fn take_failure(&mut self) -> Option<Failure> {
