@@ -8,6 +8,7 @@ pub mod handover;
 mod lock;
 mod mapping;
 pub mod net;
+pub mod pages;
 pub mod sample;
 pub mod stack;
 pub mod sync;

@@ -53,6 +53,7 @@ impl Mapping {
         // Dumping core would touch, and so allocate, every page.
         // SAFETY: this advice leaves the contents alone.
         unsafe { madvise(start, len, Advice::LinuxDontDump) }?;
+        crate::pages::own(start.addr()..start.addr() + len);
         Ok(mapping)
     }
 
@@ -70,6 +71,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        crate::pages::disown(self.start.addr().get());
         // SAFETY: this is the range that `aligned` mapped. Unmapping a valid range cannot fail.
         let _ = unsafe { munmap(self.start.as_ptr().sub(self.skip).cast(), self.len + self.slack) };
     }

@@ -38,11 +38,14 @@ pub unsafe fn alloc_mem<A: Abi>(size: Aint, info: A::Info, baseptr: *mut c_void)
         NoMem,
         "size is {size}, but that much memory is not available at alignment {alignment}"
     );
+    let start = baseptr.as_ptr().read().addr();
+    candor_os::pages::own(start..start + size);
     Ok(())
 }
 
 /// `MPI_Free_mem`.
 pub unsafe fn free_mem(base: *mut c_void) -> Result<()> {
+    candor_os::pages::disown(base.addr());
     libc::free(base);
     Ok(())
 }
