@@ -6,14 +6,14 @@ use super::{Abi, NOTICE, list, rows};
 
 /// Constants of one type and purpose.
 pub struct Section {
-    kind: &'static str,
-    title: &'static str,
+    pub kind: &'static str,
+    pub title: &'static str,
     /// Names, and their values in each ABI that has them.
     constants: Vec<(&'static str, [Option<&'static str>; 2])>,
 }
 
 impl Section {
-    fn of(&self, abi: Abi) -> impl Iterator<Item = (&'static str, &'static str)> {
+    pub fn of(&self, abi: Abi) -> impl Iterator<Item = (&'static str, &'static str)> {
         self.constants.iter().filter_map(move |(name, values)| Some((*name, values[abi as usize]?)))
     }
 

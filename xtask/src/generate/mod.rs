@@ -1,8 +1,9 @@
-//! `cargo xtask generate`: each ABI's header, entry points and constants, from two tables;
-//! and the manual's page of settings.
+//! `cargo xtask generate`: each ABI's header, entry points and constants, and the Fortran bindings,
+//! from two tables; and the manual's page of settings.
 
 mod constants;
 mod exports;
+mod fortran;
 mod header;
 mod implemented;
 mod settings;
@@ -36,12 +37,13 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         [flag] if flag == "--check" => true,
         _ => bail!("usage: cargo xtask generate [--check]"),
     };
-    let [interface, standard] = standard::load()?;
+    let procedures = standard::procedures()?;
+    let [interface, standard] = standard::load(&procedures)?;
     let constants = constants::load()?;
     let implemented = implemented::Implemented::scan()?;
     implemented.check_all_used(&interface.calls)?;
 
-    for (name, text) in [
+    let files = [
         ("crates/bindings/src/abi/generated.rs", constants::rust(&constants)),
         ("crates/libmpi/include/mpi.h", header::text(&interface, &constants, Abi::Mpich)),
         ("crates/libmpi/include/mpi_abi.h", header::text(&standard, &constants, Abi::Standard)),
@@ -50,7 +52,8 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         ("docs/generated/mvapich2-variables.md", settings::aliases_page()),
         ("docs/generated/settings.md", settings::page()),
         ("docs/generated/unsupported.md", exports::unsupported(&interface.calls, &implemented)),
-    ] {
+    ];
+    for (name, text) in files.into_iter().chain(fortran::files(&procedures, &interface, &constants)) {
         let path = root().join(name);
         if fs::read_to_string(&path).is_ok_and(|old| old == text) {
             continue;

@@ -19,12 +19,12 @@ pub struct Signature {
 
 /// A C type with a name, such as `const int ranks[]`.
 pub struct Declaration {
-    constant: bool,
+    pub constant: bool,
     pub base: String,
     pub pointers: usize,
     pub name: String,
     /// Nothing, `[]` or `[][3]`.
-    array: String,
+    pub array: String,
 }
 
 impl Signature {

@@ -20,9 +20,15 @@ pub struct Interface {
     pub callbacks: Vec<Signature>,
 }
 
+/// The Forum's description of each procedure, by name.
+pub type Procedures = BTreeMap<String, Value>;
+
+pub fn procedures() -> Result<Procedures> {
+    Ok(serde_json::from_str(&fetch()?)?)
+}
+
 /// The interface of each ABI.
-pub fn load() -> Result<[Interface; 2]> {
-    let procedures: BTreeMap<String, Value> = serde_json::from_str(&fetch()?)?;
+pub fn load(procedures: &Procedures) -> Result<[Interface; 2]> {
     let mut prototypes = Vec::new();
     for procedure in procedures.values() {
         let attributes = &procedure["attributes"];
@@ -81,7 +87,7 @@ fn fetch() -> Result<String> {
     fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -136,7 +142,7 @@ fn declaration(parameter: &Value, large: bool) -> String {
 }
 
 /// The C type for one of the Forum's kinds of parameter.
-fn base_type(kind: &str, large: bool) -> String {
+pub fn base_type(kind: &str, large: bool) -> String {
     let name = match kind {
         "POLYDISPLACEMENT" | "POLYRMA_DISPLACEMENT" if large => "MPI_Aint",
         _ if large && kind.starts_with("POLY") => "MPI_Count",
