@@ -23,6 +23,7 @@ const BUILDS: [(&str, &[Product]); 2] = [
         &[
             ("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"),
             ("candor-libmpi-abi", "libmpi_abi.so", "lib/libmpi_abi.so.1"),
+            ("candor-libmpifort", "libmpifort.so", "lib/libmpifort.so.12"),
             ("candor-cli", "candor", "bin/candor"),
         ],
     ),
@@ -33,6 +34,18 @@ const BUILDS: [(&str, &[Product]); 2] = [
 const ALIASES: &[(&str, &[&str])] = &[
     ("lib/libmpi.so.12", &["libmpi.so", "libmpi.so.0", "libmpich.so", "libmpich.so.12"]),
     ("lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
+    (
+        "lib/libmpifort.so.12",
+        &[
+            "libmpifort.so",
+            "libmpifort.so.0",
+            "libmpichfort.so",
+            "libmpichfort.so.12",
+            "libmpichf90.so",
+            "libfmpich.so",
+        ],
+    ),
+    ("lib/pkgconfig/candor-fortran.pc", &["mpi-fort.pc"]),
     ("bin/candor", COMMANDS),
     ("lib/pkgconfig/candor.pc", &["mpi.pc", "mpi-c.pc", "mpi-cxx.pc", "mpich.pc", "mvapich2.pc"]),
 ];
@@ -45,6 +58,9 @@ const COMMANDS: &[&str] = &[
     "mpicc",
     "mpicxx",
     "mpic++",
+    "mpifort",
+    "mpif90",
+    "mpif77",
     "mpicc_abi",
     "mpicxx_abi",
     "mpichversion",
@@ -52,12 +68,13 @@ const COMMANDS: &[&str] = &[
 ];
 
 /// Files of `packaging`, and where they go. The version replaces `@VERSION@` in them.
-const TEMPLATES: [(&str, &str); 2] = [
+const TEMPLATES: [(&str, &str); 3] = [
     ("candor.pc", "lib/pkgconfig/candor.pc"),
+    ("candor-fortran.pc", "lib/pkgconfig/candor-fortran.pc"),
     ("modulefile", concat!("share/modulefiles/candor/", env!("CARGO_PKG_VERSION"))),
 ];
 
-const HEADERS: &str = "crates/libmpi/include";
+const HEADERS: [&str; 2] = ["crates/libmpi/include", "crates/libmpifort/include"];
 
 pub fn main(arguments: &[OsString]) -> Result<()> {
     let prefix = match arguments {
@@ -103,7 +120,7 @@ fn install(prefix: &Path) -> Result<()> {
             copy(&target.join(profile).join(built), &prefix.join(installed), 0o755)?;
         }
     }
-    copy_headers(&root().join(HEADERS), &prefix.join("include"))?;
+    HEADERS.iter().try_for_each(|folder| copy_headers(&root().join(folder), &prefix.join("include")))?;
     write_descriptions(prefix)?;
     for (original, aliases) in ALIASES {
         aliases.iter().try_for_each(|alias| link(&prefix.join(original), alias))?;

@@ -66,6 +66,18 @@ pub const COMMANDS: &[Command] = &[
         run: |words| compiler::CXX.main(words),
     },
     Command {
+        names: &["mpifort", "mpif90"],
+        summary: "compile and link an MPI program in Fortran",
+        help: || compiler::FORTRAN.help(),
+        run: |words| compiler::FORTRAN.main(words),
+    },
+    Command {
+        names: &["mpif77"],
+        summary: "mpifort, with a variable of its own for the compiler",
+        help: || compiler::FORTRAN_77.help(),
+        run: |words| compiler::FORTRAN_77.main(words),
+    },
+    Command {
         names: &["mpicc_abi"],
         summary: "mpicc, for the standard ABI",
         help: || compiler::C_ABI.help(),

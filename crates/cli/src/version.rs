@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail};
 
-use crate::compiler::{C, CXX};
+use crate::compiler::{C, CXX, FORTRAN, FORTRAN_77};
 use crate::{VERSION, print};
 
 const DEVICE: &str = "shm:tcp";
@@ -36,9 +36,8 @@ Options:
   -o  the build options
   -a  all of these";
 
-/// Candor has no Fortran bindings, so it names no compiler for them.
 fn compilers() -> [(&'static str, &'static str); 4] {
-    [("CC", C.compiler), ("CXX", CXX.compiler), ("F77", ""), ("FC", "")]
+    [("CC", C.compiler), ("CXX", CXX.compiler), ("F77", FORTRAN_77.compiler), ("FC", FORTRAN.compiler)]
 }
 
 pub fn mpichversion(words: Vec<OsString>) -> Result<()> {

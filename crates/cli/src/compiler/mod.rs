@@ -1,4 +1,6 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with the flags that build against Candor.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags that build against Candor.
+
+mod modules;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -17,18 +19,34 @@ const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 pub struct Wrapper {
     name: &'static str,
     pub compiler: &'static str,
-    /// The variable and the flag that name another compiler.
-    variable: &'static str,
-    flag: &'static str,
+    /// The variables and the flags that name another compiler, best first.
+    variables: &'static [&'static str],
+    flags: &'static [&'static str],
     is_standard_abi: bool,
+    is_fortran: bool,
 }
 
-pub const C: Wrapper =
-    Wrapper { name: "mpicc", compiler: "cc", variable: "MPICH_CC", flag: "-cc=", is_standard_abi: false };
+pub const C: Wrapper = Wrapper {
+    name: "mpicc",
+    compiler: "cc",
+    variables: &["MPICH_CC"],
+    flags: &["-cc="],
+    is_standard_abi: false,
+    is_fortran: false,
+};
 pub const CXX: Wrapper =
-    Wrapper { name: "mpicxx", compiler: "c++", variable: "MPICH_CXX", flag: "-cxx=", is_standard_abi: false };
+    Wrapper { name: "mpicxx", compiler: "c++", variables: &["MPICH_CXX"], flags: &["-cxx="], ..C };
 pub const C_ABI: Wrapper = Wrapper { name: "mpicc_abi", is_standard_abi: true, ..C };
 pub const CXX_ABI: Wrapper = Wrapper { name: "mpicxx_abi", is_standard_abi: true, ..CXX };
+pub const FORTRAN: Wrapper = Wrapper {
+    name: "mpifort",
+    compiler: "gfortran",
+    variables: &["MPICH_FC", "MPICH_F90"],
+    flags: &["-fc=", "-f90=", "-f77="],
+    is_standard_abi: false,
+    is_fortran: true,
+};
+pub const FORTRAN_77: Wrapper = Wrapper { name: "mpif77", variables: &["MPICH_F77", "MPICH_FC"], ..FORTRAN };
 
 /// What to print in place of compiling.
 enum Show {
@@ -39,7 +57,8 @@ enum Show {
 
 impl Wrapper {
     pub fn main(&self, words: Vec<OsString>) -> Result<()> {
-        let mut compiler = std::env::var_os(self.variable).unwrap_or_default();
+        let mut compiler =
+            self.variables.iter().filter_map(std::env::var_os).find(|it| !it.is_empty()).unwrap_or_default();
         let (mut show, mut arguments) = (None, Vec::new());
         let mut is_standard_abi = self.is_standard_abi;
         for word in words {
@@ -51,9 +70,14 @@ impl Wrapper {
                 "--showme:version" => return print(self.version()),
                 "-show-compile-info" | "--showme:compile" => show = Some(Show::CompileFlags),
                 "-show-link-info" | "--showme:link" => show = Some(Show::LinkFlags),
+                "-mpi-abi" | "-mpi_abi" if self.is_fortran => {
+                    bail!("the standard ABI has no Fortran bindings")
+                }
                 "-mpi-abi" | "-mpi_abi" => is_standard_abi = true,
                 "-help" => return print(self.help()),
-                text if text.starts_with(self.flag) => compiler = text[self.flag.len()..].into(),
+                text if let Some(name) = self.flags.iter().find_map(|flag| text.strip_prefix(flag)) => {
+                    compiler = name.into()
+                }
                 _ => arguments.push(word),
             }
         }
@@ -64,29 +88,40 @@ impl Wrapper {
             print(self.version())?;
         }
 
-        let prefix = prefix()?;
+        let (prefix, compiler) = (prefix()?, self.compiler_words(&compiler));
+        let cannot_run =
+            || format!("cannot run the compiler {:?} ({} names another)", compiler[0], self.variables[0]);
         let mut compile_flags = vec![joined("-I", &prefix.join("include"))];
         compile_flags.extend(is_standard_abi.then(|| "-DMPI_ABI".into()));
-        let link_flags = link_flags(&prefix.join("lib"), if is_standard_abi { "-lmpi_abi" } else { "-lmpi" });
+        if self.is_fortran && !matches!(show, Some(Show::LinkFlags)) {
+            let identity = modules::Identity::of(self.command(&compiler)).with_context(cannot_run)?;
+            // They come first, since a prefix such as `/usr` may hold another MPI's modules.
+            compile_flags.splice(..0, modules::flags(|| self.command(&compiler), &identity));
+        }
+        let mut link_flags = search_flags(&prefix.join("lib"));
+        link_flags.extend(self.is_fortran.then(|| "-lmpifort".into()));
+        link_flags.push(if is_standard_abi { "-lmpi_abi" } else { "-lmpi" }.into());
         let links =
             arguments != ["-v"] && !arguments.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
-        let command = [
-            &self.compiler_words(&compiler)[..],
-            &compile_flags,
-            &arguments,
-            if links { &link_flags } else { &[] },
-        ]
-        .concat();
+        let command =
+            [&compiler[..], &compile_flags, &arguments, if links { &link_flags } else { &[] }].concat();
         match show {
             Some(Show::Command) => print_words(&command),
             Some(Show::CompileFlags) => print_words(&compile_flags),
             Some(Show::LinkFlags) => print_words(&link_flags),
-            // Without the variable, a wrapper that is named as its own compiler does not loop.
-            None => Err(Command::new(&command[0]).args(&command[1..]).env_remove(self.variable).exec())
-                .with_context(|| {
-                    format!("cannot run the compiler {:?} ({} names another)", command[0], self.variable)
-                }),
+            None => Err(self.command(&command).exec()).with_context(cannot_run),
         }
+    }
+
+    fn command(&self, words: &[OsString]) -> Command {
+        // The modules are compiled in another folder.
+        let has_folder = words[0].as_bytes().contains(&b'/');
+        let path = std::path::absolute(&words[0]).ok().filter(|_| has_folder);
+        let mut command = Command::new(path.as_ref().map_or(&*words[0], |path| path.as_os_str()));
+        command.args(&words[1..]);
+        // Without them, a wrapper that is named as its own compiler does not loop.
+        self.variables.iter().for_each(|variable| _ = command.env_remove(variable));
+        command
     }
 
     /// The chosen compiler may be several words, as in `ccache gcc`.
@@ -101,13 +136,19 @@ impl Wrapper {
     }
 
     pub fn help(&self) -> String {
-        let Self { name, compiler, variable, flag, .. } = self;
+        let Self { name, compiler, variables, flags, .. } = self;
+        let (variables, flag) = (variables.join(", else $"), flags[0]);
+        let (abi, modules) = match self.is_fortran {
+            true => {
+                ("", "\nOn a compiler's first use, it builds the modules mpi and mpi_f08 in ~/.cache/candor.")
+            }
+            false => ("-mpi-abi            build for the standard ABI\n  ", ""),
+        };
         format!(
             "usage: {name} [OPTIONS] [COMPILER ARGUMENTS]\n\n\
-             Runs the compiler with the flags that build against Candor.\n\nOptions:\n  \
-             {:20}use this compiler (default: ${variable}, else {compiler})\n  \
-             -mpi-abi            build for the standard ABI\n  \
-             -show               print the command and do not run it\n  \
+             Runs the compiler with the flags that build against Candor.{modules}\n\nOptions:\n  \
+             {:20}use this compiler (default: ${variables}, else {compiler})\n  \
+             {abi}-show               print the command and do not run it\n  \
              -show-compile-info  print the flags that compiling needs\n  \
              -show-link-info     print the flags that linking needs",
             format!("{flag}COMPILER")
@@ -115,14 +156,15 @@ impl Wrapper {
     }
 }
 
-fn link_flags(folder: &Path, library: &str) -> Vec<OsString> {
+/// The flags with which the linker and the loader find the libraries in `folder`.
+fn search_flags(folder: &Path) -> Vec<OsString> {
     // Build systems know `-Wl,` best, but it cuts a path at each comma.
     let rpath = if folder.as_os_str().as_bytes().contains(&b',') {
         vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()]
     } else {
         vec![joined("-Wl,-rpath,", folder)]
     };
-    [vec![joined("-L", folder)], rpath, vec![library.into()]].concat()
+    [vec![joined("-L", folder)], rpath].concat()
 }
 
 fn joined(flag: &str, path: &Path) -> OsString {
