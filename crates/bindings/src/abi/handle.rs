@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "handles are read through the program's pointers")]
 
 use std::ffi::c_int;
+use std::fmt::Display;
 
 use candor_datatype::{Op, Predefined};
 use candor_engine::Key;
@@ -66,7 +67,7 @@ pub trait Handle: Copy + Eq + Send + Sync + 'static {
     /// The error for the argument `name`, which is null, freed, no handle, or predefined where that will not do.
     #[cold]
     #[inline(never)]
-    fn invalid(self, name: &str) -> Error {
+    fn invalid(self, name: impl Display) -> Error {
         let (int, noun) = (self.to_int(), Self::Predefined::NOUN);
         let problem = match self.decode() {
             Decoded::Null => Self::Predefined::NULL_NAME.into(),

@@ -191,8 +191,9 @@ pub unsafe fn type_create_struct<A: Abi, C: Parameter, D: Parameter>(
     let blocks = Blocks::read(count, array_of_blocklengths, array_of_displacements)?;
     let types = arg::slice("array_of_types", array_of_types, blocks.lengths.len())?;
     let fields = zip(blocks.iter(), types).enumerate().map(|(index, ((length, displacement), &handle))| {
-        let field =
-            mpi.datatype::<A>("", handle).map_err(|_| handle.invalid(&format!("array_of_types[{index}]")))?;
+        let field = mpi
+            .datatype::<A>("", handle)
+            .map_err(|_| handle.invalid(format_args!("array_of_types[{index}]")))?;
         Ok((length, displacement, &**field))
     });
     let datatype = Datatype::structure(fields.collect::<Result<Vec<_>>>()?)?;

@@ -33,7 +33,9 @@ impl<A: Abi> Requests<'_, A> {
     /// Checks the handles from `first` on, so that a bad one is not found only after a long wait.
     pub fn check(&self, state: &State, first: usize) -> Result<()> {
         let bad = (first..self.handles.len()).find(|&index| self.state(state, index).is_none());
-        bad.map_or(Ok(()), |bad| Err(self.handles[bad].get().invalid(&format!("array_of_requests[{bad}]"))))
+        bad.map_or(Ok(()), |bad| {
+            Err(self.handles[bad].get().invalid(format_args!("array_of_requests[{bad}]")))
+        })
     }
 
     #[inline(always)]

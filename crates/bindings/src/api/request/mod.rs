@@ -8,6 +8,8 @@ pub mod generalized;
 pub mod one;
 pub mod some;
 
+use std::fmt::Display;
+
 use candor_engine::{Key, Mode, NOBODY, Persistent, RequestState};
 
 use super::p2p::buffer::make_room;
@@ -16,7 +18,7 @@ use super::prelude::*;
 /// The engine's request that the argument `name` is a handle of, unless that was complete from the start.
 pub(super) fn live<A: Abi>(
     state: &State,
-    name: &str,
+    name: impl Display,
     request: A::Request,
 ) -> Result<Option<(Key, RequestState)>> {
     match request.decode() {
@@ -30,7 +32,7 @@ pub(super) fn live<A: Abi>(
 pub(super) fn refuse<A: Abi>(
     state: &State,
     key: Option<Key>,
-    name: &str,
+    name: impl Display,
     request: A::Request,
     why: &str,
 ) -> Error {
@@ -41,7 +43,7 @@ pub(super) fn refuse<A: Abi>(
     }
 }
 
-fn start_one<A: Abi>(state: &mut State, name: &str, request: A::Request) -> Result<()> {
+fn start_one<A: Abi>(state: &mut State, name: impl Display + Copy, request: A::Request) -> Result<()> {
     let found = live::<A>(state, name, request)?;
     let key = found.map(|(key, _)| key);
     let Some(((key, found), (action, len))) =
@@ -70,9 +72,7 @@ pub unsafe fn startall<A: Abi>(count: c_int, array_of_requests: *mut A::Request)
     let mut mpi = runtime::enter()?;
     let requests = arg::slice("array_of_requests", array_of_requests, count.count("count")?)?;
     for (index, &request) in requests.iter().enumerate() {
-        // A start that fails has no effect, so only a second try spends time on the name.
-        start_one::<A>(&mut mpi, "", request)
-            .or_else(|_| start_one::<A>(&mut mpi, &format!("array_of_requests[{index}]"), request))?;
+        start_one::<A>(&mut mpi, format_args!("array_of_requests[{index}]"), request)?;
     }
     Ok(())
 }
