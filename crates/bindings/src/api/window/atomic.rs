@@ -91,9 +91,10 @@ unsafe fn update<A: Abi>(
     if request.is_none()
         && let Some((op, element)) = plain_update::<A>(op, target.datatype)
     {
-        let data = if op == Op::NoOp { result.map(|_| Plain::EMPTY) } else { target.twin(origin) };
-        let room = result.map_or(Some(Plain::EMPTY), |result| target.twin(result));
-        if target.send_quickly(Action { call, op, element }, data, room) {
+        let data = || if op == Op::NoOp { result.map(|_| Plain::EMPTY) } else { target.twin(origin) };
+        let room = || result.map_or(Some(Plain::EMPTY), |result| target.twin(result));
+        let action = Action { call, op, element };
+        if target.send_quickly(action, data(), room()) || target.perform_quickly(action, data(), room()) {
             return Ok(());
         }
     }

@@ -61,6 +61,21 @@ impl<A: Abi> Target<A> {
         false
     }
 
+    /// Does an access whose buffers are plain, if the target is a neighbour, and says whether it did.
+    #[inline(always)]
+    pub fn perform_quickly(self, action: Action, data: Option<Plain>, result: Option<Plain>) -> bool {
+        if let (Some(data), Some(result)) = (data, result)
+            && let len @ 1.. = data.len().max(result.len())
+            && let Some(mut mpi) = runtime::enter_quickly()
+            && let Some((_, window)) = mpi.find_window::<A>(self.win)
+            && let Some(spot) = window.spot(self.rank as Rank, self.disp, len)
+        {
+            spot.perform(action, &data, &result);
+            return true;
+        }
+        false
+    }
+
     /// Checks the target's arguments, and starts the accesses that `describe` makes of the others.
     #[inline(always)]
     pub unsafe fn issue(
