@@ -16,6 +16,13 @@ static void hear(const char *name) {
     for (int waited_ms = 0; access(name, F_OK) != 0; usleep(1000)) CHECK(waited_ms++ < PATIENCE_MS);
 }
 
+/* Stops every thread of this process, and says "stopped". */
+static void stop_for(const char *seconds) {
+    char command[100];
+    sprintf(command, "kill -STOP %d; mkdir stopped; sleep %s; kill -CONT %d", getpid(), seconds, getpid());
+    CHECK_EQ(system(command), 0);
+}
+
 static void all_to_all(int bytes) {
     char *out = zeroed(size, bytes), *in = zeroed(size, bytes);
     for (int peer = 0; peer < size; peer++) fill(out + peer * bytes, bytes, rank * size + peer);
@@ -103,6 +110,13 @@ static void forgotten(void) {
     for (int peer = 0; peer < size; peer++) MPI_Send(&rank, 1, MPI_INT, peer, 0, WORLD);
 }
 
+/* The others are asleep in MPI_Finalize when rank 0 answers their calls, so their service threads may hear it first. */
+static void answered_late(void) {
+    if (rank == 0) stop_for("0.3");
+    hear("stopped");
+    if (rank != 0) MPI_Send(&rank, 1, MPI_INT, 0, 0, WORLD);
+}
+
 /* Rank 0 exits with its last messages still in a batch. */
 static void unfinalized(void) {
     MPI_Barrier(WORLD);
@@ -114,11 +128,7 @@ static void unfinalized(void) {
 /* Rank 1 reads nothing while its process is stopped, so rank 0's socket fills up. */
 static void stopped(void) {
     MPI_Barrier(WORLD);
-    if (rank == 1) {
-        char command[100];
-        sprintf(command, "kill -STOP %d; mkdir stopped; sleep 4; kill -CONT %d", getpid(), getpid());
-        CHECK_EQ(system(command), 0);
-    }
+    if (rank == 1) stop_for("4");
     hear("stopped");
     char *data = filled(32 * KIB, 0);
     for (int i = 0; i < BURST; i++) MPI_Bcast(data, 32 * KIB, MPI_BYTE, 0, WORLD);
@@ -167,7 +177,8 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } cases[] = {CASE(no_sockets), CASE(hosts), CASE(computing), CASE(idle), CASE(forgotten), CASE(unfinalized),
-                 CASE(stopped), CASE(unconnected_pause), CASE(connected_pause), CASE(quiet_wait), CASE(huge)};
+                 CASE(stopped), CASE(unconnected_pause), CASE(connected_pause), CASE(quiet_wait), CASE(huge),
+                 CASE(answered_late)};
     CHECK_EQ(argc, 2);
     start();
     EACH(known, cases) {

@@ -31,6 +31,7 @@ programs! {
     connections_and_batches_leave_while_the_program_computes: "network.c" on &[2], arguments "computing";
     an_idle_rank_is_not_woken: "network.c" on &[2], arguments "idle";
     sends_that_nobody_receives_do_not_spoil_finalizing: "network.c" on &[7], arguments "forgotten";
+    finalizing_ends_when_the_service_thread_makes_the_connection: "network.c" on &[8, 8, 8], arguments "answered_late";
     a_stopped_rank_is_not_a_lost_host: "network.c" on &[2], arguments "stopped", settings "CANDOR_TCP_TIMEOUT=1";
     a_message_over_two_gibibytes: "network.c" on &[2], arguments "huge";
 }
