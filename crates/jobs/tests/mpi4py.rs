@@ -17,6 +17,11 @@ const CONVERSIONS: &str = "test_util_dtlib";
 const REASONS_TO_SKIP: &str =
     "mpi-world-size<2 mpi-world-size>1 comm.size==1 mpi-comm_revoke cffi cupy dill numba numpy yaml";
 
+/// How many tests each rank skips on MPICH 5, with NumPy.
+const fn skips_on_mpich(ranks: usize) -> usize {
+    if ranks == 1 { 160 } else { 75 }
+}
+
 fn passes(ranks: usize, settings: &str) -> Option<()> {
     let (prefix, library) = (suite("mpi4py")?, candor()?.join("lib"));
     let python = Program::prebuilt(prefix.join("bin/python"))?;
@@ -24,7 +29,7 @@ fn passes(ranks: usize, settings: &str) -> Option<()> {
     let settings = format!("LD_LIBRARY_PATH={} OPENBLAS_NUM_THREADS=1 {settings}", library.display());
     let parts =
         PARTS.map(|files| format!("-i {files}")).into_iter().chain([format!("-e {}", PARTS.join("|"))]);
-    let mut tests = 0;
+    let (mut tests, mut skips) = (0, 0);
     for part in parts {
         // NumPy's arrays take Python much longer, and reach MPI as the same calls.
         let arrays = if ranks == 1 && part != format!("-i {CONVERSIONS}") { "" } else { "--no-numpy" };
@@ -33,6 +38,7 @@ fn passes(ranks: usize, settings: &str) -> Option<()> {
         for reason in outcome.stderr.split("skipped '").skip(1).filter_map(|rest| rest.split('\'').next()) {
             let is_known = REASONS_TO_SKIP.split(' ').any(|known| known == reason);
             assert!(is_known, "a test was skipped for `{reason}`: {outcome}");
+            skips += usize::from(reason != "numpy");
         }
         let ran = outcome
             .stderr
@@ -42,6 +48,7 @@ fn passes(ranks: usize, settings: &str) -> Option<()> {
         tests += ran.unwrap_or_else(|| panic!("no line counts the tests: {outcome}"));
     }
     assert_eq!(tests, TESTS);
+    assert!(skips <= ranks * skips_on_mpich(ranks), "{ranks} ranks skipped {skips} tests in all");
     Some(())
 }
 
