@@ -166,7 +166,8 @@ impl Storage {
 
     /// Reports the failed writes that a network file system tells of only when a descriptor is closed.
     pub(crate) fn flush(&self) -> Result<()> {
-        let copy = self.file.try_clone().map_err(self.cannot("close"))?;
+        // A program that has run out of descriptors must still be able to close its files.
+        let Ok(copy) = self.file.try_clone() else { return self.sync() };
         // SAFETY: nothing else owns the copy.
         match unsafe { libc::close(copy.into_raw_fd()) } {
             0 => Ok(()),

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define FAILS(call, class) CHECK_EQ(class_of(call), class)
 
@@ -102,6 +103,17 @@ static void a_short_write(void) {
     MPI_File_close(&file);
 }
 
+static void closing_needs_no_spare_descriptor(void) {
+    MPI_File file = open_with("scratch", SCRATCH, "");
+    struct rlimit before;
+    getrlimit(RLIMIT_NOFILE, &before);
+    int lowest_free = dup(STDERR_FILENO);
+    close(lowest_free);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free, before.rlim_max});
+    FAILS(MPI_File_close(&file), MPI_SUCCESS);
+    setrlimit(RLIMIT_NOFILE, &before);
+}
+
 int main(void) {
     start();
     RUN(opening_fails_everywhere);
@@ -109,5 +121,6 @@ int main(void) {
     RUN(one_rank_with_bad_arguments_holds_up_no_other);
     RUN(a_full_disk);
     RUN(a_short_write);
+    RUN(closing_needs_no_spare_descriptor);
     return finish();
 }
