@@ -19,14 +19,18 @@ pub enum Kind {
     NoMem,
     NoSpace,
     NoSuchFile,
+    NotSame,
     Quota,
     ReadOnly,
 }
 
 impl Kind {
-    const ALL: [Self; 11] = {
+    const ALL: [Self; 12] = {
         use Kind::*;
-        [Access, Arg, BadFile, FileExists, FileInUse, Io, NoMem, NoSpace, NoSuchFile, Quota, ReadOnly]
+        [
+            Access, Arg, BadFile, FileExists, FileInUse, Io, NoMem, NoSpace, NoSuchFile, NotSame, Quota,
+            ReadOnly,
+        ]
     };
 }
 

@@ -20,6 +20,18 @@ static void err(const char *mistake, bool odd) {
         for (int done = 0; !done;) MPI_Test(&last, &done, MPI_STATUS_IGNORE);
     }
 
+    MISTAKE("fence") {
+        MPI_Win win = GET(MPI_Win, MPI_Win_create, in, 0, 1, MPI_INFO_NULL, WORLD);
+        odd ? MPI_Win_fence(0, win) : MPI_Win_free(&win);
+    }
+    MISTAKE("file") {
+        MPI_File file = GET(MPI_File, MPI_File_open, WORLD, "data", MPI_MODE_RDWR | MPI_MODE_CREATE, MPI_INFO_NULL);
+        int code = odd ? MPI_File_read_all(file, in, 1, MPI_INT, MPI_STATUS_IGNORE)
+                       : MPI_File_write_all(file, out, 1, MPI_INT, MPI_STATUS_IGNORE);
+        CHECK_EQ(class_of(code), MPI_ERR_NOT_SAME);
+        CHECK_EQ(class_of(MPI_File_close(&file)), MPI_ERR_NOT_SAME);
+    }
+
     MISTAKE("roomy") for (int round = 0; round < 3; round++) {
         in[0] = 7;
         MPI_Scatter(INTS(0, 1, 2, 3), 1, MPI_INT, in, 2, MPI_INT, 0, WORLD);

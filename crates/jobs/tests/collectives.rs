@@ -1,6 +1,6 @@
 //! Persistent collectives, those between two groups and across hosts, and ranks that disagree on one.
 
-use candor_jobs::{Bed, Job, Program};
+use candor_jobs::{Bed, Job, Program, peer};
 
 #[test]
 fn persistent_collectives() {
@@ -60,6 +60,34 @@ fn a_disagreement_is_named_through_messages_and_slots() {
 fn a_disagreement_is_named_across_hosts() {
     let Some((program, bed)) = Program::compile("disagreement.c").zip(Bed::hosts(2)) else { return };
     each_mistake_is_named(9, || program.on(4).across(&bed));
+}
+
+#[test]
+fn a_disagreement_on_a_window_or_a_file_is_named() {
+    let Some(program) = Program::compile("disagreement.c") else { return };
+    let outcome = program.on(2).arguments("fence 0").fails();
+    assert!(
+        outcome.stderr.contains("rank 0 calls MPI_Win_free, but rank 1 calls MPI_Win_fence"),
+        "{outcome}"
+    );
+    // A file's errors are returned, and this program goes on.
+    let outcome = program.on(2).arguments("file 0").succeeds();
+    for phrase in [
+        "warning: the ranks of the file \"data\" disagree",
+        "rank 0 calls MPI_File_write_all, but rank 1 calls MPI_File_read_all",
+    ] {
+        assert!(outcome.stderr.contains(phrase), "{outcome}");
+    }
+}
+
+#[test]
+fn intel_benchmarks_of_nonblocking_collectives() {
+    let Some(program) = peer("impi").and_then(|impi| Program::prebuilt(impi.join("bin/IMB-NBC"))) else {
+        return;
+    };
+    let outcome = program.on(3).arguments("-npmin 3 -iter 3 -msglog 14:17").succeeds();
+    assert_eq!(outcome.stdout.matches("# Benchmarking I").count(), 13, "{outcome}");
+    assert!(outcome.stdout.contains("All processes entering MPI_Finalize"), "{outcome}");
 }
 
 #[test]

@@ -109,6 +109,11 @@ impl Error {
         error
     }
 
+    /// Whether the library raised it with this class.
+    pub(crate) fn is(&self, class: Class) -> bool {
+        matches!(self.0.cause, Cause::Class(own) if own == class)
+    }
+
     /// The class and the message, for another process that fails with this one.
     pub(crate) fn encode(&self) -> Vec<u8> {
         let class = if let Cause::Class(class) = self.0.cause { class } else { Class::Other };

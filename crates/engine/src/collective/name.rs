@@ -46,6 +46,20 @@ calls! {
     CommDup "Comm_dup",
     CommSplit "Comm_split",
     CommCreate "Comm_create",
+    WinFence "Win_fence",
+    WinFree "Win_free",
+    FileOpen "File_open",
+    FileClose "File_close",
+    FileSetSize "File_set_size",
+    FilePreallocate "File_preallocate",
+    FileSetView "File_set_view",
+    FileSetAtomicity "File_set_atomicity",
+    FileSync "File_sync",
+    FileSeekShared "File_seek_shared",
+    FileReadAll "File_read_all",
+    FileWriteAll "File_write_all",
+    FileReadOrdered "File_read_ordered",
+    FileWriteOrdered "File_write_ordered",
     Finalize "Finalize",
 }
 
@@ -108,7 +122,7 @@ impl fmt::Display for Name {
             Manner::Blocking => write!(f, "MPI_{stem}"),
             Manner::Nonblocking => write!(f, "MPI_I{}", stem.to_lowercase()),
             Manner::Persistent => write!(f, "MPI_{stem}_init"),
-            Manner::Internal => f.write_str("a collective call for a communicator, topology, window or file"),
+            Manner::Internal => f.write_str("a collective call for a communicator, topology or window"),
         }
     }
 }

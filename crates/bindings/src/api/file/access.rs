@@ -4,7 +4,7 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use candor_datatype::{Buffer, Op};
-use candor_engine::Key;
+use candor_engine::{Key, Routine};
 use candor_io::{Access, Direction, Region, gather_all};
 
 use super::object::{OpenFile, find, with_file};
@@ -25,6 +25,16 @@ pub(super) enum Place {
     Ordered,
 }
 
+/// What a collective access is called.
+fn collective_call(direction: Direction, place: Place) -> Routine {
+    match (direction, place) {
+        (Direction::Read, Place::Ordered) => Routine::FileReadOrdered,
+        (Direction::Write, Place::Ordered) => Routine::FileWriteOrdered,
+        (Direction::Read, _) => Routine::FileReadAll,
+        (Direction::Write, _) => Routine::FileWriteAll,
+    }
+}
+
 /// Who takes part in an access, and how the program learns of its end.
 #[derive(Clone, Copy)]
 pub(super) enum Manner<A: Abi> {
@@ -39,6 +49,7 @@ pub(super) enum Manner<A: Abi> {
 
 /// An access that is ready to be made. One that was refused is empty, so that its rank can still keep the others company.
 struct Prepared<A: Abi> {
+    call: Routine,
     access: Access,
     ending: Ending<A>,
 }
@@ -89,7 +100,13 @@ unsafe fn check<A: Abi>(
 }
 
 /// Takes the next `len` bytes at a place, moving its pointer past them, and gives their position.
-fn reserve<A: Abi>(file: &OpenFile, view: &FileView, place: Place, len: usize) -> Result<usize> {
+fn reserve<A: Abi>(
+    file: &OpenFile,
+    view: &FileView,
+    call: Routine,
+    place: Place,
+    len: usize,
+) -> Result<usize> {
     match place {
         Place::At(offset) => view.position(0, offset),
         Place::Individual => {
@@ -99,7 +116,7 @@ fn reserve<A: Abi>(file: &OpenFile, view: &FileView, place: Place, len: usize) -
         }
         Place::Shared => file.shared_pointer.update::<A>(Op::Sum, len),
         Place::Ordered => {
-            let ranks = file.members.blocking::<A>()?;
+            let ranks = file.members.blocking::<A>(call)?;
             let lengths = now(gather_all(&ranks, [len]))?;
             let below = |rank| lengths[..rank].iter().flatten().sum::<usize>();
             let take_all =
@@ -120,7 +137,8 @@ unsafe fn prepare<A: Abi>(
         (settings.view.clone(), settings.hints, settings.is_atomic)
     };
     let checked = check(file, &view, direction, place, memory);
-    let position = reserve::<A>(file, &view, place, checked.as_ref().map_or(0, |(_, data)| data.len()));
+    let call = collective_call(direction, place);
+    let position = reserve::<A>(file, &view, call, place, checked.as_ref().map_or(0, |(_, data)| data.len()));
     let mut access = Access { direction, region: Region::default(), data: Buffer::EMPTY, hints, is_atomic };
     let mut passed = None;
     let transfer = checked.and_then(|(transfer, data)| {
@@ -130,7 +148,7 @@ unsafe fn prepare<A: Abi>(
         access.data = data;
         Ok(transfer)
     });
-    Prepared { access, ending: Ending { transfer, passed } }
+    Prepared { call, access, ending: Ending { transfer, passed } }
 }
 
 fn status_of(len: usize) -> candor_engine::Status {
@@ -143,7 +161,8 @@ impl<A: Abi> Prepared<A> {
     }
 
     fn together(self, file: &OpenFile) -> Result<usize> {
-        self.ending.finish(file, now(file.io.access_together(&file.members.blocking::<A>()?, self.access)))
+        let ranks = file.members.blocking::<A>(self.call)?;
+        self.ending.finish(file, now(file.io.access_together(&ranks, self.access)))
     }
 
     /// Gives a request, unless the arguments were refused.
@@ -153,10 +172,9 @@ impl<A: Abi> Prepared<A> {
             len.map(status_of).map_err(|error| file.blame(key, error))
         };
         let (mut mpi, request) = if is_collective {
-            let (file, turn) = (file.clone(), file.members.next_turn());
+            let file = file.clone();
             let mut operation = Box::pin(async move {
-                let moved =
-                    file.io.access_together(&file.members.in_turn::<A>(turn).await, self.access).await;
+                let moved = file.io.access_together(&file.members.in_task::<A>(self.call), self.access).await;
                 report(&file, self.ending.finish(&file, moved.map_err(Error::from)))
             });
             runtime::enter()?.start_task(comm, move || advance(operation.as_mut()))?

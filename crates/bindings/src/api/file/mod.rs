@@ -30,6 +30,7 @@ impl From<candor_io::Error> for Error {
             Kind::NoMem => Class::NoMem,
             Kind::NoSpace => Class::NoSpace,
             Kind::NoSuchFile => Class::NoSuchFile,
+            Kind::NotSame => Class::NotSame,
             Kind::Quota => Class::Quota,
             Kind::ReadOnly => Class::ReadOnly,
         };

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use candor_engine::Routine;
 use candor_io::{Direction, File, Hints, Mode, Storage, agree};
 
 use super::object::{DEFAULT_HANDLER, FILES, OpenFile, Settings, find, with_file, without_file};
@@ -47,10 +48,11 @@ unsafe fn open<'a, A: Abi>(
     amode: c_int,
     info: A::Info,
 ) -> Result<(File, &'a [u8], Hints, usize, SharedPointer)> {
-    let ranks = members.blocking::<A>()?;
+    let ranks = members.blocking::<A>(Routine::FileOpen)?;
     let arguments =
         || Ok((arg::string("filename", filename)?, mode::<A>(amode)?, Info::from_handle::<A>(info)?));
     let (name, mode, info) = ranks.concur("amode", arguments().map(|arguments| (amode.into(), arguments)))?;
+    members.name_after(name)?;
     let mut hints = site_hints();
     take_hints(&mut hints, &info);
     let file = now(File::open(&ranks, name, mode, &hints))?;
@@ -93,7 +95,7 @@ pub unsafe fn file_close<A: Abi>(fh: *mut A::File) -> Result<()> {
     let fh = without_file(|| arg::out("fh", fh))?;
     let (key, file) = find::<A>(fh.get())?;
     let close = || {
-        let closed = now(file.io.close(&file.members.blocking::<A>()?));
+        let closed = now(file.io.close(&file.members.blocking::<A>(Routine::FileClose)?));
         file.shared_pointer.free::<A>()?;
         file.members.free()?;
         lock(&FILES).remove(key);
@@ -113,12 +115,13 @@ pub unsafe fn file_delete<A: Abi>(filename: *const c_char, info: A::Info) -> Res
 
 /// Lets one rank change the size, once every rank has made its earlier accesses.
 fn resize<A: Abi>(
+    call: Routine,
     fh: A::File,
     size: i64,
     change: fn(&Storage, usize) -> candor_io::Result<()>,
 ) -> Result<()> {
     with_file::<A>(fh, |file| {
-        let ranks = file.members.blocking::<A>()?;
+        let ranks = file.members.blocking::<A>(call)?;
         let allowed = file.check_allowed(Direction::Write).and(file.check_random::<A>());
         let size = ranks
             .concur("size", allowed.and(size.non_negative("size", Class::Arg)).map(|bytes| (size, bytes)))?;
@@ -128,12 +131,12 @@ fn resize<A: Abi>(
 
 /// `MPI_File_set_size`.
 pub fn file_set_size<A: Abi>(fh: A::File, size: i64) -> Result<()> {
-    resize::<A>(fh, size, Storage::set_size)
+    resize::<A>(Routine::FileSetSize, fh, size, Storage::set_size)
 }
 
 /// `MPI_File_preallocate`.
 pub fn file_preallocate<A: Abi>(fh: A::File, size: i64) -> Result<()> {
-    resize::<A>(fh, size, Storage::preallocate)
+    resize::<A>(Routine::FilePreallocate, fh, size, Storage::preallocate)
 }
 
 /// `MPI_File_get_size`.
@@ -144,7 +147,7 @@ pub unsafe fn file_get_size<A: Abi>(fh: A::File, size: *mut i64) -> Result<()> {
 /// `MPI_File_sync`. It returns when every rank's writes are on the device, since an aggregator may have made this one's.
 pub fn file_sync<A: Abi>(fh: A::File) -> Result<()> {
     with_file::<A>(fh, |file| {
-        let ranks = file.members.blocking::<A>()?;
+        let ranks = file.members.blocking::<A>(Routine::FileSync)?;
         now(agree(&ranks, if file.io.mode.write { file.io.storage.sync() } else { Ok(()) }))
     })
 }

@@ -1,5 +1,6 @@
 //! A file's group, mode, hints, atomicity and error handler.
 
+use candor_engine::Routine;
 use candor_io::Hints;
 
 use super::object::{DEFAULT_HANDLER, with_file, without_file};
@@ -48,7 +49,9 @@ pub unsafe fn file_get_info<A: Abi>(fh: A::File, info_used: *mut A::Info) -> Res
 /// `MPI_File_set_atomicity`.
 pub fn file_set_atomicity<A: Abi>(fh: A::File, flag: c_int) -> Result<()> {
     with_file::<A>(fh, |file| {
-        file.members.blocking::<A>()?.concur("flag", Ok(((flag != 0).into(), ())))?;
+        file.members
+            .blocking::<A>(Routine::FileSetAtomicity)?
+            .concur("flag", Ok(((flag != 0).into(), ())))?;
         file.settings().is_atomic = flag != 0;
         Ok(())
     })

@@ -3,16 +3,16 @@
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::{Pin, pin};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::Once;
 use std::task::{Context, Poll, Waker};
 
-use candor_engine::{Collective, Key, Rank, Started, Waiting};
+use candor_engine::{Collective, Key, Manner, Name, Rank, Routine, Started, Waiting};
 use candor_io::{Kind, Team, agree, gather_all};
 
 use crate::api::comm::create::complete;
 use crate::api::prelude::*;
-use crate::form::Blocking;
+use crate::error::report;
+use crate::form::{Blocking, CollectiveForm};
 
 /// A communicator that only one file uses.
 ///
@@ -21,13 +21,14 @@ pub(super) struct Members {
     pub comm: Key,
     pub rank: Rank,
     size: u32,
-    started: AtomicUsize,
-    finished: AtomicUsize,
+    warned: Once,
 }
 
 /// The members, during one collective call.
 pub(super) struct Ranks<'a, A> {
     members: &'a Members,
+    /// All forms of a collective read count as one call, as do those of a write: ROMIO lets programs mix them.
+    call: Routine,
     blocks: bool,
     abi: PhantomData<A>,
 }
@@ -56,37 +57,29 @@ impl Members {
         let handle = complete::<A>(mpi, parent, creation, None)?;
         let mpi = runtime::enter()?;
         let (comm, own) = mpi.comm::<A>("comm", handle)?;
-        Ok(Self { comm, rank: own.rank(), size: own.size(), started: 0.into(), finished: 0.into() })
+        Ok(Self { comm, rank: own.rank(), size: own.size(), warned: Once::new() })
     }
 
     pub fn free(&self) -> Result<()> {
         runtime::enter().map(|mut mpi| mpi.engine.free_comm(self.comm))
     }
 
+    /// Has reports say which file it is that these ranks wait or disagree on.
+    pub fn name_after(&self, filename: &[u8]) -> Result<()> {
+        let name = format!("the file \"{}\"", filename.escape_ascii());
+        runtime::enter()?.comms[self.comm].labels.get_or_insert_default().name = Some(name.into());
+        Ok(())
+    }
+
     /// Begins a blocking collective call, once the nonblocking ones are over.
-    pub fn blocking<A: Abi>(&self) -> Result<Ranks<'_, A>> {
-        runtime::enter()?
-            .wait(|_| (self.finished.load(Acquire) == self.started.load(Relaxed)).then_some(()))?;
-        Ok(Ranks { members: self, blocks: true, abi: PhantomData })
+    pub fn blocking<A: Abi>(&self, call: Routine) -> Result<Ranks<'_, A>> {
+        runtime::enter()?.wait(|state| (!state.has_task_on(self.comm)).then_some(()))?;
+        Ok(Ranks { members: self, call, blocks: true, abi: PhantomData })
     }
 
-    /// The turn of a nonblocking call that starts now.
-    pub fn next_turn(&self) -> usize {
-        self.started.fetch_add(1, Relaxed)
-    }
-
-    /// Begins a nonblocking call when its turn comes. Dropping the result passes the turn on.
-    pub async fn in_turn<A: Abi>(&self, turn: usize) -> Ranks<'_, A> {
-        until(|| self.finished.load(Acquire) == turn).await;
-        Ranks { members: self, blocks: false, abi: PhantomData }
-    }
-}
-
-impl<A> Drop for Ranks<'_, A> {
-    fn drop(&mut self) {
-        if !self.blocks {
-            self.members.finished.fetch_add(1, Release);
-        }
+    /// Begins a nonblocking one, in a task on the communicator.
+    pub fn in_task<A: Abi>(&self, call: Routine) -> Ranks<'_, A> {
+        Ranks { members: self, call, blocks: false, abi: PhantomData }
     }
 }
 
@@ -95,9 +88,12 @@ impl<A: Abi> Ranks<'_, A> {
         let comm = self.members.comm;
         if self.blocks {
             // SAFETY: this form has no pointer.
-            return unsafe { Form::<A>::collective(Blocking, runtime::enter()?, comm, collective) };
+            return unsafe {
+                CollectiveForm::<A>::call(Blocking, runtime::enter()?, comm, self.call, collective)
+            };
         }
-        let started = runtime::enter()?.engine.start_collective(comm, collective, Waiting::Later)?;
+        let name = Name(self.call, Manner::Blocking);
+        let started = runtime::enter()?.engine.start_call(comm, name, collective, Waiting::Later)?;
         let Started::Request(request) = started else { return Ok(()) };
         until(|| runtime::enter().ok().is_none_or(|mpi| mpi.engine.is_settled(request))).await;
         runtime::enter()?.conclude::<A>(request, false, None)?.1
@@ -130,7 +126,7 @@ impl<A: Abi> Ranks<'_, A> {
 
 /// A failure of MPI's own, as a step of a file's operation reports it.
 pub(super) fn as_file_error(error: Error) -> candor_io::Error {
-    candor_io::Error::new(Kind::Io, error.message())
+    candor_io::Error::new(if error.is(Class::NotSame) { Kind::NotSame } else { Kind::Io }, error.message())
 }
 
 impl<A: Abi> Team for Ranks<'_, A> {
@@ -143,6 +139,10 @@ impl<A: Abi> Team for Ranks<'_, A> {
     }
 
     async fn run(&self, collective: Collective) -> candor_io::Result<()> {
-        self.collective(collective).await.map_err(as_file_error)
+        // Few programs look at what a file's calls return, and from here on every collective one fails.
+        let warn = |error: &Error| {
+            self.members.warned.call_once(|| report(format_args!("warning: {}", error.message())));
+        };
+        self.collective(collective).await.inspect_err(warn).map_err(as_file_error)
     }
 }

@@ -1,6 +1,7 @@
 //! The shared file pointer, and reads and writes at it.
 
 use candor_datatype::Op;
+use candor_engine::Routine;
 use candor_io::Direction::{Read, Write};
 
 use super::access::Manner::*;
@@ -15,7 +16,7 @@ use crate::api::prelude::*;
 /// `MPI_File_seek_shared`.
 pub fn file_seek_shared<A: Abi>(fh: A::File, offset: i64, whence: c_int) -> Result<()> {
     with_file::<A>(fh, |file| {
-        let (ranks, pointer) = (file.members.blocking::<A>()?, &file.shared_pointer);
+        let (ranks, pointer) = (file.members.blocking::<A>(Routine::FileSeekShared)?, &file.shared_pointer);
         ranks.concur("offset", Ok((offset, ())))?;
         // Every rank's earlier accesses are over now, so all find the same position.
         let position = sought::<A>(file, offset, whence, || pointer.update::<A>(Op::NoOp, 0));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use candor_datatype::{Op, Predefined};
+use candor_engine::Routine;
 use candor_io::View;
 
 use super::layout::in_file;
@@ -93,7 +94,7 @@ pub unsafe fn file_set_view<A: Abi>(
             let map = View::new(displacement, &*unit?, tile?, file.io.mode.write)?;
             Ok((0, (FileView { map, representation, etype, filetype }, Info::from_handle::<A>(info)?)))
         };
-        let ranks = file.members.blocking::<A>()?;
+        let ranks = file.members.blocking::<A>(Routine::FileSetView)?;
         let (mut view, info) = ranks.concur("nothing", check())?;
         let shared =
             ranks.on_first(|| file.shared_pointer.update::<A>(Op::Replace, 0).map_err(as_file_error))?;

@@ -3,13 +3,13 @@
 use std::hash::{BuildHasher, RandomState};
 
 use candor_datatype::{Buffer, Kernel, Op, Plain, Predefined};
-use candor_engine::{Blocks, Collective, Controls, Key, Neighbour, Rank, Reach, Reduction, Shape};
+use candor_engine::{Blocks, Collective, Controls, Key, Neighbour, Rank, Reach, Reduction, Routine, Shape};
 use candor_os::Words;
 use candor_transport::Transport;
 
 use super::memory::{Share, allocate};
 use super::properties::{NONCONTIGUOUS, take_hints};
-use super::{collective, found, with_window};
+use super::{collective, found, meet, with_window};
 use crate::api::comm;
 use crate::api::memory::alignment;
 use crate::api::prelude::*;
@@ -208,7 +208,7 @@ pub unsafe fn win_free<A: Abi>(win: *mut A::Win) -> Result<()> {
         let comm = window.comm();
         drop(mpi);
         Attributes::<A, _>::of(handle).clear()?;
-        let mut mpi = collective::<A>(runtime::enter()?, comm, Collective::Barrier)?;
+        let mut mpi = meet::<A>(runtime::enter()?, comm, Routine::WinFree)?;
         mpi.window::<A>(handle)?;
         mpi.engine.remove_window(key);
         mpi.engine.free_comm(comm);

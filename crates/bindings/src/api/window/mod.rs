@@ -11,11 +11,11 @@ pub mod synchronize;
 use std::cell::RefCell;
 
 use candor_diagnose::text;
-use candor_engine::{Collective, Focus, Key, Need, Rank, Window, WindowWait};
+use candor_engine::{Collective, Focus, Key, Need, Rank, Routine, Window, WindowWait};
 
 use super::prelude::*;
 use crate::Subject;
-use crate::form::Blocking;
+use crate::form::{Blocking, CollectiveForm};
 
 /// Runs `call` on the window `win`, whose handler hears of any error.
 #[inline(always)]
@@ -78,6 +78,13 @@ fn focus(state: &State, wait: &WindowWait) -> Focus {
     };
     let peers = needs.iter().map(|&(rank, need)| (need != Need::Lock).then(|| window.group().peer(rank)));
     Focus::Other(words, window.comm(), peers.collect())
+}
+
+/// Waits for every member of the window whose communicator is `comm` to make `call`.
+fn meet<A: Abi>(mpi: Mpi, comm: Key, call: Routine) -> Result<Mpi> {
+    // SAFETY: the blocking form has no pointer.
+    unsafe { CollectiveForm::<A>::call(Blocking, mpi, comm, call, Collective::Barrier) }?;
+    runtime::enter()
 }
 
 /// Runs a collective on a window's own communicator.

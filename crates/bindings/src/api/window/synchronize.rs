@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
-use candor_engine::{Collective, Completion, Group, Key, LockType, Rank, WindowWait};
+use candor_engine::{Completion, Group, Key, LockType, Rank, Routine, WindowWait};
 
-use super::{collective, found, member, settle, with_window};
+use super::{found, meet, member, settle, with_window};
 use crate::api::prelude::*;
 
 /// Checks the argument `assert`, which may have only the bits in `allowed`.
@@ -50,7 +50,7 @@ pub fn win_fence<A: Abi>(assert: c_int, win: A::Win) -> Result<()> {
         check_assertions(assert, A::MODE_NOSTORE | A::MODE_NOPUT | A::MODE_NOPRECEDE | A::MODE_NOSUCCEED)?;
         let comm = found(&mut mpi, key).comm();
         let wait = mpi.engine.fence(key, assert & A::MODE_NOSUCCEED == 0)?;
-        let mut mpi = collective::<A>(settle(mpi, wait)?, comm, Collective::Barrier)?;
+        let mut mpi = meet::<A>(settle(mpi, wait)?, comm, Routine::WinFence)?;
         Ok(mpi.window::<A>(win)?.1.take_refusal()?)
     })
 }
