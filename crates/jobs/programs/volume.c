@@ -1,0 +1,141 @@
+/* Usage: volume N. Holds N things of one kind after another, so many that a cost of N squared would never end. */
+#include "files.h"
+
+static int n, *out, *in;
+static MPI_Request *requests;
+
+#define UP(i) for (int i = 0; i < n; i++)
+#define DOWN(i) for (int i = n - 1; i >= 0; i--)
+
+static void wait_for(int count) { MPI_Waitall(count, requests, MPI_STATUSES_IGNORE); }
+
+static void check_arrivals(void) {
+    UP(i) CHECK_EQ(in[i], i);
+    memset(in, -1, n * sizeof *in);
+}
+
+static void communicators(void) {
+    MPI_Comm *comms = zeroed(n, sizeof *comms);
+    UP(i) MPI_Comm_idup(WORLD, &comms[i], &requests[i]);
+    wait_for(n);
+    UP(i) MPI_Irecv(&in[i], 1, MPI_INT, left, 0, comms[i], &requests[i]);
+    DOWN(i) MPI_Send(&out[i], 1, MPI_INT, right, 0, comms[i]);
+    wait_for(n);
+    check_arrivals();
+    UP(i) MPI_Comm_free(&comms[i]);
+    free(comms);
+}
+
+static void posted_receives(void) {
+    UP(i) MPI_Irecv(&in[i], 1, MPI_INT, i % 2 ? left : MPI_ANY_SOURCE, i, WORLD, &requests[i]);
+    MPI_Barrier(WORLD);
+    DOWN(i) MPI_Issend(&out[i], 1, MPI_INT, right, i, WORLD, &requests[n + i]);
+    wait_for(2 * n);
+    check_arrivals();
+}
+
+static void unexpected_messages(void) {
+    UP(i) MPI_Issend(&out[i], 1, MPI_INT, right, i, WORLD, &requests[i]);
+    DOWN(i) MPI_Recv(&in[i], 1, MPI_INT, left, i, WORLD, MPI_STATUS_IGNORE);
+    wait_for(n);
+    check_arrivals();
+}
+
+static void partitions(void) {
+    MPI_Psend_init(out, n, 1, MPI_INT, right, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(in, n, 1, MPI_INT, left, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    DOWN(i) MPI_Pready(i, requests[0]);
+    wait_for(2);
+    check_arrivals();
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
+static void window_requests(void) {
+    MPI_Win win = GET(MPI_Win, MPI_Win_create, out, n * sizeof *out, sizeof *out, MPI_INFO_NULL, WORLD);
+    MPI_Win_lock_all(0, win);
+    UP(i) MPI_Rget(&in[i], 1, MPI_INT, right, i, 1, MPI_INT, win, &requests[i]);
+    wait_for(n);
+    check_arrivals();
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
+/* Rank 0 cannot finish the first until it has started all. Each takes steps of all ranks, so there are fewer. */
+static void collectives_on_a_file(void) {
+    int count = n / 128;
+    MPI_File file = scratch("");
+    MPI_File_seek(file, rank * count * sizeof(int), MPI_SEEK_SET);
+    if (rank != 0) MPI_Barrier(WORLD);
+    for (int i = 0; i < count; i++) MPI_File_iwrite_all(file, &out[i], 1, MPI_INT, &requests[i]);
+    if (rank == 0) MPI_Barrier(WORLD);
+    MPI_File_read_at_all(file, rank * count * sizeof(int), in, count, MPI_INT, MPI_STATUS_IGNORE);
+    CHECK_INTS(in, out, count);
+    wait_for(count);
+    MPI_File_close(&file);
+}
+
+/* Has `type`, whose ints lie at `places`, carry them in a message, to a window and to a file. */
+static void carry(MPI_Datatype type, const int *places) {
+    MPI_Aint lower, extent = GET(MPI_Aint, MPI_Type_get_true_extent, type = committed(type), &lower);
+    int *spread = zeroed(extent, 1);
+    MPI_Win win = GET(MPI_Win, MPI_Win_create, spread, extent, 1, MPI_INFO_NULL, WORLD);
+    MPI_Win_fence(0, win);
+    MPI_Put(out, n, MPI_INT, right, 0, 1, type, win);
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+    UP(i) CHECK_EQ(spread[places[i]], i);
+    MPI_Sendrecv(spread, 1, type, right, 0, in, n, MPI_INT, left, 0, WORLD, MPI_STATUS_IGNORE);
+    check_arrivals();
+
+    MPI_File file = scratch("");
+    MPI_File_write_at_all(file, 0, spread, extent, MPI_BYTE, MPI_STATUS_IGNORE);
+    MPI_File_set_view(file, 0, MPI_INT, type, "native", MPI_INFO_NULL);
+    MPI_File_read_all(file, in, n, MPI_INT, MPI_STATUS_IGNORE);
+    check_arrivals();
+    MPI_File_close(&file);
+    MPI_Type_free(&type);
+    free(spread);
+}
+
+static int *irregular_places(void) {
+    int *places = zeroed(n, sizeof *places);
+    UP(i) places[i + 1] = places[i] + 1 + noise(0, i) % 3;
+    return places;
+}
+
+static void blocks_of_a_datatype(void) {
+    int *places = irregular_places();
+    carry(GET(MPI_Datatype, MPI_Type_create_indexed_block, n, 1, places, MPI_INT), places);
+    free(places);
+}
+
+static void levels_of_a_datatype(void) {
+    int *places = irregular_places();
+    MPI_Datatype type = GET(MPI_Datatype, MPI_Type_dup, MPI_INT);
+    for (int i = 1; i < n; i++) {
+        MPI_Datatype parts[] = {type, MPI_INT};
+        MPI_Type_create_struct(2, INTS(1, 1), (MPI_Aint[]){0, sizeof(int) * places[i]}, parts, &type);
+        MPI_Type_free(&parts[0]);
+    }
+    carry(type, places);
+    free(places);
+}
+
+int main(int argc, char **argv) {
+    start();
+    CHECK_EQ(argc, 2);
+    n = atoi(argv[1]);
+    out = zeroed(n, sizeof *out), in = zeroed(n, sizeof *in), requests = zeroed(2 * n, sizeof *requests);
+    UP(i) out[i] = i;
+    RUN(communicators);
+    RUN(posted_receives);
+    RUN(unexpected_messages);
+    RUN(partitions);
+    RUN(window_requests);
+    RUN(collectives_on_a_file);
+    RUN(blocks_of_a_datatype);
+    RUN(levels_of_a_datatype);
+    return finish();
+}
