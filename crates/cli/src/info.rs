@@ -17,7 +17,9 @@ pub fn main(words: Vec<OsString>) -> Result<()> {
     ensure!(words.is_empty(), "candor info takes no arguments");
     let sources = Sources::new(std::env::vars_os());
     print(format!("Candor {VERSION}, in {}", prefix()?.display()))?;
-    print("MPI 5.0, with MPICH's binary interface\nTransports: shm (shared memory), tcp")?;
+    print(
+        "MPI 5.0, with MPICH's binary interface\nTransports: shm (shared memory), tcp, verbs (InfiniBand, RoCE, iWARP)",
+    )?;
     print(format!("\nSettings:\n{}", settings(&sources)))?;
     sources.warnings().iter().try_for_each(|warning| print(format!("warning: {}", warning.text)))?;
     Rule::new(&sources.settings().and(sources.launch()).and(sources.affinity())?)?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::compiler::{C, CXX, FORTRAN, FORTRAN_77};
 use crate::{VERSION, print};
 
-const DEVICE: &str = "shm:tcp";
+const DEVICE: &str = "shm:tcp:verbs";
 /// For a release date, and for the options of `configure`.
 const UNRELEASED: &str = "unreleased development copy";
 const CONFIGURATION: &str = "none";

@@ -1,28 +1,6 @@
 //! How often each protocol, algorithm and fallback has run.
 
-use std::ops::Index;
-
-macro_rules! counters {
-    ($($(#[doc = $doc:literal])+ $name:ident,)+) => {
-        /// Something that the engine counts.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Counter {
-            $($(#[doc = $doc])+ $name,)+
-        }
-
-        impl Counter {
-            /// Every counter.
-            pub const ALL: &[Self] = &[$(Self::$name,)+];
-
-            /// What it counts, as a sentence.
-            pub fn meaning(self) -> &'static str {
-                [$(concat!($($doc),+)),+][self as usize].trim()
-            }
-        }
-    };
-}
-
-counters! {
+candor_transport::counters! {
     /// A message went in one packet.
     WholeSend,
     /// A message went in fragments, ahead of its receive.
@@ -109,29 +87,4 @@ counters! {
     Question,
     /// A communicator's ranks were found to disagree on a collective.
     Disagreement,
-}
-
-/// The value of every [`Counter`].
-#[derive(Clone, Debug)]
-pub struct Counters([u64; Counter::ALL.len()]);
-
-impl Default for Counters {
-    fn default() -> Self {
-        Self([0; Counter::ALL.len()])
-    }
-}
-
-impl Counters {
-    #[inline(always)]
-    pub(crate) fn count(&mut self, counter: Counter) {
-        self.0[counter as usize] += 1;
-    }
-}
-
-impl Index<Counter> for Counters {
-    type Output = u64;
-
-    fn index(&self, counter: Counter) -> &u64 {
-        &self.0[counter as usize]
-    }
 }

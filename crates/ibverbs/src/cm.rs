@@ -177,27 +177,16 @@ impl Id {
         check("rdma_resolve_route", unsafe { (self.calls().rdma_resolve_route)(self.raw(), PATIENCE) })
     }
 
-    /// Calls with `words`, of which at most 56 fit. `prepare` posts the first receives.
-    pub fn connect(
-        self,
-        depths: Depths,
-        terms: Terms,
-        words: &[u8],
-        prepare: impl FnOnce(&QueuePair) -> io::Result<()>,
-    ) -> io::Result<QueuePair> {
+    /// Calls with `words`, of which at most 56 fit.
+    pub fn connect(self, depths: Depths, terms: Terms, words: &[u8]) -> io::Result<QueuePair> {
         let connect = self.calls().rdma_connect;
-        self.join(("rdma_connect", connect), depths, terms, words, prepare)
+        self.join(("rdma_connect", connect), depths, terms, words)
     }
 
-    /// Takes a call. `prepare` posts the first receives.
-    pub fn accept(
-        self,
-        depths: Depths,
-        terms: Terms,
-        prepare: impl FnOnce(&QueuePair) -> io::Result<()>,
-    ) -> io::Result<QueuePair> {
+    /// Takes a call.
+    pub fn accept(self, depths: Depths, terms: Terms) -> io::Result<QueuePair> {
         let accept = self.calls().rdma_accept;
-        self.join(("rdma_accept", accept), depths, terms, &[], prepare)
+        self.join(("rdma_accept", accept), depths, terms, &[])
     }
 
     /// Refuses a call.
@@ -212,7 +201,6 @@ impl Id {
         depths: Depths,
         terms: Terms,
         words: &[u8],
-        prepare: impl FnOnce(&QueuePair) -> io::Result<()>,
     ) -> io::Result<QueuePair> {
         // SAFETY: the identifier is alive.
         if unsafe { (*self.raw()).verbs } != depths.completions.device().context() {
@@ -221,7 +209,6 @@ impl Id {
         self.set(sys::RDMA_OPTION_ID_ACK_TIMEOUT, terms.timeout);
         let (raw, mut pair) = (self.raw(), QueuePair::new(depths, sys::IBV_QPT_RC, Some(&self))?);
         pair.id = Some(self);
-        prepare(&pair)?;
         let mut terms = sys::rdma_conn_param {
             private_data: words.as_ptr(),
             private_data_len: words.len().try_into().expect("the words are few"),

@@ -181,6 +181,12 @@ impl QueuePair {
         })
     }
 
+    /// Ends the connection. What is posted completes as flushed, and what has completed stays in its queue.
+    pub fn abandon(&self) {
+        // Only an adapter that has failed refuses, and then all is flushed anyway.
+        let _ = self.enter(sys::IBV_QPS_ERR, 0, |_| {});
+    }
+
     fn enter(&self, qp_state: c_uint, mask: c_uint, fill: impl FnOnce(&mut ibv_qp_attr)) -> io::Result<()> {
         let modify = self.device().0.calls.ibv_modify_qp;
         // SAFETY: all zeros is a valid record, and the queue pair is alive.

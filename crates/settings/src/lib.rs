@@ -13,8 +13,8 @@ mod value;
 
 pub use files::{meaningful_lines, numbered_lines};
 pub use launch::{Launch, Swap};
-use network::{PortRange, TransportList};
-pub use network::{Ports, Transports};
+pub use network::{Adapters, Ports, Transports};
+use network::{GidIndex, PartitionKey, PortRange, TransportList};
 pub use sources::{CHECKED, Origin, Sources, Warning, closest};
 use table::settings;
 pub use table::{Description, Error, describe};
@@ -100,8 +100,9 @@ settings! {
     /// affinity masks and the cgroup's quota allow.
     "CANDOR_CPUS" => cpus: Cpus = Cpus::Auto,
         Choice(&[("auto", Cpus::Auto), ("dedicated", Cpus::Dedicated), ("crowded", Cpus::Crowded)]);
-    /// The transports that may be used. Shared memory serves the ranks of one host if it is among them.
-    "CANDOR_TRANSPORT" => transports: Transports = Transports { shm: true, tcp: true }, TransportList;
+    /// The transports that may be used. Shared memory serves the ranks of one host if it is among them, and
+    /// verbs the hosts that have adapters. Without `tcp`, adapters that cannot be used end the job.
+    "CANDOR_TRANSPORT" => transports: Transports = Transports { shm: true, tcp: true, verbs: true }, TransportList;
     /// How many seconds `MPI_Comm_connect` waits for the port's owner to accept, unless its info has the key
     /// `timeout`. With 0 there is no limit.
     "CANDOR_CONNECT_TIMEOUT" => connect_timeout: usize = 3600, Number(0..=1 << 30);
@@ -120,6 +121,63 @@ settings! {
     "CANDOR_TCP_TIMEOUT" => tcp_timeout: usize = 120, Number(1..=900);
     /// How much of a stream of short messages is written to a socket at once. With 0, each goes by itself.
     "CANDOR_TCP_BATCH" => tcp_batch: usize = 64 * KIB, Bytes(0..=MIB);
+    /// The kind of RDMA adapter to use. With any but `any`, adapters that cannot be used end the job.
+    "CANDOR_VERBS_ADAPTERS" => verbs_adapters: Adapters = Adapters::Any, Choice(&[
+        ("any", Adapters::Any), ("infiniband", Adapters::InfiniBand), ("roce", Adapters::Roce), ("iwarp", Adapters::Iwarp),
+    ]);
+    /// The adapters that may be used. By default all may.
+    "CANDOR_VERBS_DEVICES" => verbs_devices: String = String::new(), value::Text("a list such as mlx5_0,mlx5_1");
+    /// The port to use on each adapter. With 0, every active one may be.
+    "CANDOR_VERBS_PORT" => verbs_port: usize = 0, Number(0..=255);
+    /// How many ports a rank uses at most, the best first.
+    "CANDOR_VERBS_RAILS" => verbs_rails: usize = 4, Number(1..=4);
+    /// The index of the port's address. `auto` prefers RoCE v2 on a subnet that the peer shares.
+    "CANDOR_VERBS_GID" => verbs_gid: Option<usize> = None, GidIndex;
+    /// InfiniBand's partition key. With 0, it is the first in the port's table.
+    "CANDOR_VERBS_PKEY" => verbs_partition: u16 = 0, PartitionKey;
+    /// InfiniBand's service level, or RoCE's priority on a VLAN.
+    "CANDOR_VERBS_SERVICE_LEVEL" => verbs_service_level: usize = 0, Number(0..=15);
+    /// The traffic class of RoCE and iWARP packets: four times the DSCP.
+    "CANDOR_VERBS_TRAFFIC_CLASS" => verbs_traffic_class: usize = 0, Number(0..=255);
+    /// Whether RoCE connections are made through rdma_cm. Those of iWARP always are, and those of InfiniBand never.
+    "CANDOR_VERBS_CM" => verbs_cm: bool = false, value::Switch;
+    /// An adapter waits for an acknowledgement for 4.096 µs times 2 to this power.
+    "CANDOR_VERBS_TIMEOUT" => verbs_timeout: usize = 18, Number(1..=31);
+    /// How often it then sends again before the peer counts as lost. To Soft-RoCE, 7 means for ever.
+    "CANDOR_VERBS_RETRIES" => verbs_retries: usize = 6, Number(0..=7);
+    /// The payload that one registered buffer holds. Longer messages are cut.
+    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 8 * KIB, Bytes(2 * KIB..=MIB);
+    /// How many buffers a port sends from.
+    "CANDOR_VERBS_SENDS" => verbs_sends: usize = 128, Number(1..=65536);
+    /// How many buffers a port's shared receive queue has. So has its queue for datagrams.
+    "CANDOR_VERBS_RECEIVES" => verbs_receives: usize = 256, Number(1..=65536);
+    /// Whether connections share one receive queue, where the adapter allows it.
+    "CANDOR_VERBS_SHARED_QUEUE" => verbs_shared_queue: bool = true, value::Switch;
+    /// How many messages a connection may send before the peer gives credit. Without a shared queue, 16 at most.
+    "CANDOR_VERBS_WINDOW" => verbs_window: usize = 64, Number(1..=4096);
+    /// How many requests a connection's send queue holds.
+    "CANDOR_VERBS_QUEUE" => verbs_queue: usize = 128, Number(2..=65536);
+    /// Up to what length a message is copied into its work request, if the adapter can.
+    "CANDOR_VERBS_INLINE" => verbs_inline: usize = 128, Bytes(0..=KIB);
+    /// Whether the short packets of a stream share messages.
+    "CANDOR_VERBS_BATCH" => verbs_batch: bool = true, value::Switch;
+    /// How many busy peers get a ring to write short messages into, if the adapter places data in order.
+    "CANDOR_VERBS_RINGS" => verbs_rings: usize = 16, Number(0..=256);
+    /// How many packets earn a peer its ring.
+    "CANDOR_VERBS_RING_AFTER" => verbs_ring_after: usize = 128, Number(0..=1_000_000);
+    /// Whether to assume that the adapter places data in order though it does not say so. If that is wrong, so are
+    /// the messages.
+    "CANDOR_VERBS_IN_ORDER" => verbs_in_order: bool = false, value::Switch;
+    /// Whether large jobs reach their quiet peers by datagrams.
+    "CANDOR_VERBS_HYBRID" => verbs_hybrid: bool = true, value::Switch;
+    /// From how many ranks on a job is that large.
+    "CANDOR_VERBS_HYBRID_FROM" => verbs_hybrid_from: usize = 512, Number(0..=1_000_000_000);
+    /// In such a job, how many busy peers of a rank get a connection.
+    "CANDOR_VERBS_CONNECTIONS" => verbs_connections: usize = 64, Number(0..=65536);
+    /// How many datagrams make a peer busy.
+    "CANDOR_VERBS_CONNECT_AFTER" => verbs_connect_after: usize = 100, Number(0..=1_000_000_000);
+    /// Whether each rank ends by naming its ports, and how often each protocol of verbs ran.
+    "CANDOR_VERBS_REPORT" => verbs_report: bool = false, value::Switch;
     /// How many microseconds a rank waits with nothing happening before it sleeps.
     "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
     /// After how many seconds in which no rank computes and no message moves a job is reported as stalled.

@@ -11,6 +11,8 @@ pub struct Transports {
     pub shm: bool,
     /// TCP.
     pub tcp: bool,
+    /// InfiniBand, RoCE and iWARP.
+    pub verbs: bool,
 }
 
 pub struct TransportList;
@@ -19,23 +21,84 @@ impl Form for TransportList {
     type Value = Transports;
 
     fn parse(&self, text: &str) -> Option<Transports> {
-        let mut chosen = Transports { shm: false, tcp: false };
+        let mut chosen = Transports { shm: false, tcp: false, verbs: false };
         for word in text.split(',') {
             match &*word.trim().to_ascii_lowercase() {
                 "shm" => chosen.shm = true,
                 "tcp" => chosen.tcp = true,
+                "verbs" => chosen.verbs = true,
                 _ => return None,
             }
         }
         Some(chosen)
     }
 
-    fn show(&self, Transports { shm, tcp }: Transports) -> String {
-        [shm.then_some("shm"), tcp.then_some("tcp")].into_iter().flatten().collect::<Vec<_>>().join(",")
+    fn show(&self, Transports { shm, tcp, verbs }: Transports) -> String {
+        [shm.then_some("shm"), tcp.then_some("tcp"), verbs.then_some("verbs")]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     fn expected(&self) -> String {
-        "a comma list out of shm, tcp".into()
+        "a comma list out of shm, tcp, verbs".into()
+    }
+}
+
+/// Which RDMA adapters a job uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adapters {
+    /// The best that each pair of hosts has.
+    Any,
+    /// Only InfiniBand ports.
+    InfiniBand,
+    /// Only RoCE ports.
+    Roce,
+    /// Only iWARP ports.
+    Iwarp,
+}
+
+pub struct GidIndex;
+
+impl Form for GidIndex {
+    type Value = Option<usize>;
+
+    fn parse(&self, text: &str) -> Option<Option<usize>> {
+        if text.eq_ignore_ascii_case("auto") {
+            Some(None)
+        } else {
+            text.parse::<u8>().ok().map(|index| Some(index.into()))
+        }
+    }
+
+    fn show(&self, index: Option<usize>) -> String {
+        index.map_or("auto".into(), |index| index.to_string())
+    }
+
+    fn expected(&self) -> String {
+        "auto, or a number from 0 to 255".into()
+    }
+}
+
+pub struct PartitionKey;
+
+impl Form for PartitionKey {
+    type Value = u16;
+
+    fn parse(&self, text: &str) -> Option<u16> {
+        match text.to_ascii_lowercase().strip_prefix("0x") {
+            Some(digits) => u16::from_str_radix(digits, 16).ok(),
+            None => text.parse().ok(),
+        }
+    }
+
+    fn show(&self, key: u16) -> String {
+        format!("{key:#x}")
+    }
+
+    fn expected(&self) -> String {
+        "a number of 16 bits, such as 0x8001".into()
     }
 }
 

@@ -11,8 +11,8 @@ use candor_datatype::{Buffer, Stores};
 use candor_os::Doorbell;
 
 use crate::shm::{SharedMemory, Slots};
-use crate::tcp::{self, Card, Lookout, Secret, Signals, Tcp};
-use crate::{Appetite, Blocked, Failure, Header, Neighbours, Peer, Receiver, Transport};
+use crate::tcp::{Card, Lookout, Secret, Signals};
+use crate::{Appetite, Blocked, Failure, Header, Neighbours, Network, Peer, Receiver, Transport};
 
 /// How many polls in a row may leave the network out, because shared memory had packets.
 const MOST_SKIPPED: u8 = 8;
@@ -23,7 +23,7 @@ const MOST_SKIPPED: u8 = 8;
 pub struct Fabric {
     memory: SharedMemory,
     neighbours: Neighbours,
-    network: Option<Box<Tcp>>,
+    network: Option<Box<Network>>,
     skipped: u8,
     doorbell: Arc<Doorbell>,
     signals: Arc<OnceLock<Arc<Signals>>>,
@@ -36,9 +36,9 @@ impl Fabric {
     }
 
     /// Adds the network. From now on it too ends a sleep on the doorbell, and calls the service thread.
-    pub fn attach(&mut self, network: Tcp) -> io::Result<()> {
-        self.doorbell.ring_for(network.as_fd().try_clone_to_owned()?);
-        assert!(self.signals.set(network.signals()).is_ok(), "a fabric has one network");
+    pub fn attach(&mut self, network: Network) -> io::Result<()> {
+        self.doorbell.ring_for(network.tcp().as_fd().try_clone_to_owned()?);
+        assert!(self.signals.set(network.tcp().signals()).is_ok(), "a fabric has one network");
         self.network = Some(Box::new(network));
         // Threads that are asleep do not watch it yet.
         self.doorbell.ring(self.doorbell.address());
@@ -48,20 +48,20 @@ impl Fabric {
 
     /// The network, if there is one.
     #[inline(always)]
-    pub fn network(&self) -> Option<&Tcp> {
+    pub fn network(&self) -> Option<&Network> {
         self.network.as_deref()
     }
 
     /// The network, if there is one.
     #[inline(always)]
-    pub fn network_mut(&mut self) -> Option<&mut Tcp> {
+    pub fn network_mut(&mut self) -> Option<&mut Network> {
         self.network.as_deref_mut()
     }
 
-    /// As [`Tcp::add_peer`], for a fabric that has a network.
+    /// As [`crate::tcp::Tcp::add_peer`], for a fabric that has a network.
     pub fn add_peer(&mut self, peer: Peer, card: Card, secret: Secret) {
         self.neighbours.add_guest(peer, card.name.job, card.host.clone());
-        self.network.as_mut().expect("the network has started").add_peer(peer, card, secret);
+        self.network.as_mut().expect("the network has started").tcp_mut().add_peer(peer, card, secret);
     }
 
     /// The host's shared memory. Its ranks show their state there even if it carries none of their packets.
@@ -94,8 +94,9 @@ impl Fabric {
         self.memory.is_crowded()
     }
 
-    /// As [`SharedMemory::announce_sleep`]. The network wakes a sleeper without being asked.
+    /// As [`SharedMemory::announce_sleep`]. The next poll makes the network ready to wake a sleeper.
     pub fn announce_sleep(&self, watched: impl IntoIterator<Item = Peer>) {
+        self.network.iter().for_each(|network| network.tcp().announce_rest());
         self.memory.announce_sleep(watched.into_iter().filter_map(|peer| self.neighbours.near(peer)));
     }
 
@@ -113,17 +114,23 @@ impl Fabric {
     pub fn declare_idle(&mut self, period: Duration) {
         self.memory.declare_idle(period);
         if let Some(network) = self.network.as_mut().filter(|_| self.memory.all_idle()) {
-            network.declare_idle();
+            network.tcp_mut().declare_idle();
         }
     }
 
     /// Whether every rank is idle, on this host and on those of `peers`. The answer of another host takes time.
     pub fn all_idle(&mut self, peers: &[Peer]) -> bool {
-        self.memory.all_idle() && self.network.as_mut().is_none_or(|network| network.are_idle(peers))
+        self.memory.all_idle()
+            && self.network.as_mut().is_none_or(|network| network.tcp_mut().are_idle(peers))
     }
 
-    fn far(&mut self) -> Result<&mut Tcp, Blocked> {
+    fn far(&mut self) -> Result<&mut Network, Blocked> {
         self.network.as_deref_mut().ok_or(Blocked::Lost)
+    }
+
+    #[inline(never)]
+    fn max_payload_far(&self, peer: Peer) -> usize {
+        self.network().map_or(crate::tcp::MAX_PAYLOAD, |network| network.max_payload(peer))
     }
 
     /// The header comes in parts, since passing it whole would keep it in memory on the way to a ring too.
@@ -174,12 +181,16 @@ impl<F: FnMut(Peer, Header, &[u8]) -> Appetite> Receiver for Borrower<F> {
 impl Transport for Fabric {
     #[inline(always)]
     fn max_payload(&self, peer: Peer) -> usize {
-        self.neighbours.near(peer).map_or(tcp::MAX_PAYLOAD, |place| self.memory.max_payload(place))
+        self.neighbours
+            .near(peer)
+            .map_or_else(|| self.max_payload_far(peer), |place| self.memory.max_payload(place))
     }
 
     #[inline]
     fn shortest_piece(&self, peer: Peer) -> usize {
-        self.neighbours.near(peer).map_or(tcp::MAX_PAYLOAD, |place| self.memory.shortest_piece(place))
+        self.neighbours
+            .near(peer)
+            .map_or_else(|| self.max_payload_far(peer), |place| self.memory.shortest_piece(place))
     }
 
     #[inline(always)]
@@ -271,7 +282,7 @@ impl Transport for Fabric {
     }
 
     fn traffic(&self) -> (u64, u64) {
-        self.network().map_or((0, 0), Tcp::traffic)
+        self.network().map_or((0, 0), Network::traffic)
     }
 
     fn host(&self, peer: Peer) -> u32 {

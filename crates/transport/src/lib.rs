@@ -1,17 +1,21 @@
 //! Moves packets between processes. Matching, protocols and flow control are the engine's, above this.
 
+mod counters;
 mod fabric;
 mod neighbours;
+mod network;
 pub mod remote;
 pub mod shm;
 pub mod sim;
 pub mod tcp;
+pub mod verbs;
 
 use std::fmt;
 
 use candor_datatype::{Buffer, Stores};
 pub use fabric::Fabric;
 pub use neighbours::Neighbours;
+pub use network::Network;
 use remote::{RemoteMemory, Ticket};
 use shm::Slots;
 

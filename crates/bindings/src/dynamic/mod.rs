@@ -49,7 +49,7 @@ impl State {
                 let process = self.engine.processes().process(peer).expect("every peer has a job");
                 (process.job, process.rank)
             });
-            let network = self.engine.transport().network().expect("it has guests");
+            let network = self.engine.transport().network().expect("it has guests").tcp();
             let Dealings { sent, received, is_live, rumour } = network.dealings(guest);
             Tie::new(own, other, Traffic { sent, received }, is_live, rumour.and_then(Rumour::decode))
         }))
@@ -58,7 +58,7 @@ impl State {
     /// Tells `rumour` to the judges of those jobs.
     pub(crate) fn spread(&mut self, rumour: Rumour) {
         if let Some(network) = self.engine.transport_mut().network_mut() {
-            self.dynamic.guests.iter().for_each(|&guest| network.spread(guest, rumour.encode()));
+            self.dynamic.guests.iter().for_each(|&guest| network.tcp_mut().spread(guest, rumour.encode()));
         }
     }
 
@@ -92,7 +92,8 @@ impl State {
         let Some(network) = self.engine.transport().network().filter(|_| self.engine.has_unsent()) else {
             return false;
         };
-        let has_left = |peer| network.link_state(peer).is_some_and(|link| matches!(link.phase, Phase::Left));
+        let has_left =
+            |peer| network.tcp().link_state(peer).is_some_and(|link| matches!(link.phase, Phase::Left));
         self.engine
             .awaited()
             .iter()

@@ -80,10 +80,10 @@ fn a_mistake_in_the_settings_is_told_once() {
 #[test]
 fn the_user_s_settings_file_reaches_the_ranks_and_candor_info() {
     run("echo 'MV2_SMP_EAGERSIZE = 2k' >.mvapich2.conf; mpiexec -genvnone printenv MV2_SMP_EAGERSIZE
-         MV2_USE_SRQ=0 candor info | grep -E 'EAGER_LIMIT  |SRQ' | tr -s ' '")
+         MV2_USE_MCAST=0 candor info | grep -E 'EAGER_LIMIT  |MCAST' | tr -s ' '")
     .prints(
         "2k\n CANDOR_EAGER_LIMIT 2k (from MV2_SMP_EAGERSIZE in $HERE/.mvapich2.conf)\n \
-         MV2_USE_SRQ is \"0\", and has no effect: Candor has no RDMA transport\n",
+         MV2_USE_MCAST is \"0\", and has no effect: collectives do not use the switches\n",
     );
 }
 

@@ -46,7 +46,7 @@ fn is_named(interface: &Interface, word: &str) -> bool {
     network.map_or(interface.name == word, |(start, prefix)| share_prefix(start, interface.address, prefix))
 }
 
-fn share_prefix(a: IpAddr, b: IpAddr, prefix: u32) -> bool {
+pub(crate) fn share_prefix(a: IpAddr, b: IpAddr, prefix: u32) -> bool {
     match (a, b) {
         (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix,
         (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix,

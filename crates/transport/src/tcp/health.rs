@@ -15,7 +15,7 @@ use super::writer::Writer;
 use crate::{Failure, Peer};
 
 /// How long a failure is held back. If the peer has died, the launcher knows why, and should speak first.
-const GRACE: Duration = Duration::from_secs(2);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 /// How often a process that is leaving looks whether its last bytes are acknowledged, which raises no event.
 const LEAVING_STEP: Duration = Duration::from_millis(5);
@@ -176,5 +176,6 @@ impl Tcp {
         if link.is_forgotten {
             self.dismiss(peer);
         }
+        self.note_ended(peer);
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct Signals {
     /// In nanoseconds of the host's clock.
     last_poll: AtomicU64,
     is_neglected: AtomicBool,
+    /// Whether the next poll must leave the descriptors so that they show all later work.
+    is_resting: AtomicBool,
 }
 
 impl Signals {
@@ -42,6 +44,7 @@ impl Signals {
             has_batch: AtomicBool::new(false),
             last_poll: AtomicU64::new(0),
             is_neglected: AtomicBool::new(false),
+            is_resting: AtomicBool::new(false),
         })
     }
 
@@ -64,6 +67,15 @@ impl Signals {
     pub(super) fn note_poll(&self) {
         self.last_poll.store(host_clock().as_nanos() as u64, Relaxed);
         self.is_neglected.store(false, Relaxed);
+    }
+
+    pub(super) fn announce_rest(&self) {
+        self.is_resting.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn take_rest(&self) -> bool {
+        self.is_resting.load(Relaxed) && self.is_resting.swap(false, Relaxed)
     }
 
     /// Whether the service thread saw work, but found the program inside MPI and not polling the network.
@@ -118,6 +130,7 @@ impl Lookout {
                 signals.alarm_is_set.store(false, SeqCst);
             }
             if (is_time && signals.has_batch.load(SeqCst)) || (has_work && until_absent().is_none()) {
+                signals.announce_rest();
                 return Call::Network;
             }
         }

@@ -2,7 +2,7 @@
 
 mod addresses;
 mod card;
-mod frame;
+pub(crate) mod frame;
 mod guests;
 mod health;
 mod link;
@@ -13,6 +13,7 @@ mod reader;
 mod send;
 mod setup;
 mod socket;
+mod tenant;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -28,19 +29,25 @@ use candor_settings::Settings;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use addresses::addresses;
+pub(crate) use addresses::share_prefix;
+pub(crate) use card::take;
 pub use card::{Card, Name, Secret};
 pub(crate) use frame::MAX_PAYLOAD;
 use frame::Note;
 pub use guests::Dealings;
+pub(crate) use health::GRACE;
 use link::{Idleness, Link, Wire};
 pub use link::{LinkState, Phase};
 pub(crate) use lookout::Signals;
 pub use lookout::{Call, Lookout};
-use poller::{Events, Ready, Source, Timer};
+pub(crate) use poller::Timer;
+use poller::{Events, Ready, Source};
 use reader::Stage;
+pub(crate) use setup::handshake::hash;
 pub use setup::{Directory, Identity, Reach};
 use setup::{Outcome, Setup, Timeout};
 pub use socket::listen;
+pub(crate) use tenant::FOR_TENANT;
 use writer::Spare;
 
 use crate::{Failure, Peer, Receiver};
@@ -80,6 +87,10 @@ pub struct Tcp {
     /// The peers that want to hear when this host is idle.
     curious: Vec<Peer>,
     is_leaving: bool,
+    /// A bit for each descriptor of a tenant that was found ready.
+    ready_tenants: u64,
+    /// The ranks whose links have ended, for a tenant.
+    ended: Vec<Peer>,
 }
 
 impl Tcp {
@@ -107,6 +118,8 @@ impl Tcp {
             failures: VecDeque::new(),
             curious: Vec::new(),
             is_leaving: false,
+            ready_tenants: 0,
+            ended: Vec::new(),
         })
     }
 
@@ -169,6 +182,10 @@ impl Tcp {
                 Source::Link(peer) => {
                     moved |= can_read && self.read(peer, receiver);
                     moved |= can_write && self.write(peer);
+                    continue;
+                }
+                Source::Tenant(number) => {
+                    self.ready_tenants |= 1 << number;
                     continue;
                 }
                 Source::Line(line) => self.setup.read(line),

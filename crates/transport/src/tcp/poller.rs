@@ -21,6 +21,7 @@ pub enum Source {
     Line(Line),
     Listener(usize),
     Timer,
+    Tenant(u8),
 }
 
 impl Source {
@@ -30,6 +31,7 @@ impl Source {
             Self::Line(line) => line << 2 | 1,
             Self::Listener(number) => (number as u64) << 2 | 2,
             Self::Timer => 3,
+            Self::Tenant(number) => (u64::from(number) + 1) << 2 | 3,
         })
     }
 
@@ -39,7 +41,7 @@ impl Source {
             0 => Self::Link(number as Peer),
             1 => Self::Line(number),
             2 => Self::Listener(number as usize),
-            _ => Self::Timer,
+            _ => number.checked_sub(1).map_or(Self::Timer, |number| Self::Tenant(number as u8)),
         }
     }
 }

@@ -111,7 +111,7 @@ impl Tcp {
     }
 
     #[cold]
-    fn connect(&mut self, peer: Peer) {
+    pub(super) fn connect(&mut self, peer: Peer) {
         let link = self.links.entry(peer).or_insert(Link::new(peer, "its host".to_owned()));
         if self.dismissed.contains(&peer) {
             link.wire = Wire::Left;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use candor_datatype::Predefined;
 use candor_engine::{Counter, Level};
+use candor_transport::{Network, verbs};
 
 use super::*;
 
@@ -17,10 +18,14 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
         (Level::Requests, "requests", "How many requests exist."),
     ];
     let levels = levels.map(|(level, name, meaning)| (Source::Level(level), name.into(), meaning));
-    let counters = Counter::ALL.iter().map(|&it| (Source::Counter(it), snake_case(it), it.meaning()));
+    let counters = Counter::ALL.iter().map(|&it| (Source::Counter(it), it.name(), it.meaning()));
+    let of_verbs = verbs::Counter::ALL
+        .iter()
+        .map(|&it| (Source::Verbs(it), format!("verbs_{}", it.name()), it.meaning()));
     levels
         .into_iter()
         .chain(counters)
+        .chain(of_verbs)
         .map(|(source, name, meaning)| Variable { source, name, meaning })
         .collect()
 });
@@ -39,25 +44,17 @@ enum Source {
     /// It always runs, and cannot be written.
     Level(Level),
     Counter(Counter),
+    Verbs(verbs::Counter),
 }
 
 impl Variable {
     pub fn is_counter(&self) -> bool {
-        matches!(self.source, Source::Counter(_))
+        !matches!(self.source, Source::Level(_))
     }
 
     fn class<A: Abi>(&self) -> c_int {
         if self.is_counter() { A::T_PVAR_CLASS_COUNTER } else { A::T_PVAR_CLASS_LEVEL }
     }
-}
-
-fn snake_case(counter: Counter) -> String {
-    let mut name = String::new();
-    for letter in format!("{counter:?}").chars() {
-        name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
-        name.push(letter.to_ascii_lowercase());
-    }
-    name
 }
 
 /// One session's view of a variable.
@@ -72,14 +69,16 @@ struct Gauge {
 
 impl Gauge {
     fn refresh(&mut self, state: &State) {
-        match self.variable.source {
-            Source::Level(level) => self.value = state.engine.level(level) as u64,
-            Source::Counter(counter) => {
-                let now = state.engine.counters()[counter];
-                let gain = now - std::mem::replace(&mut self.seen, now);
-                self.value = self.value.wrapping_add(if self.is_running { gain } else { 0 });
+        let now = match self.variable.source {
+            Source::Level(level) => return self.value = state.engine.level(level) as u64,
+            Source::Counter(counter) => state.engine.counters()[counter],
+            Source::Verbs(counter) => {
+                let verbs = state.engine.transport().network().and_then(Network::verbs);
+                verbs.map_or(0, |verbs| verbs.counters()[counter])
             }
-        }
+        };
+        let gain = now - std::mem::replace(&mut self.seen, now);
+        self.value = self.value.wrapping_add(if self.is_running { gain } else { 0 });
     }
 }
 

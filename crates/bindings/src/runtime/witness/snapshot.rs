@@ -129,12 +129,8 @@ impl State {
         let mut detail = self.engine.describe(focus, &name);
         detail.stacks =
             self.long_waits().iter().take(LISTED).map(|vigil| calls::stack(&vigil.trace)).collect();
-        let links = self.engine.transport().network().into_iter().flat_map(|network| network.link_states());
-        detail.links = links
-            .filter(|link| !link.is_clear())
-            .take(LISTED)
-            .map(|link| (link.peer, link.to_string()))
-            .collect();
+        let links = self.engine.transport().network().into_iter().flat_map(|network| network.hindrances());
+        detail.links = links.take(LISTED).collect();
         detail
     }
 }

@@ -1,0 +1,44 @@
+//! How often each of this transport's protocols and fallbacks has run.
+
+crate::counters! {
+    /// A reliable connection was opened.
+    Connection,
+    /// A queue pair was joined through rdma_cm.
+    ManagedPair,
+    /// A connection got one more rail beside its first.
+    ExtraRail,
+    /// A rail to a peer failed its trial.
+    FailedRail,
+    /// A peer was left to TCP.
+    TcpFallback,
+    /// A message was copied into its work request.
+    InlineSend,
+    /// A message went from a registered buffer.
+    BufferedSend,
+    /// A work request asked for no completion.
+    UnsignalledSend,
+    /// A packet joined others in one message.
+    BatchedPacket,
+    /// A message arrived in the shared receive queue.
+    SharedReceive,
+    /// A message arrived in its connection's own receive queue.
+    OwnReceive,
+    /// A packet had to wait for credit.
+    CreditStall,
+    /// A packet had to wait for a buffer or for a place in a queue.
+    QueueStall,
+    /// A message without packets gave credit, or told of sleeping or waking.
+    Notice,
+    /// A message was written into its receiver's ring.
+    RingWrite,
+    /// A receiver that had stopped watching its ring was woken.
+    RingWake,
+    /// A datagram carried packets.
+    Datagram,
+    /// A datagram was sent again.
+    Retransmission,
+    /// Datagrams that got no answer were sent over TCP.
+    Detour,
+    /// A busy peer stayed on datagrams, since one of the two had all the connections that it may.
+    RefusedConnection,
+}

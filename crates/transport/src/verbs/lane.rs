@@ -1,0 +1,110 @@
+//! One reliable queue pair, and the account of its send queue.
+#![allow(unsafe_code, reason = "lends memory to the adapter")]
+
+use std::collections::VecDeque;
+use std::io;
+
+use candor_ibverbs::{Action, Manner, QueuePair, Remote, Work};
+
+use super::buffers::Purpose;
+use super::rail::Rail;
+
+/// What the completion of a request frees or tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    Nothing,
+    Buffer(u32),
+    /// All that was posted before has reached the peer's memory.
+    Echo,
+    Token(u64),
+}
+
+/// A connection's share of one rail.
+pub struct Lane {
+    /// The index of its rail in this process.
+    pub rail: usize,
+    /// The same in the peer.
+    pub peer_rail: usize,
+    pub(super) pair: QueuePair,
+    /// The index of its path among the link's.
+    pub(super) path: usize,
+    /// The peer's pad.
+    pad: Remote,
+    depth: usize,
+    /// How many places of the send queue are taken.
+    taken: usize,
+    /// How many of the last requests were not signalled.
+    silent: usize,
+    /// The signalled requests, each with the number of places that it frees.
+    signalled: VecDeque<(usize, Release)>,
+}
+
+impl Lane {
+    pub(super) fn new(
+        pair: QueuePair,
+        path: usize,
+        rails: (usize, usize),
+        pad: Remote,
+        depth: usize,
+    ) -> Self {
+        let (rail, peer_rail) = rails;
+        Self { rail, peer_rail, pair, path, pad, depth, taken: 0, silent: 0, signalled: VecDeque::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self, rail: &Rail) -> bool {
+        self.taken < self.depth && rail.has_room()
+    }
+
+    /// How many signalled requests are under way.
+    pub(super) fn awaited(&self) -> usize {
+        self.signalled.len()
+    }
+
+    /// Posts a request, for which there is room, and says whether it is signalled. One with nothing to release
+    /// goes inline, and is signalled only once in half a queue.
+    ///
+    /// # Safety
+    /// The bytes are valid and, if there is something to release, left to the adapter until then.
+    #[inline]
+    pub(super) unsafe fn post(&mut self, rail: &mut Rail, work: Work, release: Release) -> io::Result<bool> {
+        let is_inline = release == Release::Nothing;
+        let is_signalled = !is_inline || 2 * (self.silent + 1) > self.depth;
+        let purpose = if is_signalled { Purpose::Signalled } else { Purpose::Unsignalled };
+        // SAFETY: the caller's promise.
+        unsafe { self.pair.post(purpose.encode(), work, Manner { is_signalled, is_inline }) }?;
+        self.taken += 1;
+        self.silent += 1;
+        if is_signalled {
+            self.signalled.push_back((std::mem::take(&mut self.silent), release));
+            rail.signals += 1;
+        }
+        Ok(is_signalled)
+    }
+
+    /// Takes the completion of the oldest signalled request.
+    #[inline]
+    pub(super) fn complete(&mut self, rail: &mut Rail) -> Release {
+        let (places, release) = self.signalled.pop_front().expect("a request completes once");
+        self.taken -= places;
+        rail.signals -= 1;
+        release
+    }
+
+    /// Reads `len` bytes of the peer's pad. On iWARP no other completion shows that anything has arrived.
+    pub(super) fn echo(&mut self, rail: &mut Rail, len: usize) -> io::Result<()> {
+        let work = Work { local: rail.pad.local(0, len), action: Action::Read(self.pad) };
+        // SAFETY: the pad outlives the queue pair, and is never looked at.
+        unsafe { self.post(rail, work, Release::Echo) }.map(drop)
+    }
+
+    /// Sends a packet of `mtu` bytes each way, with no help from the peer's process. It ends as an echo.
+    pub(super) fn try_path(&mut self, rail: &mut Rail, mtu: usize) -> io::Result<()> {
+        let work = Work { local: rail.pad.local(0, mtu), action: Action::Write(self.pad) };
+        let manner = Manner { is_signalled: false, is_inline: false };
+        // SAFETY: as above.
+        unsafe { self.pair.post(Purpose::Unsignalled.encode(), work, manner) }?;
+        (self.taken, self.silent) = (1, 1);
+        self.echo(rail, mtu)
+    }
+}

@@ -1,0 +1,208 @@
+//! Makes a lane on one path, and tries it.
+
+use std::fmt::Display;
+use std::io;
+
+use candor_ibverbs::{Connection, Fault, QueuePair, Remote, cm};
+
+use super::{Plug, Plugs};
+use crate::verbs::card::Path;
+use crate::verbs::lane::Lane;
+use crate::verbs::{Counter, Verbs, explain};
+
+/// How far a path has got.
+pub enum Attempt {
+    /// Its other end is not known yet. It has a queue pair already, unless rdma_cm will make that.
+    Prepared(Option<QueuePair>),
+    /// It is left to rdma_cm, with the peer's pad. The leader is finding the way, and the other awaits its call.
+    Managed(Remote, Option<cm::Id>),
+    /// The leader's call is not answered yet.
+    Calling(Lane),
+    Joined(Lane),
+    Proved(Lane),
+    Failed(String),
+}
+
+impl Verbs {
+    pub(super) fn prepare_attempts(&mut self, index: usize) {
+        for path in 0..self.links[index].paths.len() {
+            let link = &self.links[index];
+            let number = link.paths[path].own.rail;
+            let (rail, is_managed) = (&self.rails[number], self.card.outlets[number].listener.is_some());
+            let pair = || QueuePair::reliable(rail.depths(), rail.port.number, rail.partition);
+            let attempt = match self.dead_ends.get(&(number, link.card.host.clone())) {
+                Some(cause) => Attempt::Failed(cause.clone()),
+                None => match (!is_managed).then(pair).transpose() {
+                    Ok(pair) => Attempt::Prepared(pair),
+                    Err(error) => Attempt::Failed(self.explain_error(index, path, &error)),
+                },
+            };
+            self.setup(index).attempts.push(attempt);
+        }
+    }
+
+    pub(super) fn explain_error(&self, index: usize, path: usize, error: &io::Error) -> String {
+        let remedy = match error.kind() {
+            io::ErrorKind::TimedOut | io::ErrorKind::NetworkUnreachable | io::ErrorKind::HostUnreachable => {
+                "; the other address cannot be reached from this one: check CANDOR_VERBS_GID and the routes"
+            }
+            _ => "",
+        };
+        self.explain_path(index, path, &format_args!("on {}, {}{remedy}", self.card.host, explain(error)))
+    }
+
+    pub(super) fn plugs(&self, index: usize) -> Plugs {
+        let link = &self.links[index];
+        let attempts = link.setup.iter().flat_map(|setup| &setup.attempts);
+        let plug = |(attempt, path): (&Attempt, &Path)| {
+            let pair = match attempt {
+                Attempt::Failed(cause) => return Err(cause.clone()),
+                Attempt::Prepared(Some(pair)) | Attempt::Joined(Lane { pair, .. }) => Some(pair.number()),
+                _ => None,
+            };
+            Ok(Plug { pair, pad: self.rails[path.own.rail].pad.remote(0).into() })
+        };
+        attempts.zip(&link.paths).map(plug).collect()
+    }
+
+    /// Takes a path's attempt, and puts back what `step` makes of it.
+    pub(super) fn advance(
+        &mut self,
+        index: usize,
+        path: usize,
+        step: impl FnOnce(&mut Self, Attempt) -> io::Result<Attempt>,
+    ) {
+        let attempt =
+            std::mem::replace(&mut self.setup(index).attempts[path], Attempt::Failed(String::new()));
+        let next = step(self, attempt)
+            .unwrap_or_else(|error| Attempt::Failed(self.explain_error(index, path, &error)));
+        self.setup(index).attempts[path] = next;
+    }
+
+    /// Joins this end of a path to the peer's.
+    pub(super) fn join(&mut self, index: usize, path: usize, theirs: Result<Plug, String>) {
+        self.advance(index, path, |verbs, attempt| match (attempt, theirs) {
+            (Attempt::Prepared(Some(own)), Ok(Plug { pair: Some(pair), pad })) => {
+                own.connect(&verbs.terms_by_hand(index, path, pair))?;
+                verbs.make_lane(index, path, own, pad.into()).map(Attempt::Joined)
+            }
+            (Attempt::Prepared(_), Ok(plug)) => Ok(Attempt::Managed(plug.pad.into(), None)),
+            (Attempt::Prepared(_), Err(cause)) => Ok(Attempt::Failed(cause)),
+            (failed, _) => Ok(failed),
+        });
+    }
+
+    pub(super) fn terms(&self, index: usize, path: usize) -> cm::Terms {
+        let ((own, peer), settings) = (self.links[index].outlets(&self.card, path), &self.settings);
+        cm::Terms {
+            reads: own.reads.min(peer.reads),
+            timeout: settings.verbs_timeout as u8,
+            retries: settings.verbs_retries as u8,
+            traffic_class: settings.verbs_traffic_class as u8,
+        }
+    }
+
+    fn terms_by_hand(&self, index: usize, path: usize, pair: u32) -> Connection {
+        let (link, cm::Terms { reads, timeout, retries, .. }) = (&self.links[index], self.terms(index, path));
+        let rail = &self.rails[link.paths[path].own.rail];
+        let route = rail.route(&link.paths[path], link.outlets(&self.card, path), &self.settings);
+        // A stranger who would forge a packet must guess this.
+        let first_packet = self.path_password(b"packet", link.peer, path) as u32;
+        Connection { route, mtu: self.mtu(index, path), pair, first_packet, reads, timeout, retries }
+    }
+
+    pub(super) fn path_password(&self, purpose: &[u8], peer: u32, path: usize) -> u128 {
+        let me = &self.job.me;
+        Self::password(me, purpose, [me.name.rank.min(peer), me.name.rank.max(peer), path as u32])
+    }
+
+    fn mtu(&self, index: usize, path: usize) -> u16 {
+        let (own, peer) = self.links[index].outlets(&self.card, path);
+        own.mtu.min(peer.mtu)
+    }
+
+    pub(super) fn make_lane(
+        &mut self,
+        index: usize,
+        path: usize,
+        pair: QueuePair,
+        pad: Remote,
+    ) -> io::Result<Lane> {
+        let ends = self.links[index].paths[path];
+        let rail = &mut self.rails[ends.own.rail];
+        if rail.owners.len() >= rail.capacity {
+            let capacity = rail.capacity;
+            return Err(io::Error::other(format!("the completion queue serves only {capacity} connections")));
+        }
+        rail.owners.insert(pair.number(), index);
+        Ok(Lane::new(pair, path, (ends.own.rail, ends.peer.rail), pad, rail.sizes.queue))
+    }
+
+    /// The leader's next step once a path's other end is known.
+    pub(super) fn start_trial(&mut self, index: usize, path: usize) {
+        self.advance(index, path, |verbs, attempt| match attempt {
+            Attempt::Managed(pad, None) => Ok(Attempt::Managed(pad, Some(verbs.resolve(index, path)?))),
+            Attempt::Joined(mut lane) => {
+                let mtu = verbs.mtu(index, path).into();
+                match lane.try_path(&mut verbs.rails[lane.rail], mtu) {
+                    Ok(()) => Ok(Attempt::Joined(lane)),
+                    Err(error) => {
+                        verbs.discard(Attempt::Joined(lane));
+                        Err(error)
+                    }
+                }
+            }
+            other => Ok(other),
+        });
+    }
+
+    /// Takes a completion of a link that has no connection yet.
+    #[cold]
+    pub(in crate::verbs) fn finish_trial(&mut self, index: usize, rail: usize, fault: Option<Fault>) {
+        let path = self.links[index]
+            .paths
+            .iter()
+            .position(|path| path.own.rail == rail)
+            .expect("it has a lane there");
+        match fault {
+            Some(fault) => self.fail_path(index, path, &self.explain_fault(fault)),
+            None => self.advance(index, path, |verbs, attempt| {
+                let Attempt::Joined(mut lane) = attempt else { unreachable!("only a trial is posted") };
+                lane.complete(&mut verbs.rails[rail]);
+                Ok(Attempt::Proved(lane))
+            }),
+        }
+        self.judge_trials(index);
+    }
+
+    /// Gives up a path that does not lead to the peer's host.
+    pub(super) fn fail_path(&mut self, index: usize, path: usize, cause: &dyn Display) {
+        let (cause, link) = (self.explain_path(index, path, cause), &self.links[index]);
+        self.dead_ends.insert((link.paths[path].own.rail, link.card.host.clone()), cause.clone());
+        self.counters.count(Counter::FailedRail);
+        let attempt = std::mem::replace(&mut self.setup(index).attempts[path], Attempt::Failed(cause));
+        self.discard(attempt);
+    }
+
+    pub(super) fn discard(&mut self, attempt: Attempt) {
+        if let Attempt::Calling(lane) | Attempt::Joined(lane) | Attempt::Proved(lane) = attempt {
+            let rail = &mut self.rails[lane.rail];
+            rail.owners.remove(&lane.pair.number());
+            rail.signals -= lane.awaited();
+        }
+    }
+
+    /// Ends every attempt, and gives the lanes of `paths`.
+    pub(super) fn take_lanes(&mut self, index: usize, paths: &[usize]) -> Result<Vec<Lane>, String> {
+        let (mut lanes, mut missing) = (Vec::new(), None);
+        for (path, attempt) in std::mem::take(&mut self.setup(index).attempts).into_iter().enumerate() {
+            match attempt {
+                unwanted if !paths.contains(&path) => self.discard(unwanted),
+                Attempt::Joined(lane) | Attempt::Proved(lane) => lanes.push(lane),
+                Attempt::Failed(cause) => missing = Some(cause),
+                _ => unreachable!("a path that has passed its trial is joined at both ends"),
+            }
+        }
+        missing.map_or(Ok(lanes), Err)
+    }
+}
