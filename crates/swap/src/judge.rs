@@ -5,21 +5,18 @@
 //! gets its own library, by starting again if need be. With that and everything else loaded the answer is
 //! exact, and a program that was doubted wrongly starts again on Candor. A program that opens the library
 //! while it runs cannot start again, so there the first judgement stands.
+//!
+//! A program's Fortran and C++ bindings can run on Candor as they are, so it keeps them whenever Candor's might not do.
 
 use core::mem::MaybeUninit;
-use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
+use core::sync::atomic::{AtomicBool, AtomicU8};
 
-use crate::elf::{LinkMap, Tables};
-use crate::text::{Name, after, file_name, is, join};
-use crate::{candor_path, has_mpich_abi, process};
-
-/// How the names of the MPI libraries' symbols start.
-const PREFIXES: [&[u8]; 15] = [
-    b"MPI_", b"PMPI_", b"MPIX_", b"PMPIX_", b"QMPI_", b"MPIR_", b"MPII_", b"MPID", b"MPIO_", b"MPL_",
-    b"MV2_", b"MVP_", b"I_MPI_", b"impi_", b"ompi_",
-];
+use crate::elf::LinkMap;
+use crate::library::Library;
+use crate::needs::{Extent, has_plug_ins, is_mpi};
+use crate::process;
+use crate::text::{file_name, is, join};
 
 // The states. Those that are letters outlast a new start.
 const UNDECIDED: u8 = 0;
@@ -29,15 +26,17 @@ const SWAPPED: u8 = 1;
 const REFUSED: u8 = 2;
 /// On its own library, until the exact judgement.
 const DOUBTED: u8 = b'D';
-/// On Candor, with no more checks.
+/// On Candor, with no more checks. It keeps its own bindings, if they can be found.
 const TRUSTED: u8 = b'T';
+/// The same, with Candor's bindings.
+const WHOLLY_TRUSTED: u8 = b'W';
 
 static STATE: AtomicU8 = AtomicU8::new(UNDECIDED);
 /// Whether the program's own code may have run.
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 /// Whether this process reports for all ranks of its program.
 static SPEAKS: AtomicBool = AtomicBool::new(false);
-static CANDOR_FILE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+static HAS_CANDOR_BINDINGS: AtomicBool = AtomicBool::new(false);
 
 pub fn begin() {
     let is_chosen = |word: &[u8]| {
@@ -55,13 +54,34 @@ pub fn begin() {
 pub fn allows(requester: &LinkMap, is_last_chance: bool) -> bool {
     match STATE.load(Relaxed) {
         UNDECIDED => {
-            let is_doubted = requester.all().any(|object| lacking(object).is_some());
+            let is_doubted = Extent::Core.lacked_around(requester).is_some();
             STATE.store(if is_doubted { DOUBTED } else { SWAPPED }, Relaxed);
         }
-        DOUBTED if is_last_chance => STATE.store(TRUSTED, Relaxed),
+        DOUBTED if is_last_chance => {
+            // This late in a search, the loader would record Candor under the path that it was trying.
+            if !HAS_RUN.load(Relaxed) {
+                process::restart(TRUSTED);
+            }
+            STATE.store(TRUSTED, Relaxed);
+        }
         _ => {}
     }
-    matches!(STATE.load(Relaxed), SWAPPED | TRUSTED)
+    matches!(STATE.load(Relaxed), SWAPPED | TRUSTED | WHOLLY_TRUSTED)
+}
+
+/// The same, for a library of Fortran or C++ bindings.
+pub fn allows_binding(requester: &LinkMap, is_last_chance: bool) -> bool {
+    let will_do = || match STATE.load(Relaxed) {
+        UNDECIDED | SWAPPED => {
+            !HAS_RUN.load(Relaxed)
+                && !has_plug_ins(requester)
+                && Extent::Whole.lacked_around(requester).is_none()
+        }
+        state => state == WHOLLY_TRUSTED,
+    };
+    let is_allowed = (is_last_chance || will_do()) && allows(requester, is_last_chance);
+    HAS_CANDOR_BINDINGS.store(is_allowed || HAS_CANDOR_BINDINGS.load(Relaxed), Relaxed);
+    is_allowed
 }
 
 /// Whether the program stays on its own library, as the user may have asked.
@@ -76,8 +96,9 @@ pub fn admit(object: &LinkMap) {
         say(&[b" was built for Open MPI, which Candor cannot replace; rebuild it with Candor's mpicc, or \
                 start it with Open MPI's launcher"]);
     }
+    let extent = if HAS_CANDOR_BINDINGS.load(Relaxed) { Extent::Whole } else { Extent::Core };
     if STATE.load(Relaxed) == SWAPPED
-        && let Some(symbol) = lacking(object)
+        && let Some(symbol) = extent.lacked_by(object)
     {
         if !HAS_RUN.load(Relaxed) {
             process::restart(DOUBTED);
@@ -96,20 +117,27 @@ pub fn admit(object: &LinkMap) {
 
 /// Gives the exact judgement, once the loader has mapped all that `any` object's namespace needs.
 pub fn conclude(any: &LinkMap) {
-    let has_run = HAS_RUN.swap(true, Relaxed);
+    // Not `swap`, for which aarch64 calls a helper that needs libc. The loader's lock is held.
+    let has_run = HAS_RUN.load(Relaxed);
+    HAS_RUN.store(true, Relaxed);
     if STATE.load(Relaxed) != DOUBTED {
         return;
     }
     let Some(own) = any.all().find(|object| is_mpi(object)) else { return };
-    let lacked = any.all().find_map(|object| Some((lacking(object)?, object)));
-    if lacked.is_none() && !has_run {
+    let lacked = Extent::Core.lacked_around(any);
+    if !has_run && lacked.is_none() {
         process::restart(TRUSTED);
     }
+    let lacked_even_so = Extent::Whole.lacked_around(any);
+    if !has_run && lacked_even_so.is_none() {
+        process::restart(WHOLLY_TRUSTED);
+    }
     STATE.store(REFUSED, Relaxed);
-    let inode = |path| rustix::fs::stat(path).ok().map(|file| (file.st_dev, file.st_ino));
-    if inode(own.path().c_str()) == inode(candor_path().c_str()) {
+    if Library::Mpi.is_at(own.path().c_str()) {
         return;
     }
+    // What the program itself needs tells the user more than what its bindings do.
+    let lacked = lacked.map(|first| lacked_even_so.unwrap_or(first));
     let (stays, own) = (b" runs on its own library, ", own.path().bytes());
     match lacked.map(|(symbol, object)| (symbol.bytes(), file_name(object.path().bytes()))) {
         Some((symbol, [])) => say(&[stays, own, b": Candor lacks ", symbol]),
@@ -120,32 +148,6 @@ pub fn conclude(any: &LinkMap) {
             b": it opened that before its needs were known; CANDOR_SWAP=always puts it on Candor",
         ]),
     }
-}
-
-fn is_mpi(object: &LinkMap) -> bool {
-    let name = file_name(object.path().bytes());
-    has_mpich_abi(name) || after(name, b"libmpi.so").is_some()
-}
-
-/// An MPI symbol that `object` imports, and that neither Candor nor another part of the program defines.
-fn lacking(object: &LinkMap) -> Option<Name> {
-    let candor = candor_tables().filter(|_| !is_mpi(object))?;
-    let others = || object.all().filter(|other| !core::ptr::eq(*other, object) && !is_mpi(other));
-    object.tables().find_import(|name| {
-        let name = name.bytes();
-        PREFIXES.iter().any(|prefix| after(name, prefix).is_some())
-            && !candor.defines(name)
-            && !others().any(|other| other.tables().defines(name))
-    })
-}
-
-/// If Candor cannot be read, nothing is lacking, and the loader says why it cannot load it.
-fn candor_tables() -> Option<Tables> {
-    if CANDOR_FILE.load(Relaxed).is_null() {
-        CANDOR_FILE.store(Tables::map(candor_path().c_str())?.cast_mut(), Relaxed);
-    }
-    // SAFETY: it is the mapping of Candor's library.
-    unsafe { Tables::of_file(CANDOR_FILE.load(Relaxed)) }
 }
 
 /// Prints one line, which starts with the program's name.

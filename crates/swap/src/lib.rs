@@ -1,7 +1,7 @@
 //! Puts a program that was built for MPICH, MVAPICH or Intel MPI on Candor.
 //!
 //! Named in `LD_AUDIT`, this library hears of every library that the dynamic loader looks for, before any
-//! RPATH applies. For those MPIs it answers, if `judge` allows, with the `libmpi.so.12` that lies beside it.
+//! RPATH applies. For those MPIs it answers, if `judge` allows, with the library of Candor's that lies beside it.
 //! A program of the standard ABI, which has no extensions to lack, gets `libmpi_abi.so.1`.
 //! The loader knows a file by its inode, so any number of names lead to one copy.
 //!
@@ -14,28 +14,25 @@
 
 mod elf;
 mod judge;
+mod library;
+mod needs;
 mod process;
 mod text;
 
 use core::ffi::{c_char, c_int, c_long, c_uint};
 use core::mem::MaybeUninit;
-use core::sync::atomic::AtomicU8;
-use core::sync::atomic::Ordering::Relaxed;
 
 use elf::LinkMap;
-use text::{Name, after, file_name, is};
+use library::Library;
+use text::{Name, file_name, is};
 
 const THIS_LIBRARY: &[u8] = b"libcandor_swap.so";
-const CANDOR: &[u8] = b"libmpi.so.12";
-const STANDARD_ABI: &[u8] = b"libmpi_abi.so.1";
+/// `LA_SER_LIBPATH`: the loader is about to try a folder of `LD_LIBRARY_PATH`.
+const IN_LIBRARY_PATH: c_uint = 0x02;
 /// `LA_SER_DEFAULT`: the loader has tried every folder that the program names, and its cache.
 const IN_DEFAULT_FOLDER: c_uint = 0x40;
 /// `LA_ACT_CONSISTENT`: the loader has mapped all that it was going to.
 const CONSISTENT: c_uint = 0;
-
-/// Candor's path, as a C string. It is a copy, since a program may write over its environment.
-static CANDOR_PATH: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
-static STANDARD_ABI_PATH: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
 
 #[cfg(panic = "abort")]
 #[panic_handler]
@@ -62,22 +59,8 @@ unsafe extern "C" fn begin(_: c_int, arguments: *const *const c_char, environmen
     unsafe { process::remember(arguments, environment) };
     let mut entries = process::variable(b"LD_AUDIT=").unwrap_or_default().split(|&byte| byte == b':');
     let Some(this) = entries.find(|entry| is(file_name(entry), THIS_LIBRARY)) else { return };
-    note_path(&CANDOR_PATH, this, CANDOR);
-    note_path(&STANDARD_ABI_PATH, this, STANDARD_ABI);
+    library::locate(this.split_at_checked(this.len() - THIS_LIBRARY.len()).unwrap_or_default().0);
     judge::begin();
-}
-
-/// Keeps the path of the `library` that lies beside `this` one.
-fn note_path(copy: &[AtomicU8; 1024], this: &[u8], library: &[u8]) {
-    let path = this.iter().take(this.len() - THIS_LIBRARY.len()).chain(library);
-    for (slot, &byte) in copy.iter().take(copy.len() - 1).zip(path) {
-        slot.store(byte, Relaxed);
-    }
-}
-
-fn candor_path() -> Name {
-    // SAFETY: the last byte stays 0, and none changes after `begin`.
-    unsafe { Name::new(CANDOR_PATH.as_ptr().cast()) }
 }
 
 /// Accepts the loader's version of the audit interface: the calls below are the same in all of them.
@@ -101,13 +84,29 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, requester: &&LinkMap, ste
     {
         path = target;
     }
-    if has_standard_abi(file_name(path)) && !candor_path().bytes().is_empty() && !judge::has_refused() {
-        return STANDARD_ABI_PATH.as_ptr().cast();
+    let Some(library) = Library::replacing(path).filter(|library| !library.path().bytes().is_empty()) else {
+        return name;
+    };
+    let is_last_chance = step == IN_DEFAULT_FOLDER;
+    let is_replaced = match library {
+        Library::Mpi => judge::allows(requester, is_last_chance),
+        Library::Fortran | Library::Cxx => {
+            library.tables().is_some() && judge::allows_binding(requester, is_last_chance)
+        }
+        Library::StandardAbi => !judge::has_refused(),
+    };
+    // The module file puts Candor in `LD_LIBRARY_PATH`, where it would hide the bindings that a program is to keep.
+    let hides_own = || {
+        library.is_binding()
+            && step == IN_LIBRARY_PATH
+            && !judge::has_refused()
+            && library.is_at(wanted.c_str())
+    };
+    match is_replaced {
+        true => library.path().c_str().as_ptr(),
+        false if hides_own() => c"".as_ptr(),
+        false => name,
     }
-    let is_replaced = has_mpich_abi(file_name(path))
-        && !candor_path().bytes().is_empty()
-        && judge::allows(requester, step == IN_DEFAULT_FOLDER);
-    if is_replaced { candor_path().c_str().as_ptr() } else { name }
 }
 
 /// Hears of a new object. The answer asks to hear of none of its calls, so they cost nothing more.
@@ -123,14 +122,4 @@ extern "C" fn la_activity(first: &&LinkMap, activity: c_uint) {
     if activity == CONSISTENT {
         judge::conclude(first);
     }
-}
-
-/// Whether `file` is one of the sonames, perhaps with minor versions after it.
-fn has_mpich_abi(file: &[u8]) -> bool {
-    let named = |soname| matches!(after(file, soname), Some([] | [b'.', ..]));
-    named(CANDOR) || named(b"libmpich.so.12") || named(b"libmpi.so.0")
-}
-
-fn has_standard_abi(file: &[u8]) -> bool {
-    matches!(after(file, STANDARD_ABI), Some([] | [b'.', ..])) || is(file, b"libmpi_abi.so")
 }

@@ -209,3 +209,91 @@ fn candor_exec_swaps_without_a_launcher() {
     run("candor exec ./absent")
         .fails(127, r#"cannot run "./absent": No such file or directory (os error 2)"#);
 }
+
+/// `binding VENDOR FOLDER SONAME CODE` builds a library of bindings, whose `mpi_init_` prints its vendor.
+/// The other MPI's also has `mpi_rare_`.
+const BINDINGS: &str = r#"
+    binding() {
+        echo "int puts(const char *); void mpi_init_(void) { puts(\"$1 binding\"); } $4" |
+            cc -xc - -shared -fPIC -o $2/$3 -Wl,--no-as-needed,-soname,$3,-rpath,$PWD/$2 -L$2 -l:libmpi.so.12
+    }
+    RARE='void mpi_rare_(void) { mpi_init_(); }'
+    binding candor prefix/lib libmpifort.so.12; binding other other libmpifort.so.12 "$RARE"
+    fortran() { calls "$@" -l:libmpifort.so.12; }
+"#;
+
+const ALL_CANDOR: &str = "candor binding\ncandor\n";
+const OWN_BINDING: &str = "other binding\ncandor\n";
+
+fn with_bindings(script: &str) -> Outcome {
+    with_imports(&[BINDINGS, script].concat())
+}
+
+#[test]
+fn bindings_are_replaced_under_each_of_their_names() {
+    with_bindings(
+        "for name in libmpifort.so.12 libmpichfort.so.12 libmpifort.so.0; do
+             binding other other $name; calls app mpi_init_ -l:$name; mpiexec ./app
+         done",
+    )
+    .prints(&ALL_CANDOR.repeat(3));
+    with_bindings(
+        "cc -xc /dev/null -shared -o prefix/lib/libmpicxx.so.12
+         for name in libmpicxx.so.12 libmpichcxx.so.12 libmpicxx.so.0; do
+             binding other other $name; calls app MPI_Init -l:$name; rm other/$name; mpiexec ./app
+         done",
+    )
+    .prints(&"candor\n".repeat(3));
+}
+
+#[test]
+fn a_program_keeps_the_bindings_that_have_what_it_needs() {
+    with_bindings(
+        "fortran app mpi_rare_; mpiexec ./app; LD_LIBRARY_PATH=$PWD/prefix/lib mpiexec ./app
+         CANDOR_SWAP=always mpiexec ./app
+         fortran libx.so mpi_rare_ -shared; calls app helper -l:libmpifort.so.12 -lx; mpiexec ./app",
+    )
+    .prints(&(OWN_BINDING.repeat(4) + "candor\n"));
+}
+
+#[test]
+fn a_program_that_uses_mpi_f08_keeps_its_bindings() {
+    with_bindings(
+        r#"f08='void mpi_init_f08_(void) { mpi_init_(); }'
+           binding candor prefix/lib libmpifort.so.12 "$f08"; binding other other libmpifort.so.12 "$f08"
+           fortran app mpi_init_f08_; mpiexec ./app"#,
+    )
+    .prints(OWN_BINDING);
+}
+
+#[test]
+fn a_program_with_plug_ins_keeps_its_bindings_if_it_has_any() {
+    with_bindings(
+        r#"echo 'void *dlopen(), *dlsym(); int main(int n, char **a) { while (*++a) ((int (*)(void))dlsym(dlopen(*a, 2), "helper"))(); }' >a.c
+           fortran plain.so mpi_init_ -shared; fortran rare.so mpi_rare_ -shared
+           cc -w -std=c99 a.c -o app -ldl; mpiexec ./app ./plain.so ./rare.so
+           cc -w -std=c99 a.c -o app -ldl -Wl,--no-as-needed,-rpath,$PWD/other other/libmpifort.so.12; mpiexec ./app ./rare.so
+           rm -r other; mpiexec ./app ./plain.so"#,
+    )
+    .prints(&(OWN_BINDING.repeat(3) + ALL_CANDOR));
+}
+
+#[test]
+fn bindings_that_cannot_run_on_candor_are_replaced_or_keep_their_library() {
+    with_bindings(
+        r#"binding other other libmpifort.so.12 "$RARE void MPIX_Rare(void); void inner(void) { MPIX_Rare(); }"
+           echo 'void *dlopen(); void *unused(void) { return dlopen(0, 2); }' >opens.c
+           fortran app mpi_init_ opens.c; mpiexec ./app; fortran app mpi_rare_; mpiexec ./app"#,
+    )
+    .is(0, &format!("{ALL_CANDOR}other binding\nother\n"), &format!("{STAYS} mpi_rare_\n"));
+}
+
+#[test]
+fn a_program_that_keeps_its_library_keeps_its_bindings() {
+    with_bindings(
+        "echo 'void MPIX_Rare(void); void unused(void) { MPIX_Rare(); }' | cc -xc - -shared -fPIC -o libx.so
+         fortran app mpi_init_; CANDOR_SWAP=never mpiexec ./app
+         calls app mpi_init_ -l:libmpifort.so.12 -lx; mpiexec ./app",
+    )
+    .is(0, &"other binding\nother\n".repeat(2), &format!("{STAYS} MPIX_Rare, which libx.so needs\n"));
+}
