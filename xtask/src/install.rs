@@ -24,6 +24,7 @@ const BUILDS: [(&str, &[Product]); 2] = [
             ("candor-libmpi", "libmpi.so", "lib/libmpi.so.12"),
             ("candor-libmpi-abi", "libmpi_abi.so", "lib/libmpi_abi.so.1"),
             ("candor-libmpifort", "libmpifort.so", "lib/libmpifort.so.12"),
+            ("candor-libmpicxx", "libmpicxx.so", "lib/libmpicxx.so.12"),
             ("candor-cli", "candor", "bin/candor"),
         ],
     ),
@@ -33,6 +34,7 @@ const BUILDS: [(&str, &[Product]); 2] = [
 /// The other names of installed files, in the same folder.
 const ALIASES: &[(&str, &[&str])] = &[
     ("lib/libmpi.so.12", &["libmpi.so", "libmpi.so.0", "libmpich.so", "libmpich.so.12"]),
+    ("lib/libmpicxx.so.12", &["libmpicxx.so", "libmpicxx.so.0", "libmpichcxx.so", "libmpichcxx.so.12"]),
     ("lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
     (
         "lib/libmpifort.so.12",
@@ -74,6 +76,9 @@ const TEMPLATES: [(&str, &str); 3] = [
     ("modulefile", concat!("share/modulefiles/candor/", env!("CARGO_PKG_VERSION"))),
 ];
 
+const FOLDERS: [&str; 6] =
+    ["bin", "include", "lib/pkgconfig", "share/doc/candor", "share/man/man1", "share/modulefiles/candor"];
+
 const HEADERS: [&str; 2] = ["crates/libmpi/include", "crates/libmpifort/include"];
 
 pub fn main(arguments: &[OsString]) -> Result<()> {
@@ -103,10 +108,9 @@ pub fn target_folder() -> Result<PathBuf> {
     Ok(std::path::absolute(chosen.map_or_else(|| root().join("target"), PathBuf::from))?)
 }
 
-fn install(prefix: &Path) -> Result<()> {
-    for folder in ["bin", "include", "lib/pkgconfig", "share/man/man1", "share/modulefiles/candor"]
-        .map(|name| prefix.join(name))
-    {
+/// Builds Candor, and installs it in `prefix`.
+pub fn install(prefix: &Path) -> Result<()> {
+    for folder in FOLDERS.map(|name| prefix.join(name)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
     let target = target_folder()?;
@@ -145,6 +149,9 @@ fn write_descriptions(prefix: &Path) -> Result<()> {
     for (template, installed) in TEMPLATES {
         let text = fs::read_to_string(root().join("packaging").join(template))?;
         write(text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).into(), &prefix.join(installed), 0o644)?;
+    }
+    for name in ["LICENSE-APACHE", "LICENSE-MIT"] {
+        copy(&root().join(name), &prefix.join("share/doc/candor").join(name), 0o644)?;
     }
     for name in COMMANDS.iter().chain(&["candor"]) {
         let page = Command::new(prefix.join("bin/candor")).args(["manual", name]).output();

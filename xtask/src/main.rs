@@ -1,8 +1,9 @@
-//! Builds, installs, generates, tests and benchmarks Candor.
+//! Builds, installs, packages, generates, tests and benchmarks Candor.
 
 mod bench;
 mod generate;
 mod install;
+mod package;
 mod run;
 mod test;
 
@@ -19,6 +20,7 @@ const TASKS: &[(&str, Task)] = &[
     ("bench", bench::main),
     ("generate", generate::run),
     ("install", install::main),
+    ("package", package::main),
     ("run", run::main),
     ("test", test::main),
 ];
