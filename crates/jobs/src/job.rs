@@ -133,7 +133,7 @@ fn mpi_libraries(log: &str) -> Vec<PathBuf> {
 
 /// Libraries of other languages' bindings only call it.
 fn is_mpi_itself(name: &str) -> bool {
-    name.starts_with("libmpi") && !name.starts_with("libmpifort") && !name.starts_with("libmpicxx")
+    name.starts_with("libmpi") && !name.contains("fort") && !name.contains("cxx")
 }
 
 fn read_text(path: &Path) -> String {
