@@ -23,6 +23,7 @@ pub struct Job<'a> {
     command: Command,
     folder: TempDir,
     bed: Option<&'a Bed>,
+    binding: Option<PathBuf>,
 }
 
 impl<'a> Job<'a> {
@@ -34,7 +35,7 @@ impl<'a> Job<'a> {
         // Cargo points this at its own build folders, where a debug build of the library may lie.
         command.env_remove("LD_LIBRARY_PATH");
         command.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", folder.path().join(LOADER_LOG));
-        Self { program, ranks, command, folder, bed: None }
+        Self { program, ranks, command, folder, bed: None, binding: None }
     }
 
     /// Adds the words of `arguments` to the program's command line.
@@ -54,6 +55,12 @@ impl<'a> Job<'a> {
     pub fn across(mut self, bed: &'a Bed) -> Self {
         self.command.env("HYDRA_HOST_FILE", bed.host_file(self.ranks, self.folder.path()));
         self.bed = Some(bed);
+        self
+    }
+
+    /// Requires each process on Candor to have loaded this library of another language's bindings.
+    pub fn through(mut self, binding: &Path) -> Self {
+        self.binding = Some(binding.canonicalize().expect("there is no such library"));
         self
     }
 
@@ -113,7 +120,10 @@ impl<'a> Job<'a> {
         let mut processes = 0;
         for entry in fs::read_dir(&self.folder).expect("cannot list the job's folder").flatten() {
             if entry.file_name().to_string_lossy().starts_with(LOADER_LOG) {
-                let libraries = mpi_libraries(&read_text(&entry.path()));
+                let (libraries, bindings) = mpi_libraries(&read_text(&entry.path()));
+                if let Some(binding) = self.binding.as_ref().filter(|_| !libraries.is_empty()) {
+                    assert!(bindings.contains(binding), "{bindings:?} ran: {outcome}");
+                }
                 assert!(libraries.iter().all(|path| path.starts_with(&own)), "{libraries:?} ran: {outcome}");
                 processes += usize::from(!libraries.is_empty());
             }
@@ -122,18 +132,15 @@ impl<'a> Job<'a> {
     }
 }
 
-/// The MPI libraries that a process started, by its loader's log.
-fn mpi_libraries(log: &str) -> Vec<PathBuf> {
+/// The MPI libraries that a process started, by its loader's log, and apart from them the bindings that call those.
+fn mpi_libraries(log: &str) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     log.lines()
         .filter_map(|line| Some(Path::new(line.split_once("calling init: ")?.1)))
-        .filter(|path| path.file_name().is_some_and(|name| is_mpi_itself(&name.to_string_lossy())))
-        .map(|path| path.canonicalize().expect("a loaded library is gone"))
-        .collect()
-}
-
-/// Libraries of other languages' bindings only call it.
-fn is_mpi_itself(name: &str) -> bool {
-    name.starts_with("libmpi") && !name.contains("fort") && !name.contains("cxx")
+        .filter(|path| name(path).starts_with("libmpi"))
+        // A library that the swap gave at the end of a search is logged under a path that the loader only tried.
+        .map(|path| path.canonicalize().unwrap_or(path.into()))
+        .partition(|path| !name(path).contains("fort") && !name(path).contains("cxx"))
 }
 
 fn read_text(path: &Path) -> String {

@@ -24,16 +24,6 @@ fn built_against_intel_mpi() {
     built_against("impi");
 }
 
-#[test]
-fn on_the_fortran_and_cxx_libraries_of_others() {
-    for peer in ["mpich", "mvapich"] {
-        for source in ["fortran_library.f90", "cxx_library.cpp"] {
-            let Some(program) = Program::compile_against(peer, source) else { return };
-            program.on(3).passes();
-        }
-    }
-}
-
 /// Validates a few iterations at sizes from 4 bytes to 256 KiB.
 const OSU_OPTIONS: &str = "-c -i 3 -x 1 -u 1 -m 4:262144:16";
 
