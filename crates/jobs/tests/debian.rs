@@ -49,6 +49,24 @@ fn scalapack_passes_its_residual_checks() {
     }
 }
 
+#[test]
+fn nwchem_finds_the_energies_of_water() {
+    let Some(debian) = Debian::find() else { return };
+    let Some(program) = debian.program("usr/bin/nwchem.mpich") else { return };
+    let bases = format!("NWCHEM_BASIS_LIBRARY={}/usr/share/nwchem/libraries/", debian.0.display());
+    for settings in ["", "CANDOR_TRANSPORT=tcp"] {
+        let job = debian.job(&program, 2).settings(&bases).settings(settings);
+        let outcome = job.input(&file("inputs/water.nw"), "water.nw").arguments("water.nw").succeeds();
+        for (method, hartrees) in
+            [("SCF", -76.01052525512), ("MP2", -76.19900715038), ("DFT", -76.40871183049)]
+        {
+            let line = outcome.stdout.lines().find(|line| line.contains(&format!("Total {method} energy")));
+            let found = line.and_then(|line| line.split(' ').next_back()?.parse::<f64>().ok());
+            assert!(found.is_some_and(|found| (found - hartrees).abs() < 1e-9), "{method}: {outcome}");
+        }
+    }
+}
+
 /// `docs/conformance.md` says which are left out, and why.
 #[test]
 fn opencoarrays_passes_its_tests() {
