@@ -47,6 +47,8 @@ pub enum Ruling {
     Vanished(u32, String),
     /// Report where the ranks were when the signal of this name came.
     Interrupted(String, Picture),
+    /// Print this warning.
+    Warning(String),
     /// Report the sum of every rank's account.
     Summary(Summary),
     /// The picture that [`Judge::inquire`] asked for.
@@ -100,6 +102,7 @@ pub struct Judge {
     /// Whether the job is ending, so that what follows is no cause.
     is_doomed: bool,
     is_interrupted: bool,
+    has_warned: bool,
     /// When to end the job, and which rank to name as vanished if the job had no cause yet.
     mourning: Option<(Duration, Option<(u32, String)>)>,
     summary: Summary,
@@ -123,6 +126,7 @@ impl Judge {
             reported: None,
             is_doomed: false,
             is_interrupted: false,
+            has_warned: false,
             mourning: None,
             summary: Summary::default(),
             rulings: VecDeque::new(),
@@ -160,6 +164,10 @@ impl Judge {
                 if self.summary.ranks as usize == self.claims.len() {
                     self.rulings.push_back(Ruling::Summary(std::mem::take(&mut self.summary)));
                 }
+            }
+            Testimony::Warning(text) => {
+                let is_first = !std::mem::replace(&mut self.has_warned, true);
+                self.rulings.extend(is_first.then_some(Ruling::Warning(text)));
             }
             Testimony::Finished => {
                 self.set_claim(rank, Claim::Finished);

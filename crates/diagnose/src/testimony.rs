@@ -13,6 +13,8 @@ pub enum Testimony {
     Answer(u32, Snapshot),
     /// Its account, just before it finishes, if the job asks for one.
     Summary(Box<Summary>),
+    /// Something that many ranks may find. Only the job's first is printed.
+    Warning(String),
     /// It will never call MPI again, and nothing that it sent is still on its way.
     Finished,
     /// Another program has started in its place, as a wrapper script may run one after another.

@@ -40,6 +40,7 @@ impl Court {
         Some(match self.judge.poll()? {
             Ruling::Order(order) => Act::Order(order),
             Ruling::Summary(summary) => Act::Say(summary.to_string()),
+            Ruling::Warning(text) => Act::Say(format!("warning: {text}")),
             Ruling::Picture(picture) => Act::Show(picture),
             Ruling::Found(finding, picture) => Act::Say(report::finding(&finding, &picture, symbols)),
             Ruling::Crashed(rank, crash) => Act::Say(report::crash(rank, &crash, symbols)),

@@ -34,6 +34,11 @@ pub fn main(words: &[OsString]) -> Result<()> {
         println!("Candor is not on its defaults: {}={}\n", name.display(), value.display());
     }
 
+    let mut own_builds = Vec::new();
+    if options.tables.iter().any(|table| table.weighs_diagnosis) {
+        own_builds = vec![mpis::CANDOR.build()?, mpis::UNDIAGNOSED.build()?];
+    }
+
     let cpus = keep_two_cpus()?;
     let mut candor_failed = false;
     for table in &options.tables {
@@ -41,7 +46,8 @@ pub fn main(words: &[OsString]) -> Result<()> {
             println!("The table {} is left out: it needs root and sshd.\n", table.name);
             continue;
         }
-        let able: Vec<_> = mpis.iter().filter(|built| built.mpi.tuning(table.medium).is_some()).collect();
+        let rivals = if table.weighs_diagnosis { &own_builds } else { &mpis };
+        let able: Vec<_> = rivals.iter().filter(|built| built.mpi.tuning(table.medium).is_some()).collect();
         let columns = measure::measure(table, &able, options.rounds, cpus);
         print!("{}", report::report(table, &columns));
         candor_failed |= columns.iter().any(|column| column.mpi.is_candor() && column.failure.is_some());

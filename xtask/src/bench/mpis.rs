@@ -41,15 +41,20 @@ const fn mpich_family(name: &'static str, title: &'static str, banner: &'static 
     Mpi { name, title, banner, memory, tcp, hosts }
 }
 
+pub const CANDOR: Mpi = Mpi {
+    name: "candor",
+    title: "Candor",
+    banner: "Candor ",
+    memory: Tuning { options: "", variables: "" },
+    tcp: Some(Tuning { options: "", variables: "CANDOR_TRANSPORT=tcp" }),
+    hosts: Some(Tuning { options: "", variables: "" }),
+};
+
+/// A build with the feature of that name.
+pub const UNDIAGNOSED: Mpi = Mpi { name: "undiagnosed", title: "Candor without diagnosis", ..CANDOR };
+
 pub const ALL: &[Mpi] = &[
-    Mpi {
-        name: "candor",
-        title: "Candor",
-        banner: "Candor ",
-        memory: Tuning { options: "", variables: "" },
-        tcp: Some(Tuning { options: "", variables: "CANDOR_TRANSPORT=tcp" }),
-        hosts: Some(Tuning { options: "", variables: "" }),
-    },
+    CANDOR,
     mpich_family("mvapich", "MVAPICH", "MVAPICH Version:"),
     mpich_family("mpich", "MPICH", "MPICH Version:"),
     Mpi {
@@ -90,12 +95,16 @@ impl Mpi {
     }
 
     pub fn is_candor(&self) -> bool {
-        self.name == "candor"
+        self.name == CANDOR.name
     }
 
     /// Installs this MPI if need be, and compiles the programs against it.
     pub fn build(&'static self) -> Result<Built> {
-        let prefix = if self.is_candor() { stage()? } else { peers()?.join(self.name) };
+        let prefix = match self.name {
+            name if name == CANDOR.name => stage()?,
+            name if name == UNDIAGNOSED.name => stage_with_feature(name)?,
+            name => peers()?.join(name),
+        };
         let built = Built { mpi: self, prefix, programs: target_folder()?.join("bench").join(self.name) };
         fs::create_dir_all(&built.programs)?;
         let sources = root().join("bench");
@@ -108,6 +117,21 @@ impl Mpi {
         built.compile("job", &[sources.join("job.c")])?;
         Ok(built)
     }
+}
+
+/// Copies the staged prefix, with a library that has `feature` of the bindings.
+fn stage_with_feature(feature: &str) -> Result<PathBuf> {
+    let target = target_folder()?.join(feature);
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).args(["build", "--release", "--package", "candor-libmpi", "--features"]);
+    cargo.arg(format!("candor-bindings/{feature}")).arg("--target-dir").arg(&target);
+    ensure!(cargo.status().context("cannot run cargo")?.success(), "the build failed");
+    ensure!(
+        Command::new("cp").arg("-a").arg(stage()?).arg(&target).status()?.success(),
+        "cannot copy the prefix"
+    );
+    fs::copy(target.join("release/libmpi.so"), target.join("prefix/lib/libmpi.so.12"))?;
+    Ok(target.join("prefix"))
 }
 
 fn peers() -> Result<PathBuf> {

@@ -8,7 +8,7 @@ use super::mpis::{self, Mpi};
 use super::rows::{self, Table};
 
 const USAGE: &str = "usage: cargo xtask bench [--tables LIST] [--rows LIST] [--mpis LIST] [--rounds N]
-  --tables  parts of names: two, windows, tcp, crowded-8, crowded-32, job-2, job-64, hosts-32
+  --tables  parts of names: two, windows, tcp, diagnosis, crowded-8, crowded-32, job-2, job-64, hosts-32
   --rows    parts of names, such as pingpong,allreduce:8
   --mpis    out of candor, mvapich, mpich, openmpi, impi
   --rounds  3 by default";

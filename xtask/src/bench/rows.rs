@@ -57,6 +57,8 @@ pub struct Table {
     pub passes: usize,
     pub timing: Timing,
     pub medium: Medium,
+    /// Whether Candor is compared with a build of itself that has no diagnosis, and not with the peers.
+    pub weighs_diagnosis: bool,
     pub rows: Vec<Row>,
 }
 
@@ -122,6 +124,7 @@ pub fn tables() -> Vec<Table> {
         passes,
         timing,
         medium: Medium::Memory,
+        weighs_diagnosis: false,
         rows: rows.to_vec(),
     };
     let job = &[row("job").target(10.0)];
@@ -130,6 +133,17 @@ pub fn tables() -> Vec<Table> {
         table("two", "Two ranks", 2, 4, timed(4, 3), TWO_RANKS),
         table("windows", "One-sided, two ranks", 2, 4, timed(4, 3), ONE_SIDED),
         Table { medium: Medium::Tcp, ..table("tcp", "Two ranks over TCP", 2, 3, timed(4, 5), TCP) },
+        Table {
+            weighs_diagnosis: true,
+            ..table(
+                "diagnosis",
+                "The cost of diagnosis",
+                2,
+                40,
+                timed(4, 3),
+                &[row("pingpong:8").target(0.98)],
+            )
+        },
         table("crowded-8", "8 ranks on two cores", 8, 1, timed(5, 20), CROWDED),
         table("crowded-32", "32 ranks on two cores", 32, 1, timed(5, 20), CROWDED),
         table("job-2", "A whole job of 2 ranks", 2, 2, Timing::WholeJob, job),

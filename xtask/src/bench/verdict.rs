@@ -85,7 +85,7 @@ pub fn judge(
     let verdict = match always_loses {
         true if compared.len() >= CONVINCING_ROUNDS => Verdict::Slower,
         true => Verdict::MaybeSlower,
-        false if target <= 1.0 || ratio >= target => Verdict::Met,
+        false if target == 1.0 || ratio >= target => Verdict::Met,
         false if at_floor => Verdict::AtFloor,
         false => Verdict::Short,
     };

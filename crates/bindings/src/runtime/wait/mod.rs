@@ -1,6 +1,7 @@
 //! Waiting: spin briefly, then yield, then sleep. With more ranks than CPUs there is no spinning.
 
 mod polling;
+mod turns;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +21,8 @@ use crate::error::report;
 /// How many polls make one spin, of some microseconds. The CPU pauses between them: a reader that asks again at
 /// once takes the line back before its writer has finished with it.
 const SPIN: u32 = 256;
+/// The same where a poll is two system calls, and the rank is soon to sleep.
+const NETWORK_SPIN: u32 = 4;
 /// How many turns a crowded rank gives away before its wait counts as long.
 const YIELDS: u32 = 8;
 /// How long a rank with a CPU of its own waits before it suspects that a peer is computing.
@@ -80,9 +83,9 @@ impl Patience {
         if self.spins > 0 {
             self.spins -= 1;
             std::hint::spin_loop();
-        } else if self.yields > 0 && !STATE.is_wanted() {
+        } else if self.yields > 0 && !STATE.is_wanted() && !turns::prefers_sleep() {
             self.yields -= 1;
-            rustix::thread::sched_yield();
+            turns::give();
         } else {
             return false;
         }
@@ -157,13 +160,13 @@ impl Mpi {
     fn sit_out_lull(mut self, reason: Reason, vigil: &mut Option<Key>) -> Result<Self> {
         let (events, crowded) = (self.engine.events(), self.is_crowded());
         let sleep_after = Duration::from_micros(self.engine.settings().sleep_after as u64);
-        let mut lull = None;
+        let (mut lull, mut is_sleepy) = (None, false);
         loop {
             // Nobody else can get in while the lock is held, so it is let go only for a thread that wants it.
             if STATE.is_wanted() {
                 self = self.unlocked(std::thread::yield_now)?
-            } else {
-                std::thread::yield_now()
+            } else if !is_sleepy && !turns::prefers_sleep() {
+                turns::give()
             }
             if self.engine.events() != events || self.progress() {
                 return Ok(self);
@@ -174,7 +177,11 @@ impl Mpi {
                 nap: FIRST_NAP,
             });
             let waited = lull.since.elapsed();
-            if waited >= sleep_after {
+            if !is_sleepy && (waited >= sleep_after || turns::prefers_sleep()) {
+                is_sleepy = true;
+                turns::note_sleep();
+            }
+            if is_sleepy {
                 if waited >= RECORD_AFTER {
                     self.keep_vigil(reason, vigil);
                 }
@@ -238,6 +245,8 @@ impl State {
     pub(crate) fn patience(&self) -> Patience {
         if self.is_crowded() {
             Patience { spins: 0, yields: YIELDS }
+        } else if self.engine.transport().network().is_some() && turns::prefers_sleep() {
+            Patience { spins: NETWORK_SPIN, yields: 0 }
         } else {
             Patience { spins: SPIN, yields: 0 }
         }

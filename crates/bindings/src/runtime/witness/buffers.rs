@@ -35,7 +35,9 @@ impl Pair {
 
 #[inline(always)]
 pub(crate) fn note_buffer(is_recvbuf: bool, start: usize, len: usize) {
-    PLAIN.note(is_recvbuf, start, len);
+    if !cfg!(feature = "undiagnosed") {
+        PLAIN.note(is_recvbuf, start, len);
+    }
 }
 
 /// Notes `bytes` that are spread over `span`.

@@ -46,10 +46,14 @@ static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 /// Whether the program has come to rest since the judge last heard that it had not.
 static IS_AT_REST: AtomicBool = AtomicBool::new(false);
 static IS_LEAVING: AtomicBool = AtomicBool::new(false);
+static WARNING: Mutex<Option<String>> = Mutex::new(None);
 static IS_FINISHED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the thread, once the ranks have traded what `arrangement` published.
 pub(super) fn start(arrangement: Arrangement, settings: &Settings) -> Result<()> {
+    if cfg!(feature = "undiagnosed") {
+        return Ok(());
+    }
     let bell = Doorbell::new().map_err(cannot("open a socket"))?;
     let bell = BELL.get_or_init(|| bell);
     let limits = Limits {
@@ -107,6 +111,13 @@ pub(super) fn note_rest() {
     }
 }
 
+/// Has the judge print a warning, unless it has printed one of another rank.
+#[expect(dead_code)]
+pub(super) fn warn_once(text: String) {
+    lock(&WARNING).get_or_insert(text);
+    ring();
+}
+
 fn ring() {
     BELL.get().map(|bell| bell.ring(bell.address()));
 }
@@ -131,6 +142,7 @@ impl Witness {
                 self.claim = Some(0);
                 self.say(&Testimony::Waiting(self.limits));
             }
+            self.pass_on_warning();
             if self.has_told_death && self.link.is_none() {
                 fatal::release();
             }
@@ -139,8 +151,17 @@ impl Witness {
             }
         }
         fatal::release();
+        self.pass_on_warning();
         tally::close().into_iter().for_each(|summary| self.say(&Testimony::Summary(summary.into())));
         self.link.inspect(|link| _ = send(link, &Testimony::Finished));
+    }
+
+    fn pass_on_warning(&mut self) {
+        let Some(text) = lock(&WARNING).take() else { return };
+        self.say(&Testimony::Warning(text.clone()));
+        if self.link.is_none() {
+            crate::error::report(format_args!("warning: {text}"));
+        }
     }
 
     fn say(&mut self, testimony: &Testimony) {

@@ -36,7 +36,7 @@ pub(super) fn close() -> Option<Summary> {
 /// Whether calls are to run under a [`Stopwatch`].
 #[inline(always)]
 pub fn is_tallying() -> bool {
-    IS_ON.load(Relaxed)
+    !cfg!(feature = "undiagnosed") && IS_ON.load(Relaxed)
 }
 
 /// Times a call.
