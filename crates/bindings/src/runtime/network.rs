@@ -12,6 +12,7 @@ use candor_transport::{Network, Peer};
 
 use super::job::{self, Job};
 use super::session::cannot;
+use super::witness::warn_once;
 use super::{STATE, State, enter};
 use crate::error::report;
 use crate::{Class, Error, Result, ensure};
@@ -125,7 +126,7 @@ fn identity() -> Result<Identity> {
 fn open_adapters(settings: &Settings) -> Result<Option<Verbs>> {
     let own = mark(settings);
     let directory = Box::new(move |rank| find_cards(rank, own).ok()?.1);
-    let troubles = match Verbs::new(Surroundings { me: identity()?, directory, warn }, settings) {
+    let troubles = match Verbs::new(Surroundings { me: identity()?, directory, warn: warn_once }, settings) {
         Ok(verbs) => return Ok(Some(verbs)),
         Err(troubles) => troubles.join("; "),
     };
@@ -136,13 +137,9 @@ fn open_adapters(settings: &Settings) -> Result<Option<Verbs>> {
     let is_required = if has_none { !settings.transports.tcp } else { verbs::is_required(settings) };
     ensure!(!is_required, Other, "verbs was asked for, but {cause}");
     if !has_none || settings.verbs_adapters != Adapters::Any {
-        warn(format!("messages between hosts go over TCP: {cause}"));
+        warn_once(format!("messages between hosts go over TCP: {cause}"));
     }
     Ok(None)
-}
-
-fn warn(text: String) {
-    report(format_args!("warning: {text}"));
 }
 
 /// Sums up what two ranks must agree on in order to talk.

@@ -112,7 +112,6 @@ pub(super) fn note_rest() {
 }
 
 /// Has the judge print a warning, unless it has printed one of another rank.
-#[expect(dead_code)]
 pub(super) fn warn_once(text: String) {
     lock(&WARNING).get_or_insert(text);
     ring();
