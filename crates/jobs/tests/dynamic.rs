@@ -18,6 +18,12 @@ fn spawned_jobs_talk_to_their_parents_and_to_each_other() {
 }
 
 #[test]
+fn a_spawned_job_has_the_universe_of_its_parent() {
+    let (Some(bed), Some(program)) = (Bed::hosts(1), Program::compile("universe.c")) else { return };
+    assert_prints(&bed.run("mpiexec -usize 9 -n 1 $1", &[&program]), "the universe has 9", 2);
+}
+
+#[test]
 fn connected_jobs_end_together() {
     let Some(program) = Program::compile("spawn.c") else { return };
     let outcome = program.on(2).arguments("crash").fails();

@@ -38,6 +38,9 @@ pub(crate) fn launcher(programs: &[Program], parents: &PortName, own_size: usize
     command.env(PARENT, parents.to_string()).env(names::FAMILY, names::family()?).stdin(Stdio::null());
     // The binding was meant for the parents, and would put the children on their cores.
     command.env("CANDOR_AFFINITY", "0").env("CANDOR_BIND_TO", "none");
+    if let Some(universe) = crate::runtime::universe_size()?.filter(|&universe| universe > own_size) {
+        command.args(["-usize", &universe.to_string()]);
+    }
     let job_hosts = std::env::var("CANDOR_JOB_HOSTS").ok();
     let names_hosts =
         |program: &Program| ["host", "hosts", "hostfile"].iter().any(|key| program.info.get(key).is_some());
