@@ -46,6 +46,10 @@ fn dispatch() -> Result<()> {
         None => match words.next() {
             // Not for users: a rank runs it under a launcher that is not Candor's.
             Some(word) if word == "hub" => return Ok(candor_watch::serve_alone()?),
+            // Nor is this: a rank runs it for the report of an error.
+            Some(word) if word == "site" => {
+                return Ok(candor_watch::print_site(words.map(|word| word.to_string_lossy().into()))?);
+            }
             Some(word) if word == "--version" => return print_version(),
             Some(word) if word == "--help" || word == "-h" || word == "help" => {
                 return print(commands::help());

@@ -103,7 +103,7 @@ macro_rules! raisers {
         unsafe extern "C-unwind" fn $name(_object: *mut c_void, call: *const c_char, error: c_int) -> c_int {
             // SAFETY: the caller gives its name.
             let call = String::from_utf8_lossy(unsafe { candor_bindings::arg::string("call", call) }.unwrap_or_default());
-            code(&call, Comm::NULL, Error::check_callback("the language binding", error))
+            code(&call, Comm::NULL, Err(Error::with_code(error, "an argument cannot be passed on to C")))
         }
     )*};
 }

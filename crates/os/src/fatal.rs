@@ -17,7 +17,7 @@ use rustix::process::getpid;
 use rustix::thread::gettid;
 
 use crate::Doorbell;
-use crate::stack::Trace;
+use crate::stack::{Trace, locate};
 
 /// The signals that a program brings on itself.
 pub const FAULTS: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
@@ -157,12 +157,18 @@ pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 /// Installs `handler` unless the program has its own use for `signal`, and says whether it is installed.
 pub(crate) fn handle_if_default(signal: c_int, handler: Handler, flags: c_int) -> bool {
     let mut action = action_of(signal);
-    if action.sa_sigaction == libc::SIG_DFL {
+    if action.sa_sigaction == libc::SIG_DFL || is_gfortrans(action.sa_sigaction) {
         (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | flags);
         // SAFETY: the handlers of this crate are safe in any thread at any time.
         unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
     }
     action.sa_sigaction == handler as usize && action.sa_flags & libc::SA_SIGINFO != 0
+}
+
+/// gfortran's run-time library installs a handler unasked, which only prints a backtrace and dies.
+fn is_gfortrans(handler: usize) -> bool {
+    let name = locate(handler).and_then(|(file, _)| Some(file.file_name()?.to_owned()));
+    name.is_some_and(|name| name.as_encoded_bytes().starts_with(b"libgfortran"))
 }
 
 fn action_of(signal: c_int) -> libc::sigaction {

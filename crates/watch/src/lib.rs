@@ -9,8 +9,10 @@ mod court;
 mod hub;
 mod link;
 pub mod owner;
+mod site;
 mod symbols;
 
 pub use alone::serve_alone;
 pub use hub::{Event, Hub};
+pub use site::print_site;
 pub use symbols::DebugInfo;

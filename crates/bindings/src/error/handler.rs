@@ -102,7 +102,8 @@ impl ErrorHandler {
         match &self.0 {
             Action::Predefined(PredefinedErrhandler::Return) => error.into_code::<A>(call),
             Action::Predefined(PredefinedErrhandler::Fatal | PredefinedErrhandler::Abort) => {
-                report(format_args!("{}", error.text::<A>(call)));
+                let site = runtime::call_site().map(|site| format!("\n  at {site}")).unwrap_or_default();
+                report(format_args!("{}{site}", error.text::<A>(call)));
                 // An exit status has eight bits, and must not read as success.
                 let status = Some(error.class_number::<A>()).filter(|class| (1..128).contains(class));
                 runtime::abort(status.unwrap_or(A::class_number(Class::Other)))

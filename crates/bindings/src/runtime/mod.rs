@@ -29,7 +29,7 @@ pub(crate) use network::{drain, drain_before_exit};
 pub(crate) use session::{acquire, leave_job, meet_job, release};
 pub use witness::Call;
 pub use witness::tally::{Stopwatch, is_tallying};
-pub(crate) use witness::{allow_threads, begin_leaving, note_buffer, note_typed_buffer};
+pub(crate) use witness::{allow_threads, begin_leaving, call_site, note_buffer, note_typed_buffer};
 
 use crate::abi::DecodedComm;
 use crate::objects::{AttachedBuffer, Comms, Datatypes, Generalized, Holder, Session, UserOp, Windows};

@@ -10,7 +10,7 @@ use std::fmt::Write;
 
 pub use crash::crash;
 pub use operation::describe;
-pub use places::{Place, Symbols, backtrace};
+pub use places::{Place, Symbols, backtrace, site};
 use table::Table;
 
 use crate::ties::Ties;

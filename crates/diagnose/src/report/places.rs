@@ -44,7 +44,7 @@ fn name(place: &Place, frame: &Frame) -> String {
 }
 
 /// The one place that says best where a thread is: its innermost line of source, or else its innermost frame.
-pub(super) fn site(stack: &Stack, symbols: &mut dyn Symbols) -> Option<String> {
+pub fn site(stack: &Stack, symbols: &mut dyn Symbols) -> Option<String> {
     let mut places = stack
         .callers()
         .iter()

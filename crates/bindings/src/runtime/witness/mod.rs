@@ -25,6 +25,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(crate) use buffers::{note_buffer, note_typed_buffer};
 pub use calls::Call;
+pub(crate) use calls::call_site;
 pub(super) use contact::Arrangement;
 use contact::Contact;
 pub(crate) use snapshot::allow_threads;
