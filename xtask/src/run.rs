@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::install;
 
-const USAGE: &str = "usage: cargo xtask run [MPIEXEC OPTIONS] SOURCE.{c,cc,cpp,cxx} [ARGUMENTS]";
+const USAGE: &str = "usage: cargo xtask run [MPIEXEC OPTIONS] SOURCE.{c,cc,cpp,cxx,f,f90} [ARGUMENTS]";
 
 pub fn main(words: &[OsString]) -> Result<()> {
     let (position, wrapper) = words
@@ -44,6 +44,7 @@ fn wrapper_for(source: &Path) -> Option<&'static str> {
     match source.extension()?.to_str()? {
         "c" => Some("mpicc"),
         "cc" | "cpp" | "cxx" => Some("mpicxx"),
+        "f" | "F" | "f90" | "F90" => Some("mpifort"),
         _ => None,
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Job, candor, file, lacking, peer};
+use crate::{Job, candor, file, has_program, lacking, peer};
 
 /// An executable to run on Candor. Each constructor gives `None` if the test has to be skipped.
 pub struct Program {
@@ -28,6 +28,14 @@ impl Program {
             return lacking("there is no C++ compiler");
         }
         Self::build(Command::new(candor()?.join(if is_cxx { "bin/mpicxx" } else { "bin/mpicc" })), source)
+    }
+
+    /// Compiles a file of `programs/` with Candor's `mpifort`, on a compiler that may be several words.
+    pub fn compile_fortran(compiler: &str, source: &str) -> Option<Self> {
+        let prefix = candor().filter(|_| compiler.split(' ').next().is_some_and(has_program))?;
+        let mut wrapper = Command::new(prefix.join("bin/mpifort"));
+        wrapper.env("MPICH_FC", compiler);
+        Self::build_with(wrapper, &["-g"], source)
     }
 
     /// Compiles a C file of `programs/` for the standard ABI, with the `mpicc_abi` under `prefix`.
@@ -62,11 +70,15 @@ impl Program {
         Self::build(compiler, source)
     }
 
-    fn build(mut compiler: Command, source: &str) -> Option<Self> {
+    fn build(compiler: Command, source: &str) -> Option<Self> {
+        Self::build_with(compiler, &["-O2", "-g", "-Wall", "-Werror", "-pthread"], source)
+    }
+
+    fn build_with(mut compiler: Command, flags: &[&str], source: &str) -> Option<Self> {
         let candor = candor()?;
         let folder = TempDir::new().expect("cannot create a folder to build in");
-        let path = folder.path().join(Path::new(source).with_extension(""));
-        compiler.args(["-O2", "-g", "-Wall", "-Werror", "-pthread"]);
+        let path = folder.path().join(Path::new(source).file_stem()?);
+        compiler.args(flags);
         compiler.arg(file("programs").join(source)).arg("-o").arg(&path).current_dir(&folder);
         let output = compiler.output().unwrap_or_else(|error| panic!("cannot run {compiler:?}: {error}"));
         assert!(output.status.success(), "{compiler:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));

@@ -23,7 +23,7 @@ fn run(needs: &[&str], script: &str) -> Option<String> {
 /// Checks that programs are linked to Candor, and run.
 const ON_CANDOR: &str = r#"on_candor() {
     for program; do
-        [ "$(ldd $program | awk '/libmpi/ { print $3 }')" -ef $P/lib/libmpi.so.12 ]
+        [ "$(ldd $program | awk '/libmpi\.so/ { print $3 }')" -ef $P/lib/libmpi.so.12 ]
         $P/bin/mpiexec -no-swap -n 2 $program | grep 3.14159
     done
 }"#;
@@ -49,6 +49,31 @@ fn meson_finds_candor_for_c_and_cxx() {
                "executable('cxx', 'a.cc', dependencies: dependency('mpi', language: 'cpp'))" >meson.build
            PATH=$P/bin:$PATH meson setup out; ninja -C out; on_candor out/c out/cxx"#,
     );
+}
+
+/// Writes a Fortran program for each interface, which prints what `on_candor` looks for.
+const FORTRAN: &str = r#"write() { printf '%s\n' "$2" 'call MPI_Init(i)' 'print *, 3.141592' 'call MPI_Finalize(i)' end >$1.f90; }
+    write old "include 'mpif.h'"; write middle 'use mpi'; write new 'use mpi_f08'
+    "#;
+
+#[test]
+fn cmake_finds_all_three_fortran_interfaces() {
+    let script = r#"printf '%s\n' 'cmake_minimum_required(VERSION 3.16)' 'project(a Fortran)' 'find_package(MPI 5.0 REQUIRED)' \
+            'message(STATUS "has ${MPI_Fortran_HAVE_F77_HEADER} ${MPI_Fortran_HAVE_F90_MODULE} ${MPI_Fortran_HAVE_F08_MODULE}")' \
+            'link_libraries(MPI::MPI_Fortran)' 'add_executable('{'old old','middle middle','new new'}'.f90)' >CMakeLists.txt
+        PATH=$P/bin:$PATH cmake -GNinja -B out | tee log; grep 'has TRUE TRUE TRUE' log
+        ninja -C out; on_candor out/old out/middle out/new"#;
+    run(&["cmake", "ninja", "gfortran"], &[FORTRAN, script].concat());
+}
+
+#[test]
+fn meson_and_pkg_config_find_candor_for_fortran() {
+    let script = r#"printf '%s\n' "project('a', 'fortran')" \
+            "executable('new', 'new.f90', dependencies: dependency('mpi', language: 'fortran'))" >meson.build
+        PATH=$P/bin:$PATH meson setup out; ninja -C out
+        gfortran old.f90 -o old $(PKG_CONFIG_PATH=$P/lib/pkgconfig pkg-config --cflags --libs mpi-fort)
+        on_candor out/new ./old"#;
+    run(&["meson", "ninja", "pkg-config", "gfortran"], &[FORTRAN, script].concat());
 }
 
 #[test]

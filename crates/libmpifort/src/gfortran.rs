@@ -32,7 +32,7 @@ struct TypeTable<T: 'static> {
     deallocate: usize,
 }
 
-/// `select type` compares this hash of a type's name.
+/// gfortran tells types apart by this hash of their names.
 const fn hash(name: &str) -> u32 {
     let (mut hash, mut rest) = (0_u32, name.as_bytes());
     while let [byte, others @ ..] = rest {

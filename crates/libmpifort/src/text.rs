@@ -11,8 +11,8 @@ pub type Length = u32;
 /// `MPI_MAX_LIBRARY_VERSION_STRING`, the longest that C writes.
 const LONGEST_ANSWER: usize = 8192;
 
-unsafe fn bytes<'a>(string: Argument, length: Length) -> &'a mut [u8] {
-    array(string.cast(), length as c_int)
+unsafe fn bytes<'a>(string: Argument, length: Length) -> &'a [u8] {
+    if length > 0 { slice::from_raw_parts(string.cast(), length as usize) } else { &[] }
 }
 
 /// The string without its trailing blanks. A program may have ended it as C does.

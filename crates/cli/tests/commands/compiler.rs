@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`.
+//! The compiler wrappers.
 
 use crate::shell::run;
 
@@ -40,4 +40,39 @@ fn build_systems_get_the_answers_that_they_probe_for() {
         env!("CARGO_PKG_VERSION"),
         "\nrefused\n"
     ));
+}
+
+/// Defines `fc`, a compiler that logs what it compiles, and `mpifort`.
+const FORTRAN: &str = r#"unset XDG_CACHE_HOME; export MPICH_FC=./fc
+    printf '%s\n' '#!/bin/sh' '[ "$1" = --version ] && exec echo "$VERSION"' "echo \$* >>$PWD/log; sleep 0.1" \
+        '[ "$2" != "$REFUSED" ] || { echo no >&2; exit 1; }' >fc; chmod +x fc
+    mpifort() { candor mpifort "$@" | sed 's/fortran-[0-9a-f]*/KEY/'; }
+    "#;
+
+#[test]
+fn modules_are_built_once_for_each_compiler() {
+    let script = "export VERSION='GNU Fortran (GCC) 12.2.0'
+        for _ in 1 2 3 4 5 6; do mpifort -show-compile-info & done | uniq -c | tr -s ' '; wait; cat log
+        VERSION='GNU Fortran (GCC) 9.4.0' mpifort -show a.f90; wc -l <log";
+    let modules = "-I$HERE/.cache/candor/KEY";
+    let link = LINK.replace("-lmpi", "-lmpifort -lmpi");
+    run(&[FORTRAN, script].concat()).prints(&format!(
+        " 6 {modules} -fallow-argument-mismatch {INCLUDE}\n-c mpi.f90\n-c mpi_f08.f90\n\
+         ./fc {modules} {INCLUDE} a.f90 {link}\n4\n"
+    ));
+}
+
+#[test]
+fn modules_need_no_home() {
+    let script =
+        "mkdir temporary; HOME=/dev/null TMPDIR=temporary mpifort -show-compile-info | sed \"s/-$UID/-UID/\"";
+    run(&[FORTRAN, script].concat()).prints(&format!("-I$HERE/temporary/candor-cache-UID/KEY {INCLUDE}\n"));
+}
+
+#[test]
+fn a_failure_to_build_the_modules_is_told_and_not_kept() {
+    let script = "REFUSED=mpi_f08.f90 mpifort -show-compile-info; ls -A .cache/candor";
+    let complaint =
+        "candor: the modules mpi and mpi_f08 are not available: $HERE/fc cannot compile mpi_f08.f90:\nno\n";
+    run(&[FORTRAN, script].concat()).is(0, &format!("{INCLUDE}\nlock\n"), complaint);
 }
