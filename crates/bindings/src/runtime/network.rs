@@ -126,7 +126,8 @@ fn identity() -> Result<Identity> {
 fn open_adapters(settings: &Settings) -> Result<Option<Verbs>> {
     let own = mark(settings);
     let directory = Box::new(move |rank| find_cards(rank, own).ok()?.1);
-    let troubles = match Verbs::new(Surroundings { me: identity()?, directory, warn: warn_once }, settings) {
+    let job = Surroundings { me: identity()?, directory, warn: warn_once };
+    let troubles = match Verbs::new(job, verbs::survey(settings), settings) {
         Ok(verbs) => return Ok(Some(verbs)),
         Err(troubles) => troubles.join("; "),
     };

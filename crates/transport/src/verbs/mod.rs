@@ -16,6 +16,8 @@ mod rail;
 mod send;
 mod setup;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -124,9 +126,9 @@ pub fn is_required(settings: &Settings) -> bool {
 }
 
 impl Verbs {
-    /// Opens the best ports. If there is none, the error has the reasons; a host with no adapter has none.
-    pub fn new(job: Surroundings, settings: &Settings) -> Result<Self, Vec<String>> {
-        let Survey { usable, mut troubles } = survey(settings);
+    /// Opens the best ports of a [`survey`]. If there is none, the error has the reasons; a host with no adapter has none.
+    pub fn new(job: Surroundings, survey: Survey, settings: &Settings) -> Result<Self, Vec<String>> {
+        let Survey { usable, mut troubles } = survey;
         let fail = |error| vec![explain(&error)];
         let manager =
             usable.iter().any(|port| port.is_managed).then(cm::Channel::new).transpose().map_err(fail)?;

@@ -47,13 +47,7 @@ pub struct Survey {
 
 /// Looks at the adapters that `settings` allow. On a host with none, this opens no library.
 pub fn survey(settings: &Settings) -> Survey {
-    let mut survey = Survey::default();
-    if candor_ibverbs::is_present()
-        && let Err(error) = survey.look(settings)
-    {
-        survey.troubles.push(error.to_string());
-    }
-    survey
+    if candor_ibverbs::is_present() { Survey::of_library(settings) } else { Survey::default() }
 }
 
 /// Adds the remedy to an error that the limit on locked memory may have caused.
@@ -70,6 +64,14 @@ pub fn explain(error: &io::Error) -> String {
 }
 
 impl Survey {
+    pub(super) fn of_library(settings: &Settings) -> Self {
+        let mut survey = Self::default();
+        if let Err(error) = survey.look(settings) {
+            survey.troubles.push(error.to_string());
+        }
+        survey
+    }
+
     fn look(&mut self, settings: &Settings) -> io::Result<()> {
         let (all, interfaces) = (candor_ibverbs::list()?, interfaces()?);
         if all.is_empty() {
