@@ -152,7 +152,8 @@ impl Network {
         self.polls = self.polls.wrapping_add(1);
         let is_resting = tcp.take_rest();
         let is_tcp_due = self.is_tcp_busy || tcp.is_pressing() || self.polls.is_multiple_of(TCP_STRIDE);
-        if is_resting || is_tcp_due || verbs.is_connecting() || self.stage != Stage::Staying {
+        let awaits_notes = verbs.is_connecting() || verbs.has_failures() || self.stage != Stage::Staying;
+        if is_resting || is_tcp_due || awaits_notes {
             let mut sorter = Sorter { verbs, receiver, has_packets: false };
             moved |= tcp.poll(&mut sorter);
             self.is_tcp_busy |= sorter.has_packets;

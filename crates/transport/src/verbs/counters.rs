@@ -23,12 +23,14 @@ crate::counters! {
     SharedReceive,
     /// A message arrived in its connection's own receive queue.
     OwnReceive,
-    /// A packet had to wait for credit.
+    /// A packet was turned away for want of credit.
     CreditStall,
-    /// A packet had to wait for a buffer or for a place in a queue.
+    /// A packet was turned away for want of a buffer or a place in a queue.
     QueueStall,
     /// A message without packets gave credit, or told of sleeping or waking.
     Notice,
+    /// A read followed the last packets of a quiet connection, so that their loss would show.
+    Nudge,
     /// A message was written into its receiver's ring.
     RingWrite,
     /// A receiver that had stopped watching its ring was woken.

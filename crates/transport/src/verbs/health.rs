@@ -140,6 +140,12 @@ impl Verbs {
         }
     }
 
+    /// Whether a failure is being held back. The peer's goodbye would withdraw it.
+    #[inline(always)]
+    pub(crate) fn has_failures(&self) -> bool {
+        !self.failures.is_empty()
+    }
+
     pub(crate) fn take_failure(&mut self) -> Option<Failure> {
         self.failures.pop_front_if(|(due, _)| *due <= Instant::now()).map(|(_, failure)| failure)
     }

@@ -9,6 +9,9 @@ use candor_ibverbs::{Action, Manner, QueuePair, Remote, Work};
 use super::buffers::Purpose;
 use super::rail::Rail;
 
+/// After how many steps with nothing posted a lane is left to its adapter's timeout.
+const MOST_QUIET_STEPS: u8 = 16;
+
 /// What the completion of a request frees or tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
@@ -35,6 +38,8 @@ pub struct Lane {
     taken: usize,
     /// How many of the last requests were not signalled.
     silent: usize,
+    /// For how many steps of the timer nothing but nudges has been posted.
+    quiet_steps: u8,
     /// The signalled requests, each with the number of places that it frees.
     signalled: VecDeque<(usize, Release)>,
 }
@@ -48,7 +53,18 @@ impl Lane {
         depth: usize,
     ) -> Self {
         let (rail, peer_rail) = rails;
-        Self { rail, peer_rail, pair, path, pad, depth, taken: 0, silent: 0, signalled: VecDeque::new() }
+        Self {
+            rail,
+            peer_rail,
+            pair,
+            path,
+            pad,
+            depth,
+            taken: 0,
+            silent: 0,
+            quiet_steps: 0,
+            signalled: VecDeque::new(),
+        }
     }
 
     #[inline(always)]
@@ -75,6 +91,7 @@ impl Lane {
         unsafe { self.pair.post(purpose.encode(), work, Manner { is_signalled, is_inline }) }?;
         self.taken += 1;
         self.silent += 1;
+        self.quiet_steps = 0;
         if is_signalled {
             self.signalled.push_back((std::mem::take(&mut self.silent), release));
             rail.signals += 1;
@@ -96,6 +113,23 @@ impl Lane {
         let work = Work { local: rail.pad.local(0, len), action: Action::Read(self.pad) };
         // SAFETY: the pad outlives the queue pair, and is never looked at.
         unsafe { self.post(rail, work, Release::Echo) }.map(drop)
+    }
+
+    /// Whether a nudge may yet be needed. Under iWARP, TCP sees to lost packets.
+    pub(super) fn is_in_doubt(&self, rail: &Rail) -> bool {
+        self.taken > 0 && self.quiet_steps < MOST_QUIET_STEPS && !rail.device.is_iwarp()
+    }
+
+    /// Takes a step of the timer, and says whether it posted an echo. The pauses between those double.
+    pub(super) fn nudge(&mut self, rail: &mut Rail) -> io::Result<bool> {
+        if !self.is_in_doubt(rail) {
+            return Ok(false);
+        }
+        let steps = self.quiet_steps + 1;
+        let is_due = steps > 1 && steps.is_power_of_two() && self.has_room(rail);
+        let posted = if is_due { self.echo(rail, 1) } else { Ok(()) };
+        self.quiet_steps = steps;
+        posted.map(|()| is_due)
     }
 
     /// Sends a packet of `mtu` bytes each way, with no help from the peer's process. It ends as an echo.

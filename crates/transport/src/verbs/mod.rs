@@ -18,6 +18,7 @@ mod setup;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod timer;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -102,6 +103,7 @@ pub struct Verbs {
     timed: Vec<usize>,
     timer: Timer,
     timer_due: Option<Instant>,
+    next_nudge: Option<Instant>,
     /// The packet that is being written, if it is to go in datagrams.
     draft: Vec<u8>,
 
@@ -174,6 +176,7 @@ impl Verbs {
             timed: Vec::new(),
             timer: Timer::new().map_err(fail)?,
             timer_due: None,
+            next_nudge: None,
             draft: Vec::new(),
             manager,
             calls: FxHashMap::default(),

@@ -90,6 +90,9 @@ impl Verbs {
             self.mark_due(index);
         }
         self.serve_due();
+        if is_resting {
+            self.plan_nudges();
+        }
         moved
     }
 

@@ -110,14 +110,12 @@ impl Verbs {
             }
         }
         let Some(datagrams) = &mut self.links[index].datagrams else { return false };
+        let is_due = datagrams.stream.wants_to_send();
         if let Some(deadline) = datagrams.stream.deadline() {
             self.timed.extend((!std::mem::replace(&mut datagrams.is_timed, true)).then_some(index));
-            if self.timer_due.is_none_or(|due| deadline < due) {
-                self.timer_due = Some(deadline);
-                self.timer.set(deadline.saturating_duration_since(Instant::now()));
-            }
+            self.wake_at(deadline);
         }
-        datagrams.stream.wants_to_send()
+        is_due
     }
 
     /// Says whether there was a buffer.
@@ -165,21 +163,16 @@ impl Verbs {
         }
     }
 
-    /// Does what is due, and says whether that may end a wait.
-    pub(super) fn tick(&mut self) -> bool {
-        let (now, patience) = (Instant::now(), self.patience());
-        self.timer.silence();
-        self.timer_due = None;
+    pub(super) fn tick_datagrams(&mut self, now: Instant) {
         for index in std::mem::take(&mut self.timed) {
             let datagrams = self.links[index].datagrams.as_mut().expect("it has a deadline");
             datagrams.is_timed = false;
             datagrams.stream.tick(now);
-            if datagrams.stream.silence() >= patience {
+            if datagrams.stream.silence() >= self.patience() {
                 self.detour(index);
             }
             self.mark_due(index);
         }
-        self.has_said_goodbye
     }
 
     /// Takes what has arrived in a buffer of a rail's mailbox, and says whether that may end a wait.

@@ -182,15 +182,19 @@ impl Job {
     }
 
     /// Runs until every packet has arrived and, if `leaves`, each rank has exited as soon as it could.
-    ///
-    /// A rank with nothing to do sleeps until its descriptor is readable, so a lost wake-up is a hang.
     pub fn run(&mut self, leaves: bool) -> Result<(), String> {
+        let is_over = |job: &Self, rank: usize| {
+            if leaves { job.ranks[rank].network.is_none() } else { job.is_done(rank) }
+        };
+        self.run_until(leaves, |job| (0..job.ranks.len()).all(|rank| is_over(job, rank)))
+    }
+
+    /// A rank with nothing to do sleeps until its descriptor is readable, so a lost wake-up is a hang.
+    pub fn run_until(&mut self, leaves: bool, is_over: impl Fn(&Self) -> bool) -> Result<(), String> {
         // SAFETY: that is its type.
         let step_fabric = *unsafe { LIBRARY.get::<extern "C" fn() -> c_int>("fabric_step") }.unwrap();
         let start = Instant::now();
-        while !(0..self.ranks.len())
-            .all(|rank| if leaves { self.ranks[rank].network.is_none() } else { self.is_done(rank) })
-        {
+        while !is_over(self) {
             let rank = self.random.usize(..self.ranks.len());
             self.step(rank, leaves);
             if step_fabric() == 0 && self.ranks.iter().all(|rank| rank.is_asleep || rank.network.is_none()) {

@@ -3,7 +3,7 @@
 mod job;
 
 use super::Counter::{self, *};
-use job::{DOWN, ETHERNET, INFINIBAND, Job, PLAIN, WARNINGS, can_run, set_adapter};
+use job::{DOWN, ETHERNET, INFINIBAND, Job, PLAIN, Rank, WARNINGS, can_run, set_adapter};
 
 const TINY: &str = "SENDS=1 RECEIVES=1 WINDOW=2 QUEUE=2 BUFFER_SIZE=2k RING_AFTER=5 RINGS=1";
 /// Datagrams get an hour before they go round by TCP.
@@ -141,6 +141,16 @@ fn a_port_that_cannot_be_used_is_named_with_the_remedy() {
     for (traits, variables, words) in cases.into_iter().filter(|_| can_run()) {
         let troubles = Job::new(0, &[&[(traits, 0)]], 0, variables).troubles;
         assert!(troubles.len() == 1 && troubles[0].contains(words), "{troubles:?}");
+    }
+}
+
+#[test]
+fn the_last_packets_before_a_rest_are_followed_by_a_read() {
+    if can_run() {
+        let mut job = Job::new(0, &[&[(ETHERNET, 0)][..]; 2], 0, "");
+        job.plan(1);
+        let nudges = |rank: &Rank| rank.network.as_ref().unwrap().verbs().unwrap().counters()[Nudge];
+        assert_eq!(job.run_until(false, |job| job.ranks.iter().all(|rank| nudges(rank) > 0)), Ok(()));
     }
 }
 
