@@ -16,8 +16,8 @@ pub enum Attempt {
     Prepared(Option<QueuePair>),
     /// It is left to rdma_cm, with the peer's pad. The leader is finding the way, and the other awaits its call.
     Managed(Remote, Option<cm::Id>),
-    /// The leader's call is not answered yet.
-    Calling(Lane),
+    /// The leader has called. Both rdma_cm and the peer must say that it is accepted, and one of them has if so.
+    Calling(Lane, bool),
     Joined(Lane),
     Proved(Lane),
     Failed(String),
@@ -185,7 +185,7 @@ impl Verbs {
     }
 
     pub(super) fn discard(&mut self, attempt: Attempt) {
-        if let Attempt::Calling(lane) | Attempt::Joined(lane) | Attempt::Proved(lane) = attempt {
+        if let Attempt::Calling(lane, _) | Attempt::Joined(lane) | Attempt::Proved(lane) = attempt {
             let rail = &mut self.rails[lane.rail];
             rail.owners.remove(&lane.pair.number());
             rail.signals -= lane.awaited();

@@ -4,6 +4,7 @@ use std::io;
 
 use candor_ibverbs::cm::{Event, Id};
 
+use super::Note;
 use super::attempt::Attempt;
 use crate::Peer;
 use crate::tcp::take;
@@ -41,7 +42,9 @@ impl Verbs {
     fn follow_call(&mut self, index: usize, path: usize, event: Event) {
         let (terms, link) = (self.terms(index, path), &self.links[index]);
         let (peer, rail) = (link.peer, link.paths[path].own.rail);
-        let is_established = matches!(event, Event::Established);
+        if let Event::Established = event {
+            return self.note_acceptance(index, path);
+        }
         if let Event::Ended(cause) = event {
             let remedy = "check that each address can reach the other, and that no firewall is between them";
             return self.fail_path(index, path, &format_args!("rdma_cm got {cause}: {remedy}"));
@@ -55,15 +58,22 @@ impl Verbs {
                 let words =
                     [caller.as_flattened(), &verbs.path_password(b"call", peer, path).to_le_bytes()].concat();
                 let pair = id.connect(verbs.rails[rail].depths(), terms, &words)?;
-                verbs.make_lane(index, path, pair, pad).map(Attempt::Calling)
+                verbs.make_lane(index, path, pair, pad).map(|lane| Attempt::Calling(lane, false))
             }
-            (Attempt::Calling(lane), Event::Established) => Ok(Attempt::Joined(lane)),
             (attempt, _) => Ok(attempt),
         });
-        if is_established {
-            self.counters.count(Counter::ManagedPair);
-            self.start_trial(index, path);
-        }
+    }
+
+    pub(super) fn note_acceptance(&mut self, index: usize, path: usize) {
+        self.advance(index, path, |verbs, attempt| match attempt {
+            Attempt::Calling(lane, false) => Ok(Attempt::Calling(lane, true)),
+            Attempt::Calling(lane, true) => {
+                verbs.counters.count(Counter::ManagedPair);
+                Ok(Attempt::Joined(lane))
+            }
+            other => Ok(other),
+        });
+        self.start_trial(index, path);
     }
 
     fn take_call(&mut self, id: Id, words: &[u8]) {
@@ -78,8 +88,9 @@ impl Verbs {
         // The caller would learn only that it was turned away.
         if let Attempt::Failed(cause) = &self.setup(index).attempts[path] {
             let cause = cause.clone();
-            self.refuse(index, cause);
+            return self.refuse(index, cause);
         }
+        self.tell(index, Note::Accepted(path));
     }
 
     /// The link and the path of a caller that knows the job's secret and has not called before.

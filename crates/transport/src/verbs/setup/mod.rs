@@ -57,6 +57,8 @@ pub enum Note {
         plugs: Plugs,
     },
     Answer(Plugs),
+    /// The call on this path has been accepted. Soft-iWARP overlooks what arrives while it is still at that.
+    Accepted(usize),
     /// The paths that work.
     Verdict(Vec<usize>),
     Opened,
@@ -174,6 +176,10 @@ impl Verbs {
                 self.answer(index, plugs)
             }
             (Note::Answer(plugs), _, Some(Awaited::Answer)) => self.start_trials(index, plugs),
+            (Note::Accepted(path), _, Some(Awaited::Trials)) => {
+                self.note_acceptance(index, path);
+                self.judge_trials(index);
+            }
             (Note::Verdict(paths), _, Some(Awaited::Verdict)) => match self.open_connection(index, &paths) {
                 Ok(()) => {
                     self.end_setup(index);

@@ -24,6 +24,8 @@ pub const ETHERNET: c_int = 1;
 pub const PLAIN: c_int = 2;
 pub const DOWN: c_int = 4;
 
+type Cards = (tcp::Card, Option<Card>);
+
 const LIMIT: Duration = Duration::from_secs(120);
 
 /// It has the real library's name, so once it is loaded the wrappers find it.
@@ -127,8 +129,7 @@ impl Job {
         let mut settings =
             Settings::read(|name| value(name.trim_start_matches("CANDOR_VERBS_")).map(Into::into)).unwrap();
         let (size, mut adapters, mut troubles) = (hosts.len(), 0.., Vec::new());
-        let cards: Arc<[OnceLock<(tcp::Card, Option<Card>)>]> =
-            hosts.iter().map(|_| OnceLock::new()).collect();
+        let cards: Arc<[OnceLock<Cards>]> = hosts.iter().map(|_| OnceLock::new()).collect();
         let start = |(rank, own): (Peer, &&[_])| {
             let add = |(&(traits, wire), index)| {
                 set_adapter(index, traits, wire);
