@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use candor_affinity::Rule;
 use candor_settings::{Sources, aliases, describe};
 
-use crate::{VERSION, prefix, print};
+use crate::{VERSION, adapters, prefix, print};
 
 pub const HELP: &str = "usage: candor info
 
-Prints Candor's version and folder, the value of every setting with where it came from,
-and what becomes of each MV2_* variable that is set.";
+Prints Candor's version and folder, this host's RDMA ports, the value of every setting
+with where it came from, and what becomes of each MV2_* variable that is set.";
 
 pub fn main(words: Vec<OsString>) -> Result<()> {
     ensure!(words.is_empty(), "candor info takes no arguments");
@@ -20,6 +20,7 @@ pub fn main(words: Vec<OsString>) -> Result<()> {
     print(
         "MPI 5.0, with MPICH's binary interface\nTransports: shm (shared memory), tcp, verbs (InfiniBand, RoCE, iWARP)",
     )?;
+    sources.settings().iter().try_for_each(|settings| print(adapters::findings(settings)))?;
     print(format!("\nSettings:\n{}", settings(&sources)))?;
     sources.warnings().iter().try_for_each(|warning| print(format!("warning: {}", warning.text)))?;
     Rule::new(&sources.settings().and(sources.launch()).and(sources.affinity())?)?;

@@ -1,5 +1,6 @@
 //! Candor's commands. They are one program, which acts on the name that it is called by.
 
+mod adapters;
 mod commands;
 mod compiler;
 mod doctor;

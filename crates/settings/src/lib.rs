@@ -13,7 +13,7 @@ mod value;
 
 pub use files::{meaningful_lines, numbered_lines};
 pub use launch::{Launch, Swap};
-pub use network::{Adapters, Ports, Transports};
+pub use network::{Adapters, Caching, Ports, Transports};
 use network::{GidIndex, PartitionKey, PortRange, TransportList};
 pub use sources::{CHECKED, Origin, Sources, Warning, closest};
 use table::settings;
@@ -176,6 +176,19 @@ settings! {
     "CANDOR_VERBS_CONNECTIONS" => verbs_connections: usize = 64, Number(0..=65536);
     /// How many datagrams make a peer busy.
     "CANDOR_VERBS_CONNECT_AFTER" => verbs_connect_after: usize = 100, Number(0..=1_000_000_000);
+    /// Whether adapters read long messages from their senders' buffers, and do one-sided accesses.
+    "CANDOR_VERBS_REMOTE_MEMORY" => verbs_remote_memory: bool = true, value::Switch;
+    /// The shortest buffer of the program's that is registered. Where the registration cannot be kept, it is 32
+    /// times this.
+    "CANDOR_VERBS_REGISTER_FROM" => verbs_register_from: usize = 16 * KIB, Bytes(1..=GIB);
+    /// The longest piece of a read or a write. Each piece takes the rail that has least to do.
+    "CANDOR_VERBS_STRIPE_SIZE" => verbs_stripe_size: usize = MIB, Bytes(KIB..=128 * MIB);
+    /// Which registrations are kept, beside those of `MPI_Alloc_mem`'s and `MPI_Win_allocate`'s memory: with `watch`
+    /// those whose changes the kernel reports, with `paging` all if the adapter can page on demand, with `own` none.
+    "CANDOR_VERBS_CACHE" => verbs_caching: Caching = Caching::Watch,
+        Choice(&[("watch", Caching::Watch), ("paging", Caching::Paging), ("own", Caching::Own)]);
+    /// How much memory a rank keeps registered for later transfers.
+    "CANDOR_VERBS_CACHE_SIZE" => verbs_cache_size: usize = GIB, Bytes(0..=1024 * GIB);
     /// Whether each rank ends by naming its ports, and how often each protocol of verbs ran.
     "CANDOR_VERBS_REPORT" => verbs_report: bool = false, value::Switch;
     /// How many microseconds a rank waits with nothing happening before it sleeps.

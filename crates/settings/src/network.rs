@@ -59,6 +59,17 @@ pub enum Adapters {
     Iwarp,
 }
 
+/// Which registrations of memory are kept for later transfers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    /// Those of memory whose changes the kernel reports, and of Candor's own.
+    Watch,
+    /// All, with paging on demand. With an adapter that has none, only those of Candor's own memory.
+    Paging,
+    /// Only those of Candor's own memory.
+    Own,
+}
+
 pub struct GidIndex;
 
 impl Form for GidIndex {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use candor_datatype::{Buffer, Stores};
 use candor_os::Doorbell;
 
+use crate::remote::RemoteMemory;
 use crate::shm::{SharedMemory, Slots};
 use crate::tcp::{Card, Lookout, Secret, Signals};
 use crate::{Appetite, Blocked, Failure, Header, Neighbours, Network, Peer, Receiver, Transport};
@@ -275,6 +276,11 @@ impl Transport for Fabric {
             return None;
         }
         self.memory.take_lone(take)
+    }
+
+    #[inline]
+    fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
+        self.network.as_mut()?.verbs_mut()?.remote_memory(peer)
     }
 
     fn take_failure(&mut self) -> Option<Failure> {

@@ -163,6 +163,7 @@ impl Network {
                 moved = true;
             }
         }
+        verbs.advance_remote(receiver);
         while let Some(peer) = verbs.take_departed() {
             tcp.forget_peer(peer);
             moved = true;

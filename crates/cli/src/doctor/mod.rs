@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::survey::PROBLEM;
 use crate::flags::{Options, Words, flag, set};
 use crate::hosts::{self, Entry, batch};
 use crate::print;
@@ -18,6 +19,8 @@ use crate::print;
 /// The arguments with which the doctor runs as a rank.
 const SURVEY: &str = "--as-survey";
 const EXCHANGE: &str = "--as-exchange";
+/// Marks the library's warning that adapters do not reach each other, which has its own remedy.
+const FALLBACK: &str = " go over TCP: ";
 /// How many hosts are tried at once.
 const AT_ONCE: usize = 32;
 /// Seconds, so that a dead host or a firewall does not take the usual minutes to show.
@@ -54,7 +57,7 @@ pub const OPTIONS: Options<Visit> = Options {
     command: "candor doctor",
     usage: &["[-f FILE | -hosts A,B] [-launcher NAME]"],
     sections: &[(
-        "Checks the login, version, limits, adapters and TCP connections of each host.\n\nOptions",
+        "Checks the login, version, limits, RDMA ports and connections of each host.\n\nOptions",
         &[
             flag(
                 "f hostfile",
@@ -124,7 +127,10 @@ impl Visit {
         }
         if reached.len() > 1 {
             let findings = match self.run(&reached, EXCHANGE)? {
-                Ok(_) => "each has exchanged messages with every other".into(),
+                Ok(output) => match output.lines().find(|line| line.contains(FALLBACK)) {
+                    Some(warning) => warning.replacen("candor: warning: ", PROBLEM, 1),
+                    None => "each has exchanged messages with every other".into(),
+                },
                 Err(report) => survey::problem(&report, NETWORK_REMEDY),
             };
             problems += show(&format!("The {} hosts that were reached", reached.len()), &findings)?;

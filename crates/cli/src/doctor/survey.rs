@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use candor_affinity::Cpus;
+use candor_settings::Sources;
 use rustix::process::{Resource, getrlimit};
 
 use super::library;
-use crate::{prefix, print};
+use crate::{adapters, prefix, print};
 
 /// Starts a finding that needs mending.
 pub const PROBLEM: &str = "problem: ";
@@ -28,17 +29,12 @@ pub fn main() -> Result<()> {
     print(format!("{}, CPUs {cpus}, up to {files} open files", library::version()?))?;
     let adapters = entries("/sys/class/net").into_iter().filter_map(|path| adapter(&path));
     print(format!(
-        "adapters: {}",
+        "interfaces: {}",
         Some(adapters.collect::<Vec<_>>().join(", "))
             .filter(|list| !list.is_empty())
             .unwrap_or("none".into())
     ))?;
-    for device in entries("/sys/class/infiniband") {
-        print(format!(
-            "note: Candor has no RDMA transport, so it uses {} only through an IP interface",
-            name(&device)
-        ))?;
-    }
+    print(adapters::findings(&Sources::new(std::env::vars_os()).settings()?))?;
     if files < OPEN_FILES {
         let remedy = format!(
             "raise nofile to {OPEN_FILES} or more in /etc/security/limits.conf, or in the batch daemon's unit"

@@ -43,4 +43,30 @@ crate::counters! {
     Detour,
     /// A busy peer stayed on datagrams, since one of the two had all the connections that it may.
     RefusedConnection,
+    /// The adapter read a peer's memory, for a message or a get.
+    RemoteRead,
+    /// The adapter wrote a peer's memory, for a put.
+    RemoteWrite,
+    /// The adapter updated a word of a peer's memory.
+    RemoteAtomic,
+    /// A piece of a read or a write took another rail than the packets.
+    Stripe,
+    /// A write was followed by a read, to learn that it had arrived.
+    ConfirmedWrite,
+    /// A short access was copied through a registered slot.
+    StagedAccess,
+    /// Memory was registered, and the registration kept.
+    CachedRegistration,
+    /// The same, for paging on demand.
+    PagedRegistration,
+    /// Memory was registered for one transfer.
+    UncachedRegistration,
+    /// A registration that was kept served again.
+    ReusedRegistration,
+    /// One was dropped, since its pages may have changed.
+    StaleRegistration,
+    /// One was dropped to make room.
+    EvictedRegistration,
+    /// Memory could not be registered, or the limit on locked memory left no room for it.
+    RefusedRegistration,
 }

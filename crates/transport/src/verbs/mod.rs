@@ -13,6 +13,7 @@ mod lane;
 mod link;
 mod poll;
 mod rail;
+mod remote;
 mod send;
 mod setup;
 mod survey;
@@ -36,6 +37,8 @@ use link::Link;
 use poll::Delivery;
 use rail::Needs;
 pub use rail::Rail;
+use remote::Remote;
+pub use remote::lockable;
 pub(crate) use send::Way;
 use setup::Note;
 pub use survey::{Survey, Usable, explain, survey};
@@ -82,6 +85,7 @@ pub struct Verbs {
     links: Vec<Link>,
     indices: FxHashMap<Peer, usize>,
     rails: Vec<Rail>,
+    remote: Remote,
     card: Card,
     job: Surroundings,
     settings: Settings,
@@ -162,6 +166,7 @@ impl Verbs {
         Ok(Self {
             links: Vec::new(),
             indices: FxHashMap::default(),
+            remote: Remote::new(&rails, settings),
             rails,
             card: Card { host: job.me.host.clone(), outlets },
             job,
