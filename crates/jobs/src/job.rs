@@ -12,6 +12,8 @@ use crate::{Bed, Program};
 pub(crate) const TIME_LIMIT: &str = "120";
 /// The exit code of `timeout` when the limit is reached.
 const TIMED_OUT: i32 = 124;
+/// The files that take a job's output.
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
 /// Starts the name of the log that the dynamic loader writes for each process.
 const LOADER_LOG: &str = "loader";
 
@@ -163,14 +165,18 @@ impl Outcome {
     #[track_caller]
     pub(crate) fn of(command: &mut Command, folder: &Path) -> Self {
         // A process left behind would hold a pipe open past the time limit, so the output goes to files.
-        let paths = ["stdout", "stderr"].map(|name| folder.join(name));
         let [stdout, stderr] =
-            paths.each_ref().map(|path| File::create(path).expect("cannot keep the output"));
+            STREAMS.map(|name| File::create(folder.join(name)).expect("cannot keep the output"));
         let status = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).status();
-        let status = status.expect("cannot run `timeout`");
-        let [stdout, stderr] = paths.each_ref().map(|path| read_text(path));
-        let outcome = Outcome { command: format!("{command:?}"), status, stdout, stderr };
-        assert!(status.code().is_some_and(|code| code != TIMED_OUT), "no end in {TIME_LIMIT} s: {outcome}");
+        Self::left_in(folder, format!("{command:?}"), status.expect("cannot run `timeout`"))
+    }
+
+    /// Reads the output of a command that ran under `timeout`, and must have ended in time.
+    #[track_caller]
+    pub(crate) fn left_in(folder: &Path, command: String, status: ExitStatus) -> Self {
+        let [stdout, stderr] = STREAMS.map(|name| read_text(&folder.join(name)));
+        let outcome = Outcome { command, status, stdout, stderr };
+        assert!(status.code().is_some_and(|code| code != TIMED_OUT), "no end within the limit: {outcome}");
         outcome
     }
 }

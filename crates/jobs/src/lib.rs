@@ -4,6 +4,7 @@
 //! something says so and passes, unless `CI` is `true`.
 
 mod bed;
+mod guests;
 mod job;
 mod program;
 mod venue;
@@ -13,6 +14,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub use bed::Bed;
+pub use guests::Guests;
 pub use job::{Job, Outcome};
 pub use program::Program;
 pub use venue::Venue;

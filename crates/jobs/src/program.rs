@@ -38,6 +38,13 @@ impl Program {
         Self::build_with(wrapper, &["-g"], source)
     }
 
+    /// Compiles a C file of `programs/` into a shared library, and gives it after a program without MPI that runs it.
+    pub fn compile_for_dlopen(source: &str) -> Option<[Self; 2]> {
+        let mut wrapper = Command::new(candor()?.join("bin/mpicc"));
+        wrapper.args(["-shared", "-fPIC"]);
+        Some([Self::build(Command::new("cc"), "loader.c")?, Self::build(wrapper, source)?])
+    }
+
     /// Compiles a C file of `programs/` for the standard ABI, with the `mpicc_abi` under `prefix`.
     pub fn compile_for_standard_abi(prefix: &Path, source: &str) -> Option<Self> {
         let mut wrapper = Command::new(prefix.join("bin/mpicc_abi"));
