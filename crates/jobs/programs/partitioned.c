@@ -92,11 +92,24 @@ static void mistakes_are_reported(void) {
     MPI_Request_free(&send), MPI_Request_free(&receive);
 }
 
+static void partitions_for_oneself_may_come_before_their_receive(void) {
+    int data[4] = {1, 2, 3, 4}, room[4] = {0};
+    MPI_Request send = sender(data, 4, 1, MPI_INT, rank);
+    MPI_Start(&send);
+    MPI_Pready_range(0, 3, send);
+    MPI_Request receive = receiver(room, 2, 2, MPI_INT, rank);
+    MPI_Start(&receive);
+    await(send), await(receive);
+    CHECK_INTS(room, data, 4);
+    MPI_Request_free(&send), MPI_Request_free(&receive);
+}
+
 int main(void) {
     start();
     RUN(the_ends_may_cut_differently);
     RUN(a_partition_arrives_when_all_that_it_overlaps_have);
     RUN(ends_pair_up_in_the_order_of_making_and_apart_from_messages);
+    RUN(partitions_for_oneself_may_come_before_their_receive);
     RUN(nobody_is_always_ready);
     RUN(mistakes_are_reported);
     return finish();

@@ -79,11 +79,13 @@ impl<T: Transport> Engine<T> {
             let terms = [&context.encode()[..], &own.partitions.to_le_bytes(), &len.to_le_bytes()].concat();
             let address = Address { comm: desk, channel: CHANNEL, dest: own.other, tag: own.tag };
             let _ = self.send_for(Owner::Nobody, address, Buffer::holding(&terms), Mode::Standard)?;
-            Agreement::Reached(Terms {
-                line: self.core.comms.add_like(comm, context)?,
-                partitions: own.partitions,
-                len,
-            })
+            let line = self.core.comms.add_like(comm, context)?;
+            let model = &self.core.comms.all[comm];
+            // A process has one communicator for a context, so a send to itself holds it for the receive too.
+            if own.other == model.rank() && model.inter().is_none() {
+                self.core.comms.retain(line);
+            }
+            Agreement::Reached(Terms { line, partitions: own.partitions, len })
         } else {
             let room = Buffer::scratch(Terms::BYTES);
             Agreement::Awaited(self.core.new_receive(id, desk, own.other, own.tag, room.clone())?, room)
@@ -222,9 +224,9 @@ impl Core {
         let (context, rest) = terms.split_first_chunk().expect("the room fits");
         let (partitions, len) = rest.split_first_chunk().expect("the room fits");
         let transfer = &mut self.partitioned[id];
-        let request = &self.requests[transfer.request];
+        let (request, context) = (&self.requests[transfer.request], Context::decode(*context));
         transfer.agreement = Agreement::Reached(Terms {
-            line: self.comms.add_like(request.comm, Context::decode(*context))?,
+            line: self.comms.find(context).map_or_else(|| self.comms.add_like(request.comm, context), Ok)?,
             partitions: u32::from_le_bytes(*partitions),
             len: usize::from_le_bytes(len.try_into().expect("the room fits")),
         });

@@ -1,0 +1,37 @@
+//! Every kind of operation at once, with threads, tiny queues and disturbances.
+//!
+//! With `CANDOR_TEST_STRESS=SECONDS`, each test goes on through further seeds for that long.
+
+use std::time::{Duration, Instant};
+
+use candor_jobs::Program;
+
+const SHORT_RUN: usize = 4;
+const STEPS: usize = 1000;
+
+const TINY: &str =
+    "CANDOR_EAGER_LIMIT=100 CANDOR_UNEXPECTED_LIMIT=4k CANDOR_FRAGMENT_SIZE=1k CANDOR_RING_PACKETS=4
+    CANDOR_RING_SIZE=4k CANDOR_PRIVATE_RINGS=1 CANDOR_SLOTS=2 CANDOR_SLOT_SIZE=2k CANDOR_SLOT_AFTER=1
+    CANDOR_WINDOW_BACKLOG=1 CANDOR_TCP_BATCH=100";
+
+fn stress(transport: &str) {
+    let Some(program) = Program::compile("stress.c") else { return };
+    let seconds =
+        std::env::var("CANDOR_TEST_STRESS").map_or(0, |text| text.parse().expect("a number of seconds"));
+    let end = Instant::now() + Duration::from_secs(seconds);
+    for seed in (0..).take_while(|&seed| seed < SHORT_RUN || Instant::now() < end) {
+        let (ranks, threads, queues) = (2 + seed % 5, 1 + seed % 3, ["", TINY][seed % 2]);
+        let job = program.on(ranks).settings(transport).settings(queues);
+        job.arguments(&format!("{seed} {STEPS} {threads}")).passes();
+    }
+}
+
+#[test]
+fn over_shared_memory() {
+    stress("CANDOR_TRANSPORT=shm");
+}
+
+#[test]
+fn over_tcp() {
+    stress("CANDOR_TRANSPORT=tcp");
+}
