@@ -64,9 +64,25 @@ static void every_member_hears_that_nobody_accepts(void) {
     CHECK_EQ(class_of(MPI_Comm_join(STDIN_FILENO + 999, &inter)), MPI_ERR_ARG);
 }
 
+/* Serves two clients, which a wrapper runs one after the other. */
+static int visit(bool serves) {
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    if (serves) MPI_Open_port(MPI_INFO_NULL, port), MPI_Publish_name("visits", MPI_INFO_NULL, port);
+    while (!serves && MPI_Lookup_name("visits", MPI_INFO_NULL, port) != MPI_SUCCESS) usleep(1000);
+    for (int visits = 0; visits < 1 + serves; visits++) {
+        MPI_Comm inter;
+        (serves ? MPI_Comm_accept : MPI_Comm_connect)(port, MPI_INFO_NULL, 0, WORLD, &inter);
+        MPI_Barrier(inter);
+        MPI_Comm_free(&inter);
+    }
+    return finish();
+}
+
 int main(int argc, char **argv) {
     start();
     bool serves = argc > 1 ? !strcmp(argv[1], "server") : rank % 2;
+    if (argc > 2) return visit(serves);
     MPI_Comm group = GET(MPI_Comm, MPI_Comm_split, WORLD, serves, 0);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     meet_again_and_again(group, serves);

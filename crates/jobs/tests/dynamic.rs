@@ -1,6 +1,6 @@
 //! Jobs that spawn others, and jobs that connect.
 
-use candor_jobs::{Bed, Outcome, Program};
+use candor_jobs::{Bed, Outcome, Program, Venue};
 
 #[track_caller]
 fn assert_prints(outcome: &Outcome, line: &str, times: usize) {
@@ -70,4 +70,13 @@ fn jobs_on_different_hosts_connect() {
         mpiexec -hosts node1,node2 -n 2 $1 server &
         mpiexec -hosts node2,node3 -n 3 $1 client && wait $! && echo done";
     assert_prints(&bed.run(script, &[&program]), "done", 1);
+}
+
+#[test]
+fn programs_that_a_wrapper_runs_are_different_clients() {
+    let Some(program) = Program::compile("ports.c") else { return };
+    let script = r#"export CANDOR_NAME_FOLDER=$PWD/names CANDOR_NAME_SCOPE=test
+        mpiexec -n 1 "$program" server visit &
+        mpiexec -n 1 sh -c '"$0" client visit && "$0" client visit' "$program"; wait"#;
+    assert_prints(&Venue::Here.run(script, &program), "rank 0 passed", 3);
 }

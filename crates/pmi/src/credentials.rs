@@ -44,19 +44,20 @@ impl Credentials {
         *self.0.last_chunk().expect("it is longer")
     }
 
-    /// What Candor's launcher calls the job.
-    pub fn job_name(&self) -> String {
-        format!("{NAME_PREFIX}{:016x}", self.identity())
+    /// What Candor's launcher calls the job, for ranks that have run so many MPI programs before.
+    pub fn job_name(&self, earlier_programs: u64) -> String {
+        format!("{NAME_PREFIX}{:016x}-{earlier_programs}", self.identity())
     }
 }
 
 impl std::fmt::Debug for Credentials {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.job_name())
+        f.write_str(&self.job_name(0))
     }
 }
 
-/// The identity in a job's name, if Candor's launcher gave that.
-pub(crate) fn identity_in(job_name: &str) -> Option<u64> {
-    u64::from_str_radix(job_name.strip_prefix(NAME_PREFIX).filter(|digits| digits.len() == 16)?, 16).ok()
+/// The identity and the count of earlier programs in a job's name, if Candor's launcher gave that.
+pub(crate) fn parse_name(job_name: &str) -> Option<(u64, u64)> {
+    let (identity, earlier_programs) = job_name.strip_prefix(NAME_PREFIX)?.split_once('-')?;
+    Some((u64::from_str_radix(identity, 16).ok()?, earlier_programs.parse().ok()?))
 }

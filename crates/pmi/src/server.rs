@@ -52,6 +52,8 @@ struct Rank {
     world_rank: u32,
     appnum: usize,
     stage: Stage,
+    /// How many programs have joined as this rank, as a wrapper may run one after another.
+    programs: u64,
     version: Version,
     stream: Stream,
     /// What a threaded client of PMI-2 called its last request, for the answer to repeat.
@@ -72,7 +74,7 @@ impl Rank {
 
 /// Serves the ranks of one host, which it numbers from 0 as [`Layout::local_rank`] does.
 pub struct Server {
-    job_name: String,
+    credentials: Credentials,
     size: u32,
     universe: usize,
     ranks: Vec<Rank>,
@@ -109,7 +111,7 @@ impl Server {
             .chain([(wire::UNIVERSE_KEY.into(), universe.to_string())])
             .collect();
         Self {
-            job_name: world.credentials.job_name(),
+            credentials: world.credentials,
             size: world.layout.size(),
             universe,
             ranks: ranks.collect(),
@@ -171,6 +173,7 @@ impl Server {
         let fields = Fields { version: own.version, text };
         own.thread = fields.find("thrid").filter(|_| own.version == Version::Two).map(str::to_owned);
         let mut next_version = own.version;
+        let job_name;
         let reply = match (Request::parse(fields)?, own.stage) {
             (Request::Abort { code }, _) => {
                 self.events.push_back(Event::Abort { rank, code });
@@ -178,6 +181,7 @@ impl Server {
             }
             (Request::Init { version: version @ (1 | 2) }, Stage::Absent | Stage::Finalized) => {
                 own.stage = Stage::Joined;
+                own.programs += 1;
                 next_version = if version == 1 { Version::One } else { Version::Two };
                 Reply::Init(version)
             }
@@ -191,7 +195,10 @@ impl Server {
             (Request::Maxes, _) => Reply::Maxes,
             (Request::Appnum, _) => Reply::Appnum(own.appnum as i64),
             (Request::UniverseSize, _) => Reply::UniverseSize(self.universe as i64),
-            (Request::JobName, _) => Reply::JobName(&self.job_name),
+            (Request::JobName, _) => {
+                job_name = self.credentials.job_name(own.programs - 1);
+                Reply::JobName(&job_name)
+            }
             (Request::Put { table: table @ Table::Host, key, value, .. }, _) => {
                 self.host_values.insert(key.to_owned(), value.to_owned());
                 let waiters = self.awaited.remove(key).into_iter().flatten();

@@ -22,6 +22,8 @@ static JOB: OnceLock<Job> = OnceLock::new();
 pub(super) struct Job {
     /// The same on every rank. It is random, so it is unlike that of other jobs and cannot be foreseen.
     pub identity: u64,
+    /// What other jobs know it by. Unlike the identity, it differs for each program that a wrapper runs.
+    pub name: u64,
     pub rank: u32,
     pub size: u32,
     pub layout: Layout,
@@ -62,6 +64,7 @@ pub(super) fn join() -> Result<&'static Job> {
             let layout = client.layout().map_err(failed)?;
             Job {
                 identity,
+                name: identity.wrapping_add(client.earlier_programs()),
                 rank: client.rank(),
                 size: client.size(),
                 layout,
@@ -70,7 +73,14 @@ pub(super) fn join() -> Result<&'static Job> {
         }
         None => {
             let identity = Credentials::random().map_err(failed)?.identity();
-            Job { identity, rank: 0, size: 1, layout: Layout::one_host(1), is_under_candor: false }
+            Job {
+                identity,
+                name: identity,
+                rank: 0,
+                size: 1,
+                layout: Layout::one_host(1),
+                is_under_candor: false,
+            }
         }
     };
     Ok(JOB.get_or_init(|| job))

@@ -118,7 +118,7 @@ fn secret() -> Result<Secret> {
 
 fn identity() -> Result<Identity> {
     let job = job::join()?;
-    let name = Name { job: job.identity, rank: job.rank };
+    let name = Name { job: job.name, rank: job.rank };
     Ok(Identity { name, size: job.size, host: candor_os::net::host_name(), secret: secret()? })
 }
 

@@ -102,7 +102,7 @@ impl Session {
         let neighbours = Neighbours::new(job.rank, ranks, settings.transports.shm, job.size, host_of);
         let memory = SharedMemory::new(segment, neighbours.own_place(), Some(doorbell.clone()), &settings)
             .map_err(cannot("join the job"))?;
-        let process = Process { job: job.identity as u32, rank: job.rank };
+        let process = Process { job: job.name as u32, rank: job.rank };
         let fabric = Fabric::new(memory, neighbours, doorbell.clone());
         let mut state = State::new(Engine::new(fabric, process, job.size, settings), Waiting::new(doorbell));
         let arrangement = witness::Arrangement::publish(job, state.engine.settings())?;

@@ -21,6 +21,9 @@ trait Link: Send {
     fn place(&self) -> (u32, u32);
     /// The job's identity, if the launcher is Candor's and so has drawn its credentials.
     fn identity(&self) -> Option<u64>;
+    fn earlier_programs(&self) -> u64 {
+        0
+    }
     fn layout(&mut self) -> Result<Option<Layout>, Error>;
     fn appnum(&mut self) -> Result<Option<usize>, Error>;
     fn universe_size(&mut self) -> Result<Option<usize>, Error>;
@@ -89,6 +92,11 @@ impl Client {
         }
         self.fence()?;
         Ok(self.credentials()?.identity())
+    }
+
+    /// How many MPI programs have run as this rank with the same identity, one after another under a wrapper.
+    pub fn earlier_programs(&self) -> u64 {
+        self.link.earlier_programs()
     }
 
     /// Whether the launcher is Candor's.

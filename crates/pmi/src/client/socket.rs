@@ -92,7 +92,11 @@ impl super::Link for Link {
     }
 
     fn identity(&self) -> Option<u64> {
-        credentials::identity_in(&self.job)
+        Some(credentials::parse_name(&self.job)?.0)
+    }
+
+    fn earlier_programs(&self) -> u64 {
+        credentials::parse_name(&self.job).map_or(0, |(_, count)| count)
     }
 
     fn layout(&mut self) -> Result<Option<Layout>, Error> {
