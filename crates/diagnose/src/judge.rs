@@ -309,7 +309,7 @@ impl Judge {
                 };
                 self.survey(depth, Purpose::Confirming(finding, picture), now);
             }
-            (Purpose::Screening, _) => self.tell_of_standstill(picture, now),
+            (Purpose::Screening, _) => self.tell_other_jobs(picture, now),
             (Purpose::Confirming(Finding::Deadlock, earlier), Some(Finding::Deadlock))
                 if picture.is_unchanged_since(&earlier) =>
             {
@@ -326,17 +326,25 @@ impl Judge {
         }
     }
 
-    /// Tells connected jobs once two surveys in turn have found this one standing still.
-    fn tell_of_standstill(&mut self, picture: Picture, now: Duration) {
+    /// Tells connected jobs how this one stands. It is still once two surveys in turn have found it so.
+    fn tell_other_jobs(&mut self, picture: Picture, now: Duration) {
         let (earlier, ties) = (self.standstill.take(), Ties::of(&picture));
-        if ties.count() == 0 || !picture.is_still() {
+        if ties.count() == 0 {
             return;
         }
-        if earlier.is_some_and(|earlier| picture.is_unchanged_since(&earlier)) {
-            self.rulings.push_back(Ruling::Order(Order::Spread(Rumour::Still(ties.balance().0))));
+        let rumour =
+            if picture.is_still() && earlier.is_some_and(|earlier| picture.is_unchanged_since(&earlier)) {
+                Rumour::Still(ties.balance().0)
+            } else if picture.snapshots().all(|(_, snapshot)| snapshot.activity.is_waiting()) {
+                Rumour::Idle(ties.balance().0)
+            } else {
+                Rumour::Working
+            };
+        self.rulings.push_back(Ruling::Order(Order::Spread(rumour)));
+        if picture.is_still() {
+            self.standstill = Some(picture);
+            self.earliest = self.earliest.min(now + TIED_GAP);
         }
-        self.standstill = Some(picture);
-        self.earliest = self.earliest.min(now + TIED_GAP);
     }
 
     fn rule_deadlock(&mut self, picture: Picture, now: Duration) {

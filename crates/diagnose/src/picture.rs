@@ -96,7 +96,7 @@ impl Picture {
         if self.is_still() && ties.are_dead() {
             return Some(Finding::Deadlock);
         }
-        if ties.count() == 0 && all(&|snapshot| snapshot.activity.is_waiting()) {
+        if ties.are_idle() && all(&|snapshot| snapshot.activity.is_waiting()) {
             return all(&|snapshot| snapshot.quiet >= stall).then_some(Finding::Stall);
         }
         let knot =

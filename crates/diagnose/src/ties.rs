@@ -16,6 +16,10 @@ use crate::{Picture, Traffic};
 /// What a job tells those that it is connected to. Later variants say more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Rumour {
+    /// Some of its ranks work.
+    Working,
+    /// Its ranks all wait, with this balance, but one could go on by itself.
+    Idle(u64),
     /// Its ranks have all stood still, with this balance.
     Still(u64),
     /// It is part of a deadlock, and so are they.
@@ -83,12 +87,17 @@ impl Ties {
 
     /// Whether none of them can ever wake a job that stands still.
     pub fn are_dead(&self) -> bool {
+        self.are_idle() && self.0.iter().all(|tie| matches!(tie.heard, Some(Rumour::Still(_))))
+            || self.0.iter().any(|tie| tie.heard == Some(Rumour::Deadlocked))
+    }
+
+    /// Whether all their ranks wait, with nothing in flight between the jobs.
+    pub fn are_idle(&self) -> bool {
         let heard = |tie: &Tie| match tie.heard? {
-            Rumour::Still(balance) => Some(Wrapping(balance)),
-            Rumour::Deadlocked | Rumour::Ended => None,
+            Rumour::Idle(balance) | Rumour::Still(balance) => Some(Wrapping(balance)),
+            Rumour::Working | Rumour::Deadlocked | Rumour::Ended => None,
         };
         self.0.iter().map(heard).sum::<Option<Wrapping<u64>>>() == Some(-self.balance())
-            || self.0.iter().any(|tie| tie.heard == Some(Rumour::Deadlocked))
     }
 }
 
@@ -96,15 +105,19 @@ impl Rumour {
     /// Its form on the network.
     pub fn encode(self) -> [u64; 2] {
         match self {
-            Self::Still(balance) => [0, balance],
-            Self::Deadlocked => [1, 0],
-            Self::Ended => [2, 0],
+            Self::Working => [0, 0],
+            Self::Idle(balance) => [1, balance],
+            Self::Still(balance) => [2, balance],
+            Self::Deadlocked => [3, 0],
+            Self::Ended => [4, 0],
         }
     }
 
     /// The rumour of that form.
     pub fn decode([kind, balance]: [u64; 2]) -> Option<Self> {
-        [Self::Still(balance), Self::Deadlocked, Self::Ended].get(kind as usize).copied()
+        [Self::Working, Self::Idle(balance), Self::Still(balance), Self::Deadlocked, Self::Ended]
+            .get(kind as usize)
+            .copied()
     }
 }
 

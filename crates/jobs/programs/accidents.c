@@ -257,6 +257,14 @@ CASE(finished_children) {
     if (parents() == MPI_COMM_NULL) MPI_Recv(&value, 1, MPI_INT, 1, 3, other, MPI_STATUS_IGNORE);
 }
 
+CASE(polling_for_children) {
+    MPI_Comm other = other_job();
+    if (parents() != MPI_COMM_NULL) MPI_Recv(&value, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
+    if (parents() != MPI_COMM_NULL) return;
+    for (int found; !is_reported(); usleep(1000)) MPI_Iprobe(0, 0, other, &found, MPI_STATUS_IGNORE);
+    for (int child = 0; child < 2 && rank == 0; child++) MPI_Send(&value, 1, MPI_INT, child, 0, other);
+}
+
 /* Each job in turn sleeps while the other stands still. */
 CASE(jobs_that_take_turns) {
     MPI_Comm other = other_job();
@@ -378,7 +386,7 @@ int main(int argc, char **argv) {
         ROW(stopped_rank), ROW(knot), ROW(computing_rank), ROW(slow_ranks), ROW(late_sender),
         ROW(work_after_finalize), ROW(late_session), ROW(dying_children), ROW(chained_handler), ROW(until_told),
         ROW(spin_until_told), ROW(compute_until_told), ROW(barrier_when_told), ROW(facing_jobs),
-        ROW(finished_children), ROW(jobs_that_take_turns), ROW(long_message),
+        ROW(finished_children), ROW(jobs_that_take_turns), ROW(polling_for_children), ROW(long_message),
     };
     int provided;
     words = argv;

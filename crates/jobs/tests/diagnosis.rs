@@ -136,6 +136,12 @@ fn connected_jobs_are_judged_together() {
         FAILS,
         &["every job that this one is connected to has called MPI_Finalize"],
     );
+    check(
+        "polling_for_children",
+        "CANDOR_STALL_REPORT=1",
+        ENDS_WELL,
+        &["candor: stall: no rank has computed"],
+    );
     healthy("jobs_that_take_turns");
 }
 

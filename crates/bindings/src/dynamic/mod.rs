@@ -58,7 +58,7 @@ impl State {
     /// Tells `rumour` to the judges of those jobs.
     pub(crate) fn spread(&mut self, rumour: Rumour) {
         if let Some(network) = self.engine.transport_mut().network_mut() {
-            self.dynamic.guests.iter().for_each(|&guest| network.tcp_mut().spread(guest, rumour.encode()));
+            network.tcp_mut().spread(rumour.encode());
         }
     }
 

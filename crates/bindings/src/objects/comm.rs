@@ -40,6 +40,11 @@ impl Comms {
         Self(vec![CommData::default(); 2])
     }
 
+    /// What the program has called `key`. A hidden communicator may have no entry.
+    pub fn name(&self, key: Key) -> Option<&[u8]> {
+        self.0.get(key.index())?.labels.as_ref()?.name.as_deref()
+    }
+
     /// Gives the new communicator `key` its data.
     pub fn insert(&mut self, key: Key, data: CommData) {
         if self.0.len() <= key.index() {

@@ -22,7 +22,7 @@ impl State {
     /// The result of a collective on `comm` that ended in `dispute`. A harmless one is only a warning.
     #[cold]
     pub(crate) fn settle_dispute(&self, comm: Key, dispute: &Dispute) -> Result<()> {
-        let name = self.comms[comm].labels.as_ref().and_then(|labels| labels.name.as_deref());
+        let name = self.comms.name(comm);
         let unnamed = if comm == WORLD { "MPI_COMM_WORLD" } else { "the communicator" };
         let story = dispute.describe(&name.map_or(unnamed.into(), String::from_utf8_lossy));
         let class = match dispute.topic {

@@ -31,7 +31,7 @@ fn awaited(detail: &Detail) -> &[Operation] {
 }
 
 fn busy_link(picture: &Picture, rank: u32, detail: &Detail) -> Option<String> {
-    let (peer, state) = detail.links.first()?;
+    let (peer, state) = detail.links.first().filter(|_| !picture.is_still())?;
     let there = picture.detail(*peer).map_or(String::new(), |peer| format!(" ({})", peer.host));
     Some(text::plain(&format!(
         "the link from rank {rank} ({}) to rank {peer}{there} is silent: {state}",

@@ -98,6 +98,8 @@ fn stall(picture: &Picture) -> String {
         "messages are in flight"
     } else if any(Activity::Polling) {
         "a loop of tests may give up"
+    } else if picture.is_still() {
+        "a job that it is connected to may go on"
     } else {
         "another thread may call MPI"
     };

@@ -29,9 +29,10 @@ impl Tcp {
         })
     }
 
-    /// Tells `rumour` to `peer`, if there is a connection and it is news. It is no packet, and ends no wait.
-    pub fn spread(&mut self, peer: Peer, rumour: [u64; 2]) {
-        if self.links.get_mut(&peer).is_some_and(|link| link.rumour_told.replace(rumour) != Some(rumour)) {
+    /// Tells `rumour` on each connection to another job on which it is news. It is no packet, and ends no wait.
+    pub fn spread(&mut self, rumour: [u64; 2]) {
+        for peer in self.peers(|link| link.peer >= self.setup.me.size && link.rumour_told != Some(rumour)) {
+            self.links.entry(peer).and_modify(|link| link.rumour_told = Some(rumour));
             self.send_note(peer, Note::Rumour(rumour));
         }
     }

@@ -127,7 +127,7 @@ impl Tcp {
         any
     }
 
-    fn peers(&self, filter: impl Fn(&Link) -> bool) -> Vec<Peer> {
+    pub(super) fn peers(&self, filter: impl Fn(&Link) -> bool) -> Vec<Peer> {
         self.links.values().filter(|link| filter(link)).map(|link| link.peer).collect()
     }
 

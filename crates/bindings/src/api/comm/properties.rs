@@ -94,7 +94,7 @@ pub unsafe fn comm_get_name<A: Abi>(
         PredefinedComm::NULL_NAME.as_bytes()
     } else {
         let (key, _) = mpi.comm::<A>("comm", comm)?;
-        mpi.comms[key].labels.as_ref().and_then(|labels| labels.name.as_deref()).unwrap_or(match key {
+        mpi.comms.name(key).unwrap_or(match key {
             WORLD => b"MPI_COMM_WORLD",
             SELF => b"MPI_COMM_SELF",
             _ => b"",

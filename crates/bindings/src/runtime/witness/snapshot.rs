@@ -84,7 +84,7 @@ impl State {
             moves: self.waiting.moves,
             traffic: self.engine.traffic(),
             awaits: activity.is_waiting().then(|| self.engine.awaited_for(&focus)).flatten(),
-            ties: if activity.is_at_rest() { self.ties() } else { Vec::new() },
+            ties: self.ties(),
             activity,
             detail: (depth > Depth::Brief).then(|| Box::new(self.detail(&focus))),
         }
@@ -99,6 +99,9 @@ impl State {
     fn activity(&self, has_looked: bool) -> Activity {
         let (waits, blocked) = (self.long_waits(), self.waiting.vigils.len());
         let is_busy = waits.iter().any(|vigil| vigil.is_busy);
+        if waits.is_empty() && self.dynamic.is_on_errand() {
+            return Activity::Depending("it waits for another job".into());
+        }
         if waits.is_empty() || blocked == 0 && is_busy {
             return Activity::Computing;
         }
@@ -119,13 +122,12 @@ impl State {
     }
 
     fn detail(&mut self, focus: &Focus) -> Detail {
-        let name =
-            |key: Key| match (self.comms[key].labels.as_ref().and_then(|labels| labels.name.as_ref()), key) {
-                (Some(name), _) => String::from_utf8_lossy(name).into_owned(),
-                (None, WORLD) => "MPI_COMM_WORLD".into(),
-                (None, SELF) => "MPI_COMM_SELF".into(),
-                (None, _) => format!("communicator {}", key.index()),
-            };
+        let name = |key: Key| match (self.comms.name(key), key) {
+            (Some(name), _) => String::from_utf8_lossy(name).into_owned(),
+            (None, WORLD) => "MPI_COMM_WORLD".into(),
+            (None, SELF) => "MPI_COMM_SELF".into(),
+            (None, _) => format!("communicator {}", key.index()),
+        };
         let mut detail = self.engine.describe(focus, &name);
         detail.stacks =
             self.long_waits().iter().take(LISTED).map(|vigil| calls::stack(&vigil.trace)).collect();
