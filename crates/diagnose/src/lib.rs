@@ -19,7 +19,7 @@ pub use hello::{Charter, Commission, Gate, HUB_PREFIX, Hello, hub_name};
 pub use judge::{Judge, Limits, Ruling};
 pub use picture::{Finding, Picture, Standing};
 pub use snapshot::{
-    Activity, Comm, Detail, Frame, Kind, Message, Operation, Party, Snapshot, Stack, Stage, Traffic,
+    Activity, Adapters, Comm, Detail, Frame, Kind, Message, Operation, Party, Snapshot, Stack, Stage, Traffic,
 };
 pub use summary::{Summary, Usage};
 pub use testimony::{Crash, Depth, Lent, Order, Survey, Testimony};

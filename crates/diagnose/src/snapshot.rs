@@ -83,6 +83,21 @@ pub struct Detail {
     pub unmatched: Vec<Message>,
     /// The state of each link to another rank that is not idle.
     pub links: Vec<(u32, String)>,
+    /// Absent if it uses no RDMA adapter.
+    pub adapters: Option<Adapters>,
+}
+
+/// How a rank uses its host's RDMA adapters.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Adapters {
+    /// Such as `mlx5_0:1`.
+    pub ports: Vec<String>,
+    /// To how many peers it has a connection.
+    pub connected: usize,
+    /// How many others it reaches by datagrams.
+    pub on_datagrams: usize,
+    /// How many it has left to TCP.
+    pub on_tcp: usize,
 }
 
 /// The program's frames in one thread, innermost first.

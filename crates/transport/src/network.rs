@@ -157,6 +157,9 @@ impl Network {
             let mut sorter = Sorter { verbs, receiver, has_packets: false };
             moved |= tcp.poll(&mut sorter);
             self.is_tcp_busy |= sorter.has_packets;
+            if !self.is_tcp_busy {
+                tcp.expect_nobody();
+            }
             moved |= verbs.attend(tcp.take_ready_tenants(), is_resting, receiver);
             while let Some((peer, loss)) = tcp.take_ended() {
                 verbs.note_end(peer, loss);

@@ -37,6 +37,8 @@ pub fn json(job: &Job, picture: &Picture, symbols: &mut dyn Symbols) -> Value {
             "seconds": resting.map(|snapshot| snapshot.quiet.as_secs_f64()),
             "waits_for": resting.and_then(|snapshot| snapshot.awaits.as_ref()),
             "operations": Value::from_iter(detail.iter().flat_map(|detail| &detail.pending).map(report::describe)),
+            "verbs": detail.and_then(|detail| detail.adapters.as_ref()),
+            "links": Value::from_iter(detail.iter().flat_map(|detail| &detail.links).map(|(peer, state)| json!({"peer": peer, "state": state}))),
             "stack": stack.map(|stack| report::backtrace(stack, symbols)).unwrap_or_default(),
         })
     });

@@ -1,5 +1,6 @@
 //! Reports. Each leads with the cause, folds alike ranks together, and fits a screen at any job size.
 
+mod adapters;
 mod causes;
 mod crash;
 mod operation;
@@ -56,7 +57,8 @@ pub fn finding(finding: &Finding, picture: &Picture, symbols: &mut dyn Symbols) 
 /// Where each rank is, what it waits for and since when.
 pub fn picture(picture: &Picture, shows_stacks: bool, symbols: &mut dyn Symbols) -> String {
     let everyone: Vec<u32> = (0..picture.size()).collect();
-    Table { picture, symbols, shows_stages: true, shows_times: true, shows_stacks }.of(&everyone)
+    let table = Table { picture, symbols, shows_stages: true, shows_times: true, shows_stacks }.of(&everyone);
+    adapters::of(picture).iter().fold(table, |all, line| all + "\n  " + &text::plain(line))
 }
 
 /// The same, as a signal ends the job.

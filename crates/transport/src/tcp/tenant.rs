@@ -22,6 +22,11 @@ impl Tcp {
         std::mem::take(&mut self.ready_tenants)
     }
 
+    /// Notes that the last packets were a tenant's, which are too rare to be worth a read on the off chance.
+    pub(crate) fn expect_nobody(&mut self) {
+        self.likely = None;
+    }
+
     /// Has the service thread poll soon, unless there is a flush first.
     pub(crate) fn note_tenant_batch(&self) {
         self.signals.note_batch();

@@ -10,6 +10,14 @@ use super::{Counter, Verbs, is_required};
 use crate::tcp::GRACE;
 use crate::{Failure, Peer};
 
+pub fn explain_silence(time: Duration) -> String {
+    format!(
+        "nothing answered for {:.1} s; check the cables, and that both ends and the switches agree on GID, VLAN, MTU \
+         and partition; on a congested network raise CANDOR_VERBS_TIMEOUT",
+        time.as_secs_f64()
+    )
+}
+
 impl Link {
     /// What it waits for from the network or the peer's engine, in words. Nothing, if all that it took has left.
     fn burdens(&self) -> impl Iterator<Item = String> {
@@ -45,11 +53,7 @@ impl Verbs {
         if fault.is_flush() {
             "the connection was ended; the process there may have died".into()
         } else if fault.is_silence() {
-            format!(
-                "nothing answered for {:.1} s ({fault}): check the cables, and that both ends and the switches agree \
-                 on GID, VLAN, MTU and partition; on a congested network raise CANDOR_VERBS_TIMEOUT",
-                self.patience().as_secs_f64()
-            )
+            format!("{fault}: {}", explain_silence(self.patience()))
         } else {
             fault.to_string()
         }
@@ -170,6 +174,25 @@ impl Verbs {
                 || format!("{} on {}; {}", link.describe(&self.card, path), link.card.host, holds.join("; "));
             (!holds.is_empty()).then(|| (link.peer, words()))
         })
+    }
+
+    /// The names of the open ports.
+    pub fn ports(&self) -> Vec<String> {
+        self.card.outlets.iter().map(|outlet| outlet.name.clone()).collect()
+    }
+
+    /// How many peers have a connection, how many others datagrams, and how many are left to TCP.
+    pub fn census(&self) -> [usize; 3] {
+        let mut counts = [0; 3];
+        for link in &self.links {
+            match link.course {
+                Course::Verbs if link.connection.is_some() => counts[0] += 1,
+                Course::Verbs if link.datagrams.is_some() => counts[1] += 1,
+                Course::Tcp(_) => counts[2] += 1,
+                _ => {}
+            }
+        }
+        counts
     }
 
     /// Whether all that was sent is in the peers' memory. If not, polling will make it so or bring a failure.

@@ -46,9 +46,6 @@ pub use survey::{Survey, Usable, explain, survey};
 use crate::tcp::{Identity, Timer, hash};
 use crate::{Failure, Peer};
 
-/// In hybrid mode, how many connections there is room for beyond the bound. Those are for peers that seem deaf.
-const SPARE_CONNECTIONS: usize = 1024;
-
 /// What the transport needs of its job.
 pub struct Surroundings {
     /// Who this process is.
@@ -142,11 +139,7 @@ impl Verbs {
         let is_hybrid = settings.verbs_hybrid && peers >= settings.verbs_hybrid_from;
         let needs = Needs {
             rank: job.me.name.rank,
-            connections: if is_hybrid {
-                peers.min(settings.verbs_connections + SPARE_CONNECTIONS)
-            } else {
-                peers
-            },
+            peers,
             datagram_key: is_hybrid.then(|| datagram::key(&job.me)),
             manager: manager.as_ref(),
         };

@@ -19,6 +19,8 @@ use super::survey::Usable;
 const SIGNALS: usize = 1024;
 /// A connection with a receive queue of its own pays in memory for each credit.
 const OWN_WINDOW: usize = 16;
+/// In hybrid mode, how many connections there is room for beyond the bound. Those are for peers that seem deaf.
+const SPARE_CONNECTIONS: usize = 1024;
 /// The longest packet of any port.
 const PAD: usize = 4096;
 /// The global route header, which comes before every datagram.
@@ -83,7 +85,7 @@ pub struct Sizes {
 /// What a rail is needed for.
 pub struct Needs<'a> {
     pub rank: u32,
-    pub connections: usize,
+    pub peers: usize,
     /// The key of the job's datagrams, if it has any.
     pub datagram_key: Option<u32>,
     pub manager: Option<&'a cm::Channel>,
@@ -97,13 +99,16 @@ impl Rail {
         let window = if is_shared { settings.verbs_window } else { settings.verbs_window.min(OWN_WINDOW) };
         let own_receives = if is_shared { 0 } else { window + MOST_NOTICES };
 
+        let datagram_key = needs.datagram_key.filter(|_| !device.is_iwarp());
+        let most = datagram_key.map_or(usize::MAX, |_| settings.verbs_connections + SPARE_CONNECTIONS);
+
         // A completion queue that overflows is fatal, so all that can be in it is counted.
         let share = limits.queue_depth.min(limits.completion_depth / 16);
         let (sends, signals) = (settings.verbs_sends.min(share), SIGNALS.min(share));
         let receives =
             settings.verbs_receives.min(share).min(if is_shared { limits.shared_depth } else { share });
         let (fixed, each) = (2 * receives + 2 * sends + signals, own_receives + 2);
-        let completions = limits.completion_depth.min(fixed + each * needs.connections);
+        let completions = limits.completion_depth.min(fixed + each * needs.peers.min(most));
         let sizes = Sizes {
             buffer: settings.verbs_buffer_size + OVERHEAD,
             queue: settings.verbs_queue.min(limits.queue_depth),
@@ -132,7 +137,7 @@ impl Rail {
             partition,
             sizes,
         };
-        if let Some(key) = needs.datagram_key.filter(|_| !rail.device.is_iwarp()) {
+        if let Some(key) = datagram_key {
             outlet.datagrams = Some(rail.open_mailbox(key)?);
         }
         Ok((rail, Outlet { window: window as u16, listener: listening_at, ..outlet }))
@@ -224,5 +229,5 @@ impl Rail {
 fn listen(manager: &cm::Channel, outlet: &Outlet, needs: &Needs) -> io::Result<(cm::Id, u16)> {
     let has_ipv6 = outlet.addresses.iter().any(|address| address.ip.is_ipv6());
     let any = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
-    manager.listen(SocketAddr::new(any, 0), needs.connections)
+    manager.listen(SocketAddr::new(any, 0), needs.peers)
 }

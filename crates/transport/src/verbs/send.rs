@@ -102,7 +102,13 @@ impl Verbs {
         };
         let link = &mut self.links[index];
         link.sent += 1;
-        link.burst = (self.turn, if link.burst.0 == self.turn { link.burst.1.saturating_add(1) } else { 1 });
+        // The last piece of a long message must not wait for company.
+        let before = if link.burst.0 == self.turn && 2 * len <= self.settings.verbs_buffer_size {
+            link.burst.1
+        } else {
+            0
+        };
+        link.burst = (self.turn, before.saturating_add(1));
         let connection = link.connection.as_mut().expect("the packet was admitted");
         let rail = &mut self.rails[connection.rail()];
         if link.burst.1 <= BURST || !self.settings.verbs_batch || !connection.can_join(rail, len) {

@@ -1,4 +1,4 @@
-//! What is done when time has passed: datagrams are sent again, and quiet lanes are nudged.
+//! What is done when time has passed: datagrams are sent again, trials are given up, and quiet lanes are nudged.
 //!
 //! An adapter learns at once of a lost packet that others follow, but of a lost last one only from its timeout,
 //! which has to be long enough for a congested network. So a process at rest follows its last packets with a read.
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::{Counter, Verbs};
 
-const NUDGE_STEP: Duration = Duration::from_millis(5);
+const NUDGE_STEP: Duration = Duration::from_millis(16);
 
 impl Verbs {
     pub(super) fn wake_at(&mut self, time: Instant) {
@@ -24,11 +24,12 @@ impl Verbs {
         self.timer.silence();
         self.timer_due = None;
         self.tick_datagrams(now);
+        let has_judged = self.is_connecting() && self.tick_trials(now);
         if self.next_nudge.take_if(|due| *due <= now).is_some() {
             (0..self.links.len()).for_each(|index| self.nudge(index));
         }
         self.next_nudge.into_iter().for_each(|due| self.wake_at(due));
-        self.has_said_goodbye
+        has_judged || self.has_said_goodbye
     }
 
     /// Comes back in a while if some lane's last packets may have been lost.

@@ -133,6 +133,11 @@ impl State {
             self.long_waits().iter().take(LISTED).map(|vigil| calls::stack(&vigil.trace)).collect();
         let links = self.engine.transport().network().into_iter().flat_map(|network| network.hindrances());
         detail.links = links.take(LISTED).collect();
+        detail.adapters =
+            self.engine.transport().network().and_then(|network| network.verbs()).map(|verbs| {
+                let [connected, on_datagrams, on_tcp] = verbs.census();
+                candor_diagnose::Adapters { ports: verbs.ports(), connected, on_datagrams, on_tcp }
+            });
         detail
     }
 }

@@ -55,13 +55,14 @@ impl Correspondence {
     /// There is none unless both ends take datagrams.
     pub fn between(link: &Link, own: &Card, me: &Identity) -> Option<Box<Self>> {
         let (own, peer) = link.outlets(own, 0);
+        let envelope = envelope(me, me.name.rank, link.peer);
         Some(Box::new(Self {
             pair: own.datagrams.and(peer.datagrams)?,
-            stream: Stream::default(),
+            stream: Stream::new(envelope[ENVELOPE - 1]),
             was_refused: false,
             destination: None,
             key: key(me),
-            envelope: envelope(me, me.name.rank, link.peer),
+            envelope,
             mtu: own.mtu.min(peer.mtu).into(),
             pieces_sent: 0,
             is_detoured: false,

@@ -66,6 +66,8 @@ pub struct Stream {
     /// How often the time has run out since the last progress. While it has, only one piece goes.
     timeouts: u32,
     repeat_at: Option<Instant>,
+    /// By how many 256ths each pause is longer.
+    jitter: u8,
     /// Whether the datagrams now take a way that loses none.
     is_lossless: bool,
 
@@ -82,6 +84,15 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Senders that overflow one receiver together must not all try again together, so each has its own `jitter`.
+    pub fn new(jitter: u8) -> Self {
+        Self { jitter, ..Self::default() }
+    }
+
+    fn pause(&self, timeouts: u32) -> Duration {
+        PAUSES.1.min(PAUSES.0 * 2u32.pow(timeouts.min(16))) * (256 + u32::from(self.jitter)) / 256
+    }
+
     pub fn has_room(&self) -> bool {
         self.unconfirmed.len() < WINDOW
     }
@@ -101,7 +112,7 @@ impl Stream {
 
     /// For how long, of the time that this process has run, the peer has owed an answer.
     pub fn silence(&self) -> Duration {
-        (0..self.timeouts).map(pause).sum()
+        (0..self.timeouts).map(|timeouts| self.pause(timeouts)).sum()
     }
 
     /// Takes a message, to go in pieces of at most `longest` bytes, and says how many there are.
@@ -176,7 +187,7 @@ impl Stream {
         self.gone += 1;
         self.ever_gone = self.ever_gone.max(self.gone);
         if !self.is_lossless {
-            self.repeat_at.get_or_insert(now + pause(self.timeouts));
+            self.repeat_at = self.repeat_at.or(Some(now + self.pause(self.timeouts)));
         }
         Outgoing { head, piece, is_repeat }
     }
@@ -221,16 +232,12 @@ impl Stream {
             self.unconfirmed.drain(..count);
             (self.base, self.timeouts) = (head.receipt, 0);
             (self.gone, self.ever_gone) = (self.gone.saturating_sub(count), self.ever_gone - count);
-            self.repeat_at = (self.gone > 0 && !self.is_lossless).then(|| now + pause(0));
+            self.repeat_at = (self.gone > 0 && !self.is_lossless).then(|| now + self.pause(0));
         }
         if head.flags & MISSING != 0 && head.receipt == self.base && !self.is_lossless {
             self.gone = 0;
         }
     }
-}
-
-fn pause(timeouts: u32) -> Duration {
-    PAUSES.1.min(PAUSES.0 * 2u32.pow(timeouts.min(16)))
 }
 
 #[cfg(test)]

@@ -2,13 +2,18 @@
 
 use std::fmt::Display;
 use std::io;
+use std::time::{Duration, Instant};
 
 use candor_ibverbs::{Connection, Fault, QueuePair, Remote, cm};
 
 use super::{Plug, Plugs};
 use crate::verbs::card::Path;
+use crate::verbs::health::explain_silence;
 use crate::verbs::lane::Lane;
 use crate::verbs::{Counter, Verbs, explain};
+
+/// The least time that a trial gets. An iWARP adapter, left to itself, would try for a quarter of an hour.
+const SHORTEST_TRIAL: Duration = Duration::from_secs(30);
 
 /// How far a path has got.
 pub enum Attempt {
@@ -143,7 +148,9 @@ impl Verbs {
         self.advance(index, path, |verbs, attempt| match attempt {
             Attempt::Managed(pad, None) => Ok(Attempt::Managed(pad, Some(verbs.resolve(index, path)?))),
             Attempt::Joined(mut lane) => {
-                let mtu = verbs.mtu(index, path).into();
+                let (mtu, deadline) = (verbs.mtu(index, path).into(), Instant::now() + verbs.trial_time());
+                verbs.setup(index).deadline = Some(deadline);
+                verbs.wake_at(deadline);
                 match lane.try_path(&mut verbs.rails[lane.rail], mtu) {
                     Ok(()) => Ok(Attempt::Joined(lane)),
                     Err(error) => {
@@ -154,6 +161,31 @@ impl Verbs {
             }
             other => Ok(other),
         });
+    }
+
+    /// An adapter may take four times as long as it was told to.
+    fn trial_time(&self) -> Duration {
+        SHORTEST_TRIAL.max(5 * self.patience())
+    }
+
+    /// Gives up the trials whose time is over, and says whether there was any.
+    pub(in crate::verbs) fn tick_trials(&mut self, now: Instant) -> bool {
+        let mut any = false;
+        for index in 0..self.links.len() {
+            let Some(setup) = &mut self.links[index].setup else { continue };
+            if setup.deadline.take_if(|due| *due <= now).is_none() {
+                setup.deadline.into_iter().for_each(|due| self.wake_at(due));
+                continue;
+            }
+            for path in 0..setup.attempts.len() {
+                if let Attempt::Joined(_) = self.setup(index).attempts[path] {
+                    self.fail_path(index, path, &explain_silence(self.trial_time()));
+                }
+            }
+            self.judge_trials(index);
+            any = true;
+        }
+        any
     }
 
     /// Takes a completion of a link that has no connection yet.

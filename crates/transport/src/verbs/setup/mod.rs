@@ -82,6 +82,8 @@ enum Awaited {
 pub struct Setup {
     began: Instant,
     awaited: Awaited,
+    /// When the trials that are under way have failed.
+    deadline: Option<Instant>,
     /// One for each path.
     attempts: Vec<Attempt>,
 }
@@ -195,7 +197,7 @@ impl Verbs {
 
     fn begin_setup(&mut self, index: usize, awaited: Awaited) {
         self.setups += usize::from(self.links[index].setup.is_none());
-        let new = || Setup { began: Instant::now(), awaited, attempts: Vec::new() };
+        let new = || Setup { began: Instant::now(), awaited, deadline: None, attempts: Vec::new() };
         self.links[index].setup.get_or_insert_with(new).awaited = awaited;
     }
 

@@ -10,12 +10,13 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use candor_datatype::Buffer;
+use candor_ibverbs::{Action, CompletionQueue, Depths, Destination, Local, Manner, QueuePair, Route, Work};
 use candor_settings::Settings;
 use libloading::Library;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::tcp::{self, Identity, Name, Reach, Tcp};
-use crate::verbs::{Card, Counter, Surroundings, Survey, Verbs};
+use crate::verbs::{Card, Counter, Surroundings, Survey, Verbs, datagram};
 use crate::{Appetite, Header, Network, Peer, Receiver};
 
 /// The traits of an adapter. A plain one has no shared queue, and allows no send without a receive.
@@ -62,6 +63,14 @@ pub fn set_adapter(index: usize, traits: c_int, wire: c_int) {
             wire,
         )
     }
+}
+
+/// Carries out some requests, and says whether there were any.
+fn step_fabric() -> bool {
+    // SAFETY: that is its type.
+    static STEP: LazyLock<extern "C" fn() -> c_int> =
+        LazyLock::new(|| *unsafe { LIBRARY.get("fabric_step") }.unwrap());
+    STEP() != 0
 }
 
 /// The packet of this number from one rank to another.
@@ -172,6 +181,29 @@ impl Job {
         self.ranks.iter_mut().for_each(|rank| rank.is_asleep = false);
     }
 
+    /// Has a stranger on the adapter of an InfiniBand rank send it a datagram, with the right key.
+    pub fn forge_datagram(&self, rank: usize, bytes: &[u8]) {
+        let verbs = self.ranks[rank].network.as_ref().and_then(Network::verbs).unwrap();
+        let (device, outlet, key) =
+            (&verbs.rails[0].device, &verbs.card.outlets[0], datagram::key(&verbs.job.me));
+        let completions = &CompletionQueue::new(device, 1, 0).unwrap();
+        let depths = Depths { completions, sends: 1, receives: 1, shared: None, inline: bytes.len() };
+        let pair = QueuePair::for_datagrams(depths, 1, 0, key).unwrap();
+        let route = Route { port: 1, lid: outlet.lid, gids: None, service_level: 0, traffic_class: 0 };
+        let destination = &Destination::new(device, &route).unwrap();
+        let work = Work {
+            local: Local {
+                address: bytes.as_ptr().expose_provenance() as u64,
+                len: bytes.len() as u32,
+                key: 0,
+            },
+            action: Action::SendTo { destination, pair: outlet.datagrams.unwrap(), key },
+        };
+        // SAFETY: the bytes go inline, and the datagram is delivered before its destination is dropped.
+        unsafe { pair.post(0, work, Manner { is_signalled: false, is_inline: true }) }.unwrap();
+        while step_fabric() {}
+    }
+
     /// The sum over the ranks that have exited.
     pub fn count(&self, counter: Counter) -> u64 {
         self.counts[counter as usize]
@@ -192,13 +224,11 @@ impl Job {
 
     /// A rank with nothing to do sleeps until its descriptor is readable, so a lost wake-up is a hang.
     pub fn run_until(&mut self, leaves: bool, is_over: impl Fn(&Self) -> bool) -> Result<(), String> {
-        // SAFETY: that is its type.
-        let step_fabric = *unsafe { LIBRARY.get::<extern "C" fn() -> c_int>("fabric_step") }.unwrap();
         let start = Instant::now();
         while !is_over(self) {
             let rank = self.random.usize(..self.ranks.len());
             self.step(rank, leaves);
-            if step_fabric() == 0 && self.ranks.iter().all(|rank| rank.is_asleep || rank.network.is_none()) {
+            if !step_fabric() && self.ranks.iter().all(|rank| rank.is_asleep || rank.network.is_none()) {
                 let networks = self.ranks.iter().flat_map(|rank| &rank.network);
                 is_readable(networks, Duration::from_millis(20));
             }

@@ -113,6 +113,7 @@ fn a_path_that_was_asked_for_or_in_use_ends_the_job_when_it_fails() {
         job.plan(10);
         if wire == 0 {
             assert_eq!(job.run(false), Ok(()));
+            assert_eq!(job.ranks[0].network.as_ref().unwrap().verbs().unwrap().census(), [1, 0, 0]);
             set_adapter(1, ETHERNET, 1);
             job.plan(10);
         }
@@ -151,6 +152,18 @@ fn the_last_packets_before_a_rest_are_followed_by_a_read() {
         job.plan(1);
         let nudges = |rank: &Rank| rank.network.as_ref().unwrap().verbs().unwrap().counters()[Nudge];
         assert_eq!(job.run_until(false, |job| job.ranks.iter().all(|rank| nudges(rank) > 0)), Ok(()));
+    }
+}
+
+#[test]
+fn a_datagram_without_its_password_is_dropped() {
+    if can_run() {
+        let mut job = Job::new(0, &[&[(INFINIBAND, 0)][..]; 2], 0, &format!("{HYBRID} CONNECTIONS=0"));
+        // It claims to be rank 1's first datagram, with a whole packet in it, and has all but the password right.
+        let (sender, head) = ([1, 0, 0].map(u32::to_le_bytes), [0, 0, 3].map(u32::to_le_bytes));
+        job.forge_datagram(0, &[sender.as_flattened(), head.as_flattened(), &[0; 32]].concat());
+        job.plan(10);
+        assert_eq!(job.run(true), Ok(()));
     }
 }
 
