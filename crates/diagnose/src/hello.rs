@@ -1,5 +1,6 @@
 //! How a link to a hub begins. Each host of a job has one hub, and the first has the judge.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,12 @@ pub const HUB_PREFIX: &str = "candor-hub-";
 
 /// The abstract name of the socket of the hub on a host of a job.
 pub fn hub_name(job: u64, host: u32) -> String {
-    format!("{HUB_PREFIX}{job:016x}-{host}")
+    socket_name(HUB_PREFIX, job, host)
+}
+
+/// An abstract name for one of a job's sockets on a host. Any user can list and take such names, so one must not tell the next.
+pub fn socket_name(prefix: &str, job: u64, host: u32) -> String {
+    format!("{prefix}{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((prefix, job, host)))
 }
 
 /// The first message to a hub.

@@ -15,7 +15,7 @@ pub mod text;
 mod ties;
 pub mod wire;
 
-pub use hello::{Charter, Commission, Gate, HUB_PREFIX, Hello, hub_name};
+pub use hello::{Charter, Commission, Gate, HUB_PREFIX, Hello, hub_name, socket_name};
 pub use judge::{Judge, Limits, Ruling};
 pub use picture::{Finding, Picture, Standing};
 pub use snapshot::{

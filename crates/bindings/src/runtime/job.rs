@@ -39,7 +39,7 @@ impl Job {
 
     /// The name at which the ranks of this host find each other. Several hosts may be one machine.
     pub fn meeting_place(&self) -> String {
-        format!("candor-{:016x}-{}", self.identity, self.host())
+        candor_diagnose::socket_name("candor-", self.name, self.host())
     }
 }
 
