@@ -27,11 +27,11 @@ fn stress(transport: &str) {
 }
 
 #[test]
-fn over_shared_memory() {
+fn stress_over_shared_memory() {
     stress("CANDOR_TRANSPORT=shm");
 }
 
 #[test]
-fn over_tcp() {
+fn stress_over_tcp() {
     stress("CANDOR_TRANSPORT=tcp");
 }

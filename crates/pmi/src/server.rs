@@ -291,4 +291,28 @@ mod tests {
         assert!(line.ends_with(";found=TRUE;value=v;thrid=7;"), "{line}");
         assert!(server.take_puts().is_empty());
     }
+
+    #[test]
+    fn mutants_of_a_conversation_get_answers_or_are_violations() {
+        let (table, job, key) = (Table::Job, "j", "k");
+        let talk = [
+            Request::JobName,
+            Request::Put { table, job, key, value: "v" },
+            Request::Get { table, job, key, wait: false },
+            Request::Finalize,
+        ];
+        let samples = [(1, Version::One), (2, Version::Two)].map(|(number, version)| {
+            let opening = Version::One.frame(&Request::Init { version: number }.spell(Version::One));
+            talk.iter().fold(opening, |text, request| text + &version.frame(&request.spell(version)))
+        });
+        for bytes in candor_fuzz::mutants(&samples) {
+            let mut server = server(&[1]);
+            server.receive(0, &bytes);
+            while let Some(event) = server.poll() {
+                if let Event::Violation { error, .. } = event {
+                    assert!(!error.to_string().contains(char::is_control), "{error:?}");
+                }
+            }
+        }
+    }
 }

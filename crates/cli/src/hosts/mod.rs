@@ -111,4 +111,21 @@ mod tests {
             assert!(read(text).unwrap_err().to_string().starts_with("hosts:1: the file ends with no host"));
         }
     }
+
+    #[test]
+    fn mutants_give_safe_names_or_a_message_of_one_line() {
+        let samples = [
+            "a:2:mlx5_0:1\r\nme@n[09-10,12]:4 # c",
+            "[::1]:3\nb slots=2 user=x binding=core",
+            "a,r[1-2]n[3]:2",
+        ];
+        for text in candor_fuzz::text_mutants(&samples) {
+            for result in [read(&text), from_list(&text)] {
+                match result {
+                    Ok(entries) => assert!(entries.iter().all(|entry| is_host_name(&entry.name)), "{text:?}"),
+                    Err(error) => assert!(!format!("{error:#}").contains(char::is_control), "{text:?}"),
+                }
+            }
+        }
+    }
 }

@@ -133,4 +133,17 @@ mod tests {
         decoder.push(&bytes);
         assert!(decoder.pop().is_err());
     }
+
+    #[test]
+    fn mutants_of_a_stream_are_used_up_or_refused() {
+        let mut sample = [&b"Welcome\n"[..], &greeting()].concat();
+        encode(&Message::Report(crate::message::Report::Note("a note".into())), &mut sample);
+        encode(&Message::Done, &mut sample);
+        for bytes in candor_fuzz::mutants(&[sample]) {
+            let mut decoder = Decoder::new(true);
+            decoder.push(&bytes);
+            let frames = std::iter::from_fn(|| decoder.pop().ok()?).take(bytes.len() + 1);
+            assert!(frames.count() <= bytes.len(), "{bytes:?}");
+        }
+    }
 }

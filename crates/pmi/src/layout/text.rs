@@ -96,4 +96,13 @@ mod tests {
             assert_eq!(hosts(text, 2), None);
         }
     }
+
+    #[test]
+    fn mutants_that_are_layouts_read_back_alike() {
+        for text in candor_fuzz::text_mutants(&["(vector,(7,1,2),(3,1,1))", "(vector,[0,(1,1,2)]x2,2)"]) {
+            if let Some(layout) = Layout::parse(&text, 9) {
+                assert_eq!(hosts(&layout.to_string(), 9), hosts(&text, 9), "{text}");
+            }
+        }
+    }
 }

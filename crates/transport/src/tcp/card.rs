@@ -82,4 +82,13 @@ mod tests {
         assert!((0..bytes.len() - card.host.len()).all(|len| Card::decode(&bytes[..len]).is_none()));
         assert_eq!(Card::decode(&bytes), Some(card));
     }
+
+    #[test]
+    fn mutants_that_are_cards_encode_to_themselves() {
+        let addresses = vec!["10.0.0.1".parse().unwrap()];
+        let card = Card { name: Name { job: 7, rank: 3 }, host: "node1".into(), port: 40000, addresses };
+        for bytes in candor_fuzz::mutants(&[card.encode()]) {
+            assert!(Card::decode(&bytes).is_none_or(|card| card.encode() == bytes), "{bytes:?}");
+        }
+    }
 }

@@ -172,3 +172,41 @@ impl Reader {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Counts the bytes of the packets that it gets.
+    struct Meter(usize);
+
+    impl Receiver for Meter {
+        fn receive(&mut self, _: Peer, _: Header, payload: &[u8]) -> Appetite {
+            self.0 += HEAD + payload.len();
+            Appetite::More
+        }
+
+        fn room_for(&mut self, _: Header, _: usize) -> Option<Buffer> {
+            None
+        }
+    }
+
+    #[test]
+    fn mutants_of_a_stream_lose_no_byte_unless_they_are_refused() {
+        let (header, note) = (Header { kind: 1, words: [1, 2, 3] }, Note::Idle.header());
+        let sample =
+            [&frame::encode(header, 3)[..], b"abc", &frame::encode(note, 0), &frame::encode(header, 0)];
+        let mut spare = Vec::new();
+        for bytes in candor_fuzz::mutants(&[sample.concat()]) {
+            let (mut reader, mut meter, mut harvest) = (Reader::default(), Meter(0), Harvest::default());
+            if reader.deliver(&bytes, 0, &mut spare, &mut meter, &mut harvest).is_ok() {
+                let landing = reader.landing.as_ref().map_or(0, |landing| HEAD + landing.arrived);
+                assert_eq!(
+                    meter.0 + HEAD * harvest.notes.len() + reader.partial.len() + landing,
+                    bytes.len()
+                );
+                spare.extend(reader.landing.map(|landing| landing.room));
+            }
+        }
+    }
+}

@@ -67,4 +67,13 @@ mod tests {
             assert_eq!(PortName::parse(text.as_bytes()), None, "{text}");
         }
     }
+
+    #[test]
+    fn mutants_that_are_names_read_back_alike() {
+        for text in candor_fuzz::mutants(&["candor:5f0c:40213@10.0.0.7,fd00::1"]) {
+            if let Some(name) = PortName::parse(&text) {
+                assert_eq!(PortName::parse(name.to_string().as_bytes()), Some(name));
+            }
+        }
+    }
 }
