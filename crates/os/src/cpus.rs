@@ -11,10 +11,15 @@ pub fn mask() -> [u64; MASK_WORDS] {
     std::array::from_fn(|word| (0..64).map(|bit| u64::from(set.is_set(word * 64 + bit)) << bit).sum())
 }
 
-/// How many CPUs the cgroup's quota pays for, if that is fewer than the mask has.
+/// How many CPUs the cgroup's quota pays for, if that is fewer than the cgroup has.
 pub fn quota() -> Option<u32> {
-    let usable = std::thread::available_parallelism().ok()?.get() as u32;
-    (usable < sched_getaffinity(None).ok()?.count()).then_some(usable)
+    // std gives the lesser of the quota and the mask, so a bound rank would not see a quota that all ranks share.
+    let (own, mut all) = (sched_getaffinity(None).ok()?, CpuSet::new());
+    (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
+    let _ = sched_setaffinity(None, &all);
+    let (usable, allowed) = (std::thread::available_parallelism(), sched_getaffinity(None));
+    let _ = sched_setaffinity(None, &own);
+    Some(usable.ok()?.get() as u32).filter(|&usable| allowed.is_ok_and(|allowed| usable < allowed.count()))
 }
 
 /// Moves the calling thread to the CPU that is `index` places round its mask, and leaves it free to move again.

@@ -41,8 +41,7 @@ pub fn main() -> Result<()> {
         );
         print(problem(&format!("the hard limit of {files} open files is too low for large jobs"), &remedy))?;
     }
-    let usable = std::thread::available_parallelism()?.get();
-    if usable < cpus.len() {
+    if let Some(usable) = candor_os::cpus::quota() {
         print(format!(
             "note: the cgroup's quota pays for {usable} CPUs, so more ranks than that take turns"
         ))?;
