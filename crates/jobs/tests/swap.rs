@@ -55,11 +55,13 @@ fn a_fortran_program_is_swapped_on_other_hosts_behind_a_script_and_python() {
     let (Some(program), Some(candor)) = (Program::compile_against("mvapich", FORTRAN), candor()) else {
         return;
     };
-    let wrapper = r#"sh -c '/usr/bin/python3 -c "import subprocess, sys; subprocess.check_call(sys.argv[1], close_fds=False)" $0; true'"#;
-    for (bed, launcher) in [
-        (Bed::hosts(2), "mpiexec -f $BED_HOSTFILE -n 2"),
-        (Bed::new("slurm", 2, "/usr/sbin/slurmd"), "srun --mpi=pmi2 -N 2 candor exec"),
+    // Only Candor's own launcher can replace a socket that Python has closed.
+    for (bed, launcher, closes) in [
+        (Bed::hosts(2), "mpiexec -f $BED_HOSTFILE -n 2", "True"),
+        (Bed::new("slurm", 2, "/usr/sbin/slurmd"), "srun --mpi=pmi2 -N 2 candor exec", "False"),
     ] {
+        let python = format!("import subprocess, sys; subprocess.run(sys.argv[1], close_fds={closes})");
+        let wrapper = format!(r#"sh -c '/usr/bin/python3 -c "{python}" $0; true'"#);
         let Some(bed) = bed else { return };
         let outcome = bed.run(&format!("{LOGGED}; {launcher} {wrapper} $1 && ran_on"), &[&program]);
         assert_counts(&outcome, " passed\n", 2);

@@ -38,6 +38,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use candor_os::limits::explain;
+
 pub use front::{launch, serve_if_agent};
 pub use job::{Host, Inherit, Job, Method, Output, Program, Remote, Variables};
 pub use swap::swapped;
@@ -75,13 +77,13 @@ pub enum Error {
     #[error("cannot bind the ranks: {0}")]
     Binding(#[from] candor_affinity::Error),
     /// The system had no room for another rank.
-    #[error("cannot start rank {0}: {1}")]
+    #[error("cannot start rank {}: {}", .0, explain(.1))]
     Start(u32, io::Error),
     /// The ranks' output could not be written.
     #[error("cannot write the job's output: {0}")]
     Output(io::Error),
     /// A system call failed.
-    #[error("cannot run the job: {0}")]
+    #[error("cannot run the job: {}", explain(.0))]
     System(#[from] io::Error),
 }
 

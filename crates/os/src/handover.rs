@@ -6,13 +6,18 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Weak};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
+
+/// Why takers would not find a giver: abstract names belong to a network namespace.
+pub const ELSEWHERE: &str =
+    "some are in another network namespace; the containers of one host's ranks must share their network";
 
 /// What a process found at a name.
 pub enum Meeting {
@@ -30,13 +35,17 @@ pub fn meet(name: &str) -> io::Result<Meeting> {
         match net::bind(&socket, &name) {
             Ok(()) => {
                 net::listen(&socket, i32::MAX)?;
-                return Ok(Meeting::First(Giver { listener: socket }));
+                return Ok(Meeting::First(Giver { listener: socket.into() }));
             }
             Err(Errno::ADDRINUSE) => {}
             Err(error) => return Err(error.into()),
         }
         match retry_on_intr(|| net::connect(&socket, &name)) {
-            Ok(()) => return take(&socket).map(Meeting::Given),
+            Ok(()) => match take(&socket) {
+                // The giver could not make the file. By trying too, this process learns why.
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
+                taken => return taken.map(Meeting::Given),
+            },
             // The giver is between `bind` and `listen`.
             Err(Errno::CONNREFUSED) => std::thread::yield_now(),
             Err(error) => return Err(error.into()),
@@ -46,17 +55,35 @@ pub fn meet(name: &str) -> io::Result<Meeting> {
 
 /// The end that has the descriptor. Takers that come before [`Giver::give`] wait.
 pub struct Giver {
-    listener: OwnedFd,
+    listener: Arc<OwnedFd>,
+}
+
+/// Ends a [`Giver`]'s wait for takers that cannot come.
+pub struct Latch(Weak<OwnedFd>);
+
+impl Latch {
+    /// Says that every taker has been through [`meet`]. If some did not come here, [`Giver::give`] fails.
+    pub fn close(self) {
+        self.0.upgrade().map(|listener| net::shutdown(listener, net::Shutdown::Read));
+    }
 }
 
 impl Giver {
+    /// A latch for another thread.
+    pub fn latch(&self) -> Latch {
+        Latch(Arc::downgrade(&self.listener))
+    }
+
     /// Gives `file` to `takers` processes, and returns when all have it.
     pub fn give(self, file: BorrowedFd, mut takers: usize) -> io::Result<()> {
         // The kernel limits descriptors in flight to the limit on open files, so takers confirm in batches.
         const BATCH: usize = 16;
         let mut unconfirmed = Vec::new();
         while takers > 0 {
-            let stream = retry_on_intr(|| net::accept_with(&self.listener, SocketFlags::CLOEXEC))?;
+            let stream = match retry_on_intr(|| net::accept_with(&self.listener, SocketFlags::CLOEXEC)) {
+                Err(Errno::INVAL) => return Err(io::Error::other(ELSEWHERE)),
+                stream => stream?,
+            };
             if !is_own_user(&stream)? {
                 continue;
             }
@@ -98,7 +125,19 @@ fn take(stream: &OwnedFd) -> io::Result<OwnedFd> {
 
 /// Whether the process at the other end of a Unix socket is this one's user.
 pub fn is_own_user(stream: impl AsFd) -> io::Result<bool> {
-    Ok(net::sockopt::socket_peercred(stream)?.uid == rustix::process::geteuid())
+    Ok(peer(stream)?.uid == rustix::process::geteuid().as_raw())
+}
+
+/// The process at the other end of a Unix socket. Its id is 0 if it is outside this one's PID namespace.
+#[allow(unsafe_code, reason = "rustix's call cannot give an id of 0")]
+pub fn peer(stream: impl AsFd) -> io::Result<libc::ucred> {
+    let (mut peer, mut len) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+    let (socket, place) = (stream.as_fd().as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the kernel writes at most `len` bytes there.
+    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut len) } {
+        0 => Ok(peer),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 #[cfg(test)]

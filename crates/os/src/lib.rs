@@ -5,6 +5,7 @@ pub mod cpus;
 mod doorbell;
 pub mod fatal;
 pub mod handover;
+pub mod limits;
 mod lock;
 mod mapping;
 pub mod net;

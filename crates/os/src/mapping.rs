@@ -5,8 +5,10 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::{self, NonNull};
 
-use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
-use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, fstat, ftruncate, memfd_create};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use rustix::process::{Resource, getrlimit};
 
 /// A shared mapping of a whole memory file. Its pages cost nothing until they are touched.
 pub struct Mapping {
@@ -25,8 +27,15 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Makes a file of `len` zero bytes that has no name, so it goes when its last user does.
     pub fn create_file(len: usize) -> io::Result<OwnedFd> {
+        // The kernel would answer with SIGXFSZ.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
+            return Err(Errno::FBIG.into());
+        }
         let file = memfd_create("candor", MemfdFlags::CLOEXEC)?;
         ftruncate(&file, len as u64)?;
+        if std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2")) {
+            commit(&file, len)?;
+        }
         Ok(file)
     }
 
@@ -67,6 +76,24 @@ impl Mapping {
     pub fn size(&self) -> usize {
         self.len
     }
+}
+
+/// Takes all pages of `file` now. A host that does not overcommit refuses a page that is touched later with SIGBUS.
+fn commit(file: &OwnedFd, len: usize) -> io::Result<()> {
+    // A private mapping is refused as a whole. Taking pages until one is refused would starve every process first.
+    // SAFETY: the kernel chooses the address, and nothing uses the range.
+    let trial = unsafe {
+        mmap_anonymous(ptr::null_mut(), len.max(1), ProtFlags::WRITE, MapFlags::PRIVATE)
+            .and_then(|start| munmap(start, len.max(1)))
+    };
+    trial.map_err(|_| {
+        io::Error::other(format!("the host has no {len} bytes to commit, and vm.overcommit_memory is 2"))
+    })?;
+    // A signal undoes the call that it interrupts, so each is short.
+    const STEP: usize = 256 << 10;
+    let take =
+        |start: usize| fallocate(file, FallocateFlags::empty(), start as u64, STEP.min(len - start) as u64);
+    Ok((0..len).step_by(STEP).try_for_each(|start| retry_on_intr(|| take(start)))?)
 }
 
 impl Drop for Mapping {

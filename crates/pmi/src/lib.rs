@@ -8,6 +8,7 @@ mod credentials;
 mod environment;
 mod layout;
 mod server;
+mod spare;
 mod value;
 mod wire;
 
@@ -15,6 +16,7 @@ pub use client::Client;
 pub use credentials::Credentials;
 pub use layout::Layout;
 pub use server::{Event, Server, Stage, World};
+pub use spare::Desk;
 
 /// Why a rank could not talk to its launcher, or the launcher to a rank.
 #[derive(Debug, thiserror::Error)]

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use candor_os::Mapping;
 use candor_os::handover::{self, Meeting};
+use candor_os::limits::explain;
 
 use super::abort;
 use crate::error::report;
@@ -29,10 +30,13 @@ pub(crate) fn map_together(token: u64, ranks: usize, len: usize, alignment: usiz
     let name = format!("candor-window-{token:016x}");
     let file = obtain(&name, ranks, len).unwrap_or_else(|error| {
         // The others are waiting for this rank outside MPI, and cannot be told.
-        report(format_args!("cannot share a window's memory with the other ranks of this host: {error}"));
+        report(format_args!(
+            "cannot share a window's memory with the other ranks of this host: {}",
+            explain(&error)
+        ));
         abort(1)
     });
-    Mapping::aligned(file, alignment).map_err(|error| no_memory(&error))
+    Mapping::aligned(file, alignment).map_err(|error| no_memory(&explain(&error)))
 }
 
 fn obtain(name: &str, ranks: usize, len: usize) -> io::Result<OwnedFd> {

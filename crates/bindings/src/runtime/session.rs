@@ -7,12 +7,14 @@ use std::thread::JoinHandle;
 
 use candor_engine::Process;
 use candor_os::Doorbell;
-use candor_os::handover::{self, Meeting};
+use candor_os::handover::{self, Latch, Meeting};
+use candor_os::limits::explain;
 use candor_settings::Settings;
 use candor_transport::shm::{Segment, SharedMemory};
 use candor_transport::{Fabric, Neighbours};
 
 use super::job::{self, Job};
+use super::reminder::Reminder;
 use super::service::Service;
 use super::wait::Waiting;
 use super::{Engine, STATE, State, network, witness};
@@ -26,7 +28,7 @@ struct Session {
     users: usize,
     service: Option<Service>,
     /// The thread that hands the host's memory to the other ranks, if this rank made it.
-    giver: Option<JoinHandle<()>>,
+    giver: Option<(JoinHandle<()>, Latch)>,
     /// The state while nobody uses it. Peers hold places in its rings, so a later start must find it again.
     resting: Option<State>,
     /// Whether the process has said goodbye on the network, which cannot be taken back.
@@ -34,7 +36,7 @@ struct Session {
 }
 
 pub(super) fn cannot(what: &str) -> impl FnOnce(io::Error) -> Error {
-    move |error| Error::new(Class::Other, format_args!("cannot {what}: {error}"))
+    move |error| Error::new(Class::Other, format_args!("cannot {what}: {}", explain(&error)))
 }
 
 /// Starts the engine unless it is running, and counts one more user of it.
@@ -71,7 +73,18 @@ pub(crate) fn release() {
 /// Waits until every rank of the job has started its engine.
 pub(crate) fn meet_job() -> Result<()> {
     job::meet()?;
-    if let Some(giver) = lock(&SESSION).giver.take() {
+    if let Some((giver, latch)) = lock(&SESSION).giver.take() {
+        // Another launcher's barrier came before the ranks looked for the giver.
+        let _reminder = match job::join()?.is_under_candor {
+            true => {
+                latch.close();
+                None
+            }
+            false => Reminder::of(format!(
+                "ranks of this host have not taken its shared memory; perhaps {}",
+                handover::ELSEWHERE
+            )),
+        };
         giver.join().expect("a panic ends the process");
     }
     Ok(())
@@ -120,12 +133,17 @@ impl Session {
             Meeting::Given(file) => Segment::open(file, ranks, settings),
             Meeting::First(giver) => {
                 let (segment, file) = Segment::create(ranks, settings)?;
-                self.giver = Some(candor_os::thread::spawn_without_signals("candor-giver", move || {
+                let latch = giver.latch();
+                let thread = candor_os::thread::spawn_without_signals("candor-giver", move || {
                     if let Err(error) = giver.give(file.as_fd(), ranks - 1) {
-                        report(format_args!("cannot hand shared memory to the other ranks: {error}"));
+                        report(format_args!(
+                            "cannot hand shared memory to the other ranks: {}",
+                            explain(&error)
+                        ));
                         job::abort(1);
                     }
-                })?);
+                })?;
+                self.giver = Some((thread, latch));
                 Ok(segment)
             }
         }

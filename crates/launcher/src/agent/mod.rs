@@ -2,6 +2,7 @@
 
 mod children;
 mod ending;
+mod spares;
 mod start;
 mod watch;
 
@@ -41,6 +42,9 @@ struct Agent<'a> {
     ranks: Vec<(Pid, UnixStream)>,
     /// The places of the ranks that have not been reaped.
     place_of: HashMap<Pid, usize>,
+    desk: candor_pmi::Desk,
+    /// The places of the ranks whose PMI sockets came through the desk.
+    on_spares: BTreeSet<usize>,
     kills: Option<Kills>,
     /// The children whose links may have something to write.
     stirred: BTreeSet<usize>,
@@ -54,13 +58,14 @@ enum Source {
     Above,
     Reception,
     Hub,
+    Desk,
     Rank(usize),
     Child(usize),
     Starter(usize),
 }
 
 impl Source {
-    const KINDS: usize = 7;
+    const KINDS: usize = 8;
 
     fn watch(self, poll: &Poll) -> Watch<'_> {
         let (kind, index) = match self {
@@ -71,6 +76,7 @@ impl Source {
             Self::Child(child) => (4, child),
             Self::Starter(index) => (5, index),
             Self::Hub => (6, 0),
+            Self::Desk => (7, 0),
         };
         Watch::new(poll, Token(index * Self::KINDS + kind))
     }
@@ -85,6 +91,7 @@ impl Source {
             Self::Child(index),
             Self::Starter(index),
             Self::Hub,
+            Self::Desk,
         ][token % Self::KINDS]
     }
 }
@@ -132,6 +139,7 @@ impl Agent<'_> {
             Source::Above => self.read_parent(),
             Source::Reception => self.children.admit(&self.poll)?,
             Source::Hub => self.serve_hub()?,
+            Source::Desk => self.take_spares()?,
             Source::Rank(place) => self.read_pmi(place),
             Source::Child(child) => {
                 self.children.read(child, &mut self.node);

@@ -56,6 +56,8 @@ pub fn run(role: Role, front: Pid, signals: &Signals) -> Result<u8, Error> {
     Source::Signals.watch(&poll).add(signals, Interest::READABLE)?;
     let hub = super::watch::open_hub(&plan, &node)?;
     Source::Hub.watch(&poll).add(&hub, Interest::READABLE)?;
+    let desk = candor_pmi::Desk::new()?;
+    Source::Desk.watch(&poll).add(&desk, Interest::READABLE)?;
     let mut agent = Agent {
         front,
         signals,
@@ -69,6 +71,8 @@ pub fn run(role: Role, front: Pid, signals: &Signals) -> Result<u8, Error> {
         notes: None,
         ranks: Vec::new(),
         place_of: Default::default(),
+        desk,
+        on_spares: Default::default(),
         kills: None,
         stirred: Default::default(),
     };
@@ -168,7 +172,9 @@ impl Agent<'_> {
         let binding = binding::plan(&mut programs, &self.plan.host(host).name)?;
         binding.notes.into_iter().for_each(|note| self.node.note(note, Instant::now()));
         routes.open_files(programs.iter().flat_map(|located| &located.ranks))?;
-        for located in &programs {
+        let (name, desk) = self.desk.variable();
+        for located in &mut programs {
+            located.environment.insert(name.into(), desk.clone().into());
             let image = spawner.image(located)?;
             for &rank in &located.ranks {
                 let place = self.ranks.len();

@@ -209,6 +209,11 @@ impl Node {
         self.with_ranks(|ranks| ranks.receive(place, bytes), now);
     }
 
+    /// How far the rank in `place` has come with PMI.
+    pub fn stage(&self, place: usize) -> Option<candor_pmi::Stage> {
+        Some(self.ranks.as_ref()?.stage(place))
+    }
+
     /// Takes the end of a rank, after all that it sent.
     pub fn handle_exit(&mut self, place: usize, exit: Exit, now: Instant) {
         self.with_ranks(|ranks| ranks.exited(place, exit), now);

@@ -50,6 +50,10 @@ impl Ranks {
         self.running
     }
 
+    pub fn stage(&self, place: usize) -> Stage {
+        self.server.stage(place)
+    }
+
     pub fn receive(&mut self, place: usize, bytes: &[u8]) {
         if !bytes.is_empty() && !std::mem::replace(&mut self.has_spoken, true) {
             self.events.push_back(RankEvent::Report(Report::Spoke));

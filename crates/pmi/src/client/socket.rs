@@ -2,15 +2,15 @@
 #![allow(unsafe_code, reason = "the launcher hands over a descriptor by its number")]
 
 use std::net::TcpStream;
-use std::os::fd::{FromRawFd, OwnedFd};
-use std::os::unix::fs::FileTypeExt;
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 
+use rustix::fs::{FileType, fstat};
 use rustix::io::{Errno, FdFlags, retry_on_intr};
 use rustix::net::SendFlags;
 
 use crate::environment::{Address, Socket};
 use crate::wire::{self, Fields, MAX_KEY, MAX_VALUE, Reply, Request, Stream, Table, Version};
-use crate::{Error, Layout, credentials, layout};
+use crate::{Error, Layout, credentials, layout, spare};
 
 pub struct Link {
     channel: Channel,
@@ -25,7 +25,17 @@ pub struct Link {
 impl Link {
     pub fn open(launcher: &Socket) -> Result<Self, Error> {
         let socket = match &launcher.address {
-            Address::Descriptor { descriptor, .. } => adopt(*descriptor)?,
+            &Address::Descriptor { descriptor, rank, .. } => {
+                match spare::replace(inherited(descriptor), rank) {
+                    Some(spare) => {
+                        let refused = |error| {
+                            if let Error::Closed = error { Error::NotASocket(descriptor) } else { error }
+                        };
+                        return Self::greet(spare, launcher).map_err(refused);
+                    }
+                    None => adopt(descriptor)?,
+                }
+            }
             Address::Port { port, .. } => {
                 let stream = TcpStream::connect(port).map_err(|error| Error::Port(port.clone(), error))?;
                 stream.set_nodelay(true)?;
@@ -143,12 +153,17 @@ impl super::Link for Link {
     }
 }
 
+/// The socket that has this number, if any has.
+fn inherited(descriptor: i32) -> Option<BorrowedFd<'static>> {
+    // SAFETY: the call takes any number. What is open stays so while the client looks at it.
+    let file =
+        unsafe { (libc::fcntl(descriptor, libc::F_GETFD) >= 0).then(|| BorrowedFd::borrow_raw(descriptor)) };
+    file.filter(|file| fstat(file).is_ok_and(|file| FileType::from_raw_mode(file.st_mode).is_socket()))
+}
+
 /// Takes over the socket that the launcher left open, and keeps it from programs that the rank runs.
 pub(super) fn adopt(descriptor: i32) -> Result<OwnedFd, Error> {
-    let file = std::fs::metadata(format!("/proc/self/fd/{descriptor}"));
-    if !file.is_ok_and(|file| file.file_type().is_socket()) {
-        return Err(Error::NotASocket(descriptor));
-    }
+    inherited(descriptor).ok_or(Error::NotASocket(descriptor))?;
     // SAFETY: the descriptor is open, and the launcher passed it for the PMI client alone.
     let socket = unsafe { OwnedFd::from_raw_fd(descriptor) };
     rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC).map_err(socket_error)?;

@@ -1,0 +1,135 @@
+//! In containers, under limits and behind wrappers, a job works, or fails at once with the cause and the remedy.
+
+use candor_jobs::{Bed, Outcome, Program, Venue, file, has_program, skip};
+
+/// Runs a script on this host, in which `$program` makes traffic of every kind.
+fn run(script: &str) -> Option<Outcome> {
+    Some(Venue::Here.run(script, &Program::compile("surroundings.c")?))
+}
+
+/// The same, for a script that needs root. In it `nobody` starts a command as that user, who can read Candor and the program.
+fn run_as_root(script: &str) -> Option<Outcome> {
+    Bed::hosts(1)?;
+    run(&format!(
+        "chmod 755 .; cp -a $(dirname $0) $program .; program=$PWD/surroundings; PATH=$PWD/$(basename $(dirname $0))/bin:$PATH
+         nobody='setpriv --reuid nobody --regid nogroup --clear-groups'; {script}"
+    ))
+}
+
+#[track_caller]
+fn assert_passed(outcome: Option<Outcome>, ranks: usize) {
+    let Some(outcome) = outcome else { return };
+    assert_eq!(outcome.stdout.matches(" passed\n").count(), ranks, "{outcome}");
+    assert!(outcome.status.success() && outcome.stderr.is_empty(), "{outcome}");
+}
+
+#[track_caller]
+fn assert_refused(outcome: Option<Outcome>, words: &str) {
+    let Some(outcome) = outcome else { return };
+    assert!(!outcome.status.success() && outcome.stderr.contains(words), "no `{words}`: {outcome}");
+}
+
+#[test]
+fn a_rank_may_fork_take_signals_and_lose_process_vm_readv() {
+    let Some(program) = Program::compile("surroundings.c") else { return };
+    for settings in ["", "CANDOR_TRANSPORT=tcp"] {
+        for deed in ["children", "alarms", "deny"] {
+            let script = format!("{settings} mpiexec -n 3 $program {deed}");
+            assert_passed(Some(Venue::Here.run(&script, &program)), 3);
+        }
+    }
+}
+
+#[test]
+fn a_rank_may_start_mpiexec_but_no_mpi_program_without_it() {
+    assert_passed(run(r#"mpiexec -n 2 $program run "mpiexec -n 2 $program""#), 6);
+    assert_refused(run("mpiexec -n 2 $program run $program"), "a rank started this program");
+}
+
+#[test]
+fn a_wrapper_may_close_descriptors() {
+    let closed = "$program {PMI_FD}<&-";
+    // Once, and again, and then with the first socket, which the agent has let go.
+    assert_passed(run(&format!("export program; mpiexec -n 2 bash -ec '{closed}; {closed}; $program'")), 6);
+}
+
+#[test]
+fn python_may_load_the_library_late_and_with_a_socket_in_the_launcher_s_place() {
+    if !has_program("python3") {
+        return;
+    }
+    let script = format!(
+        "mpicc -shared -fPIC -Dmain=entry {} -o late.so; cat >late.py <<END
+import ctypes, os, socket, threading
+own, other = socket.socketpair()
+os.dup2(own.fileno(), int(os.environ['PMI_FD']))
+threading.Thread(target=lambda: ctypes.CDLL('./late.so').entry(0, None)).start()
+END
+         mpiexec -n 2 python3 late.py",
+        file("programs/surroundings.c").display()
+    );
+    assert_passed(run(&script), 2);
+}
+
+#[test]
+fn many_jobs_run_at_once() {
+    assert_passed(run("for job in $(seq 16); do mpiexec -n 2 $program & done; wait"), 32);
+}
+
+#[test]
+fn low_limits_are_enough_or_are_named() {
+    let under = |limit| run(&format!("mpiexec -n 3 sh -c 'ulimit {limit}; exec $0' $program"));
+    ["-n 24", "-s 256"].into_iter().for_each(|limit| assert_passed(under(limit), 3));
+    assert_refused(under("-n 6"), "raise ulimit -n");
+    assert_refused(under("-f 100"), "raise ulimit -f");
+    let vast = "CANDOR_RING_SIZE=16M CANDOR_SLOT_SIZE=16M mpiexec -n 8";
+    assert_refused(run(&format!("{vast} sh -c 'ulimit -v 500000; exec $0' $program")), "raise ulimit -v");
+    assert_refused(
+        run_as_root("$nobody mpiexec -n 2 bash -c 'ulimit -u 1; exec $0' $program"),
+        "raise ulimit -u",
+    );
+}
+
+#[test]
+fn a_process_that_is_bound_to_one_cpu_sees_the_quota_of_all() {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return skip("a quota of one CPU limits nothing here");
+    }
+    // Plain files stand for the cgroups, of both versions.
+    let script = r#"unshare --mount --net bash -c 'mount -t tmpfs mock /sys/fs/cgroup; cd /sys/fs/cgroup
+        for path in $(cut -d: -f3 /proc/self/cgroup); do
+            mkdir -p {.,cpu}$path; echo cpu >.$path/cgroup.controllers; echo 1000 1000 >.$path/cpu.max
+            echo 1000 | tee cpu$path/cpu.cfs_{quota,period}_us
+        done
+        taskset -c $(grep Cpus_allowed_list /proc/self/status | grep -o "[0-9]*$") candor doctor'"#;
+    let Some(outcome) = run_as_root(script) else { return };
+    assert!(outcome.stdout.contains("quota pays for 1 CPUs"), "{outcome}");
+}
+
+#[test]
+fn no_folder_need_be_writable() {
+    let script = "unshare --mount sh -ec 'for folder in /dev/shm /var/tmp /run; do mount -t tmpfs -o ro,size=4k none $folder; done
+                  mount --bind -o ro /tmp /tmp; cd $PWD; HOME=/var/tmp mpiexec -n 3 $0' $program";
+    assert_passed(run_as_root(script), 3);
+}
+
+#[test]
+fn ranks_may_have_namespaces_of_their_own() {
+    let script = "$nobody mpiexec -n 3 $program
+                  mpiexec -n 3 unshare --pid --fork --mount-proc --ipc --uts $program
+                  $nobody mpiexec -n 3 unshare --map-root-user --pid --fork --mount-proc $program
+                  mpiexec -n 3 unshare --mount sh -c 'mount -t tmpfs none /proc; mount -t tmpfs none /sys; $0' $program";
+    assert_passed(run_as_root(script), 12);
+}
+
+#[test]
+fn ranks_of_one_host_on_separate_networks_are_told_so() {
+    assert_refused(run_as_root("mpiexec -n 2 unshare --net $program"), "must share their network");
+}
+
+#[test]
+fn a_host_needs_no_network_and_no_name_that_resolves() {
+    let script = "unshare --net --uts sh -ec 'hostname nowhere.invalid; mpiexec -n 3 $0
+                  mpirun_rsh -np 2 nowhere.invalid localhost $0' $program";
+    assert_passed(run_as_root(script), 5);
+}

@@ -1,0 +1,18 @@
+//! What to do about the errors that limits on resources cause.
+
+use std::io;
+
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+/// The error in words. If it may come from a limit, they name that.
+pub fn explain(error: &io::Error) -> String {
+    let remedy = match Errno::from_io_error(error) {
+        Some(Errno::MFILE) => "; raise ulimit -n",
+        Some(Errno::AGAIN) => "; raise ulimit -u, or the cgroup's pids.max",
+        Some(Errno::FBIG) => "; raise ulimit -f, which limits shared memory too",
+        Some(Errno::NOMEM) if getrlimit(Resource::As).current.is_some() => "; raise ulimit -v",
+        _ => "",
+    };
+    format!("{error}{remedy}")
+}
