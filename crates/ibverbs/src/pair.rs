@@ -11,8 +11,8 @@ use crate::{Atomics, CompletionQueue, Device, Local, Manner, Route, Work, cm};
 
 /// As a count of retries when the receiver is not ready, this means that there is no limit.
 pub(crate) const FOR_EVER: u8 = 7;
-/// The code for a pause of 0.64 ms before such a retry.
-const NOT_READY_PAUSE: u8 = 12;
+/// The code for a pause of 0.12 ms before such a retry.
+const NOT_READY_PAUSE: u8 = 7;
 
 /// A receive queue for many connections. Clones are the same queue.
 #[derive(Clone)]

@@ -19,7 +19,7 @@ pub(super) fn of(picture: &Picture) -> Vec<String> {
     let ports: BTreeSet<_> = users.iter().flat_map(|(.., own)| &own.ports).map(String::as_str).collect();
     let sum = |count: fn(&Adapters) -> usize| users.iter().map(|(.., own)| count(own)).sum::<usize>();
     let mut lines = vec![format!(
-        "verbs: {} on {}; of their links, {} are connected, {} on datagrams and {} on TCP",
+        "verbs: {} on {}; links: {} connected, {} on datagrams, {} on TCP",
         text::ranks(&ranks),
         Vec::from_iter(ports).join(", "),
         sum(|own| own.connected),

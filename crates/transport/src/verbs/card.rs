@@ -158,8 +158,12 @@ pub fn paths((own_rank, own): (u32, &[Outlet]), (peer_rank, peer): (u32, &[Outle
     let quality = |path: &Path| {
         let (a, b) = (&own[path.own.rail], &peer[path.peer.rail]);
         let distance = path.own.address.distance(&path.peer.address)?;
-        let speed = Reverse(a.speed.min(b.speed));
-        (a.listener.is_some() == b.listener.is_some()).then_some((distance, path.own.address.protocol, speed))
+        // A route may not exist, so it must be well worth trying.
+        let speed = a.speed.min(b.speed) * if distance == Distance::Subnet { 2 } else { 1 };
+        let protocol = path.own.address.protocol;
+        let family = if protocol == Protocol::RoceV1 { Protocol::RoceV2 } else { protocol };
+        let rank = (distance == Distance::LinkLocal, family, Reverse(speed), distance, protocol);
+        (a.listener.is_some() == b.listener.is_some()).then_some(rank)
     };
     let mut all = Vec::new();
     for own in ends(own) {
@@ -238,6 +242,16 @@ mod tests {
         assert_eq!(between(&own, &peer), [[(0, 0), (1, 0)], [(1, 0), (0, 0)]]);
         assert_eq!(between(&own, &peer[2..]), [[(2, 0), (0, 0)]]);
         assert_ne!(paths((0, &own), (1, &peer))[0], paths((0, &own), (2, &peer))[0]);
+    }
+
+    #[test]
+    fn a_fast_routed_port_beats_a_slow_one_on_a_shared_subnet() {
+        let host =
+            |speed, fast, slow| [outlet("a", speed, &[(RoceV2, fast)]), outlet("b", 25, &[(RoceV2, slow)])];
+        for (speed, rail) in [(400, 0), (40, 1)] {
+            let (own, peer) = (host(speed, "10.1.1.1", "10.0.0.1"), host(speed, "10.1.2.1", "10.0.0.2"));
+            assert_eq!(between(&own, &peer), [[(rail, 0); 2]]);
+        }
     }
 
     #[test]

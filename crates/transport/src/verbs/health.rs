@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use candor_ibverbs::{Fault, PortState};
 
 use super::link::{Course, Link};
-use super::{Counter, Verbs, is_required};
+use super::{Counter, Rail, Verbs, is_required};
 use crate::tcp::GRACE;
 use crate::{Failure, Peer};
 
@@ -51,7 +51,7 @@ impl Verbs {
     #[cold]
     pub(super) fn explain_fault(&self, fault: Fault) -> String {
         if fault.is_flush() {
-            "the connection was ended; the process there may have died".into()
+            "the connection broke, as when a port goes down or the process there dies".into()
         } else if fault.is_silence() {
             format!("{fault}: {}", explain_silence(self.patience()))
         } else {
@@ -61,11 +61,20 @@ impl Verbs {
 
     /// A path and what befell it, in words.
     pub(super) fn explain_path(&self, index: usize, path: usize, cause: &dyn Display) -> String {
-        let link = &self.links[index];
-        let rail = &self.rails[link.paths[path].own.rail];
-        let is_down = rail.device.port(rail.port.number).is_ok_and(|port| port.state != PortState::Active);
-        let port = if is_down { ", the first of which has gone down" } else { "" };
-        format!("on {}{port}: {cause}", link.describe(&self.card, path))
+        format!("on {}: {cause}", self.links[index].describe(&self.card, path))
+    }
+
+    /// What to add to a report. A port can show as down some time after its first error.
+    pub(super) fn ports_down(&self) -> String {
+        let is_down = |rail: &Rail| {
+            rail.device.port(rail.port.number).is_ok_and(|port| port.state != PortState::Active)
+        };
+        let down = self.rails.iter().zip(&self.card.outlets).filter(|(rail, _)| is_down(rail));
+        let host = &self.card.host;
+        down.map(|(_, outlet)| {
+            format!("; on {host}, {} has gone down: check its cable and switch", outlet.name)
+        })
+        .collect()
     }
 
     /// Ends a link because of one of its lanes.
@@ -89,8 +98,10 @@ impl Verbs {
     /// A port that goes down may come back in time. If it does not, the retries run out.
     pub(super) fn take_events(&mut self, rail: usize) {
         while let Some(event) = self.rails[rail].device.next_event() {
-            if event.is_fatal {
-                self.break_rail(rail, &event.words);
+            for other in (0..self.rails.len()).filter(|_| event.is_fatal) {
+                if self.rails[other].device.name() == self.rails[rail].device.name() {
+                    self.break_rail(other, &event.words);
+                }
             }
         }
     }
@@ -103,8 +114,11 @@ impl Verbs {
         } else if is_required(&self.settings) {
             self.lose(index, &cause);
         } else {
-            let (peer, host, own) = (link.peer, &link.card.host, &self.card.host);
-            (self.job.warn)(format!("messages from {own} to rank {peer} on {host} go over TCP: {cause}"));
+            let (peer, host, own) = (link.peer, link.card.host.clone(), &self.card.host);
+            let down = self.ports_down();
+            (self.job.warn)(format!(
+                "messages from {own} to rank {peer} on {host} go over TCP: {cause}{down}"
+            ));
             self.leave_to_tcp(index, cause);
         }
     }
@@ -151,7 +165,8 @@ impl Verbs {
     }
 
     pub(crate) fn take_failure(&mut self) -> Option<Failure> {
-        self.failures.pop_front_if(|(due, _)| *due <= Instant::now()).map(|(_, failure)| failure)
+        let (_, Failure { peer, cause }) = self.failures.pop_front_if(|(due, _)| *due <= Instant::now())?;
+        Some(Failure { peer, cause: cause + &self.ports_down() })
     }
 
     /// A link that waits for the network counts as one more packet on its way.

@@ -114,8 +114,6 @@ pub struct Verbs {
     /// How many links have a set-up under way, and how many a connection.
     setups: usize,
     connections: usize,
-    /// Why a rail does not reach a host. No other rank there is then waited for.
-    dead_ends: FxHashMap<(usize, String), String>,
     /// Each with the time from which it is reported.
     failures: VecDeque<(Instant, Failure)>,
     /// The peers that have said goodbye in a datagram, of which TCP must be told.
@@ -180,7 +178,6 @@ impl Verbs {
             calls: FxHashMap::default(),
             setups: 0,
             connections: 0,
-            dead_ends: FxHashMap::default(),
             failures: VecDeque::new(),
             departed: Vec::new(),
             has_said_goodbye: false,

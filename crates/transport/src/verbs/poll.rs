@@ -148,10 +148,11 @@ impl Verbs {
         let (purpose, outcome) = (Purpose::decode(completion.id()), completion.outcome());
         match purpose {
             Purpose::DatagramReceive(buffer) => {
-                return self.take_datagram(rail, buffer, outcome.ok(), receiver);
+                return self.take_datagram(rail, buffer, outcome, receiver);
             }
             Purpose::DatagramSend(buffer) => {
                 self.rails[rail].stock().free.push(buffer);
+                outcome.err().into_iter().for_each(|fault| self.mourn_mailbox(rail, fault));
                 return false;
             }
             _ => {}

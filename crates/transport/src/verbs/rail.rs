@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::buffers::{Buffers, Purpose};
 use super::card::{Outlet, Path};
 use super::connection::{MOST_NOTICES, OVERHEAD};
+use super::setup::DeadEnds;
 use super::survey::Usable;
 
 /// How many signalled requests without a buffer a rail may have under way.
@@ -21,6 +22,8 @@ const SIGNALS: usize = 1024;
 const OWN_WINDOW: usize = 16;
 /// In hybrid mode, how many connections there is room for beyond the bound. Those are for peers that seem deaf.
 const SPARE_CONNECTIONS: usize = 1024;
+/// For how many busy connections that fail at once there is room. Even unsignalled requests then complete.
+const FAILING_CONNECTIONS: usize = 64;
 /// The longest packet of any port.
 const PAD: usize = 4096;
 /// The global route header, which comes before every datagram.
@@ -63,6 +66,7 @@ pub struct Rail {
     /// For how many connections the completion queue has room.
     pub(super) capacity: usize,
     pub(super) sizes: Sizes,
+    pub(super) dead_ends: DeadEnds,
 }
 
 /// What the settings ask for, within the adapter's limits.
@@ -107,7 +111,8 @@ impl Rail {
         let (sends, signals) = (settings.verbs_sends.min(share), SIGNALS.min(share));
         let receives =
             settings.verbs_receives.min(share).min(if is_shared { limits.shared_depth } else { share });
-        let (fixed, each) = (2 * receives + 2 * sends + signals, own_receives + 2);
+        let flushed = (window * needs.peers.min(FAILING_CONNECTIONS)).min(4 * share);
+        let (fixed, each) = (2 * receives + 2 * sends + signals + flushed, own_receives + 2);
         let completions = limits.completion_depth.min(fixed + each * needs.peers.min(most));
         let sizes = Sizes {
             buffer: settings.verbs_buffer_size + OVERHEAD,
@@ -131,6 +136,7 @@ impl Rail {
             _listener: listener,
             owners: FxHashMap::default(),
             signals: 0,
+            dead_ends: DeadEnds::default(),
             capacity: (completions - fixed) / each,
             device,
             port,

@@ -153,6 +153,11 @@ fn judge(
     };
     // rdma_cm could use a link-local address only together with its interface.
     addresses.retain(|address| !(is_managed && address.is_link_local()));
+    // The table also has the addresses of other network namespaces.
+    let is_own = |address: &Address| interfaces.iter().any(|own| own.address == address.ip);
+    if addresses.iter().any(|address| is_own(address) && !address.is_link_local()) {
+        addresses.retain(is_own);
+    }
     addresses.sort_by_key(|address| (address.is_link_local(), address.protocol, address.ip.is_ipv6()));
     addresses.truncate(MOST_ADDRESSES);
     if addresses.is_empty() {
@@ -174,7 +179,9 @@ fn judge(
     let partition = if wanted == 0 || port.is_ethernet {
         0
     } else {
-        device.partitions(&port).position(|key| key & !FULL_MEMBER == wanted).ok_or_else(|| {
+        // Two limited members cannot talk to each other.
+        let place = |wanted| device.partitions(&port).position(|key| key == wanted);
+        place(wanted | FULL_MEMBER).or_else(|| place(wanted)).ok_or_else(|| {
             format!("is not in partition {wanted:#06x}: check CANDOR_VERBS_PKEY against the subnet manager's")
         })?
     };

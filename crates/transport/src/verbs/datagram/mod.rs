@@ -9,7 +9,7 @@ mod stream;
 use std::time::Instant;
 use std::{fmt, io};
 
-use candor_ibverbs::{Action, Destination, Manner, Work};
+use candor_ibverbs::{Action, Destination, Fault, Manner, Work};
 
 use super::buffers::Purpose;
 use super::card::Card;
@@ -86,6 +86,9 @@ impl fmt::Display for Correspondence {
 impl Verbs {
     /// Sends the packet that has been drafted, and asks for a connection if the peer has become busy.
     pub(super) fn mail_draft(&mut self, index: usize) {
+        if self.links[index].sent == 0 && self.dead_end(index, 0).is_some() {
+            self.detour(index);
+        }
         let link = &mut self.links[index];
         let datagrams = link.datagrams.as_mut().expect("the packet was admitted");
         let longest = datagrams.mtu.min(self.settings.verbs_buffer_size) - ENVELOPE - Head::BYTES;
@@ -181,19 +184,27 @@ impl Verbs {
         &mut self,
         rail: usize,
         buffer: u32,
-        len: Option<usize>,
+        outcome: Result<usize, Fault>,
         receiver: &mut dyn Receiver,
     ) -> bool {
+        if let Err(fault) = outcome
+            && fault.is_flush()
+        {
+            // Posted again, the buffer would come straight back.
+            self.mourn_mailbox(rail, fault);
+            return false;
+        }
         let Mailbox { receives, .. } = self.rails[rail].mailbox.as_mut().expect("it had a receive");
         // SAFETY: the buffer's completion has come, and it is posted again only below.
         let whole: &[u8] = unsafe { &*std::ptr::from_mut(receives.bytes(buffer)) };
-        let mut bytes = len.and_then(|len| whole.get(ROUTE_HEADER..len)).unwrap_or_default();
+        let mut bytes = outcome.ok().and_then(|len| whole.get(ROUTE_HEADER..len)).unwrap_or_default();
         let me = &self.job.me;
         let sender = take::<ENVELOPE>(&mut bytes).and_then(|given| {
             let sender = Peer::from_le_bytes(*given.first_chunk()?);
             (sender < me.size && given == envelope(me, sender, me.name.rank)).then_some(sender)
         });
         let index = sender.map(|sender| self.link_to(sender));
+        index.iter().for_each(|_| self.rails[rail].dead_ends.note_success());
         let moved = index.is_some_and(|index| self.read_datagram(index, bytes, receiver));
         let Mailbox { pair, receives } = self.rails[rail].mailbox.as_ref().expect("it had a receive");
         // SAFETY: the buffer is not used again until its completion.
@@ -203,6 +214,16 @@ impl Verbs {
             self.break_rail(rail, &error.to_string());
         }
         moved
+    }
+
+    /// A queue pair for datagrams that has failed is as good as deaf, so its peers will get connections.
+    #[cold]
+    pub(super) fn mourn_mailbox(&self, rail: usize, fault: Fault) {
+        let (host, port) = (&self.card.host, &self.card.outlets[rail]);
+        (self.job.warn)(format!(
+            "on {host}, datagrams through {port} have failed: {fault}{}",
+            self.ports_down()
+        ));
     }
 
     /// Takes a datagram that has come over TCP. The answers go the same way.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use candor_ibverbs::{Connection, Fault, QueuePair, Remote, cm};
 
-use super::{Plug, Plugs};
+use super::{Note, Plug, Plugs};
 use crate::verbs::card::Path;
 use crate::verbs::health::explain_silence;
 use crate::verbs::lane::Lane;
@@ -14,6 +14,9 @@ use crate::verbs::{Counter, Verbs, explain};
 
 /// The least time that a trial gets. An iWARP adapter, left to itself, would try for a quarter of an hour.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(30);
+
+/// The kernel waits a second for a neighbour's hardware address, which can be too little while a large job starts.
+const NEIGHBOUR_TRIES: usize = 4;
 
 /// How far a path has got.
 pub enum Attempt {
@@ -30,20 +33,40 @@ pub enum Attempt {
 
 impl Verbs {
     pub(super) fn prepare_attempts(&mut self, index: usize) {
+        let mut is_first = true;
         for path in 0..self.links[index].paths.len() {
-            let link = &self.links[index];
-            let number = link.paths[path].own.rail;
-            let (rail, is_managed) = (&self.rails[number], self.card.outlets[number].listener.is_some());
-            let pair = || QueuePair::reliable(rail.depths(), rail.port.number, rail.partition);
-            let attempt = match self.dead_ends.get(&(number, link.card.host.clone())) {
-                Some(cause) => Attempt::Failed(cause.clone()),
-                None => match (!is_managed).then(pair).transpose() {
-                    Ok(pair) => Attempt::Prepared(pair),
-                    Err(error) => Attempt::Failed(self.explain_error(index, path, &error)),
-                },
-            };
-            self.setup(index).attempts.push(attempt);
+            let prepared = self.dead_end(index, path).map_or(Ok(()), Err).and_then(|()| {
+                self.prepare(index, path, is_first).map_err(|error| self.explain_error(index, path, &error))
+            });
+            is_first &= prepared.is_err();
+            self.setup(index).attempts.push(prepared.map_or_else(Attempt::Failed, Attempt::Prepared));
         }
+    }
+
+    /// A rail that gets no buffers leaves the packets to the next.
+    fn prepare(&mut self, index: usize, path: usize, carries_packets: bool) -> io::Result<Option<QueuePair>> {
+        let number = self.links[index].paths[path].own.rail;
+        let (rail, is_managed) = (&mut self.rails[number], self.card.outlets[number].listener.is_some());
+        if carries_packets {
+            rail.stock_up()?;
+        }
+        (!is_managed)
+            .then(|| QueuePair::reliable(rail.depths(), rail.port.number, rail.partition))
+            .transpose()
+    }
+
+    /// Why a path is not worth a try.
+    pub(in crate::verbs) fn dead_end(&self, index: usize, path: usize) -> Option<String> {
+        let link = &self.links[index];
+        self.rails[link.paths[path].own.rail].dead_ends.cause(&link.card.host)
+    }
+
+    /// Spares both ranks the wait for a path when they meet others of the same host.
+    fn note_dead_end(&mut self, index: usize, path: usize, cause: &str) {
+        let link = &self.links[index];
+        self.rails[link.paths[path].own.rail].dead_ends.note_failure(&link.card.host, cause.to_owned());
+        self.counters.count(Counter::FailedRail);
+        self.tell(index, Note::DeadEnd(path, cause.to_owned()));
     }
 
     pub(super) fn explain_error(&self, index: usize, path: usize, error: &io::Error) -> String {
@@ -88,7 +111,16 @@ impl Verbs {
     pub(super) fn join(&mut self, index: usize, path: usize, theirs: Result<Plug, String>) {
         self.advance(index, path, |verbs, attempt| match (attempt, theirs) {
             (Attempt::Prepared(Some(own)), Ok(Plug { pair: Some(pair), pad })) => {
-                own.connect(&verbs.terms_by_hand(index, path, pair))?;
+                let terms = verbs.terms_by_hand(index, path, pair);
+                let is_final = |result: &io::Result<()>| {
+                    !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
+                };
+                let Some(connected) = (0..NEIGHBOUR_TRIES).map(|_| own.connect(&terms)).find(is_final) else {
+                    let cause = verbs.explain_error(index, path, &io::ErrorKind::TimedOut.into());
+                    verbs.note_dead_end(index, path, &cause);
+                    return Ok(Attempt::Failed(cause));
+                };
+                connected?;
                 verbs.make_lane(index, path, own, pad.into()).map(Attempt::Joined)
             }
             (Attempt::Prepared(_), Ok(plug)) => Ok(Attempt::Managed(plug.pad.into(), None)),
@@ -209,9 +241,8 @@ impl Verbs {
 
     /// Gives up a path that does not lead to the peer's host.
     pub(super) fn fail_path(&mut self, index: usize, path: usize, cause: &dyn Display) {
-        let (cause, link) = (self.explain_path(index, path, cause), &self.links[index]);
-        self.dead_ends.insert((link.paths[path].own.rail, link.card.host.clone()), cause.clone());
-        self.counters.count(Counter::FailedRail);
+        let cause = self.explain_path(index, path, cause);
+        self.note_dead_end(index, path, &cause);
         let attempt = std::mem::replace(&mut self.setup(index).attempts[path], Attempt::Failed(cause));
         self.discard(attempt);
     }

@@ -5,6 +5,7 @@
 //! and says so, since on iWARP nothing may be sent before its receive is posted. Either may decline at any step.
 
 mod attempt;
+mod dead_ends;
 mod managed;
 
 use std::fmt;
@@ -18,6 +19,7 @@ use super::link::Course;
 use super::{Counter, Verbs, explain};
 use crate::{Peer, Receiver};
 use attempt::Attempt;
+pub use dead_ends::DeadEnds;
 
 /// A [`Remote`] in a note.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -59,6 +61,8 @@ pub enum Note {
     Answer(Plugs),
     /// The call on this path has been accepted. Soft-iWARP overlooks what arrives while it is still at that.
     Accepted(usize),
+    /// This path does not join the two hosts, for this cause.
+    DeadEnd(usize, String),
     /// The paths that work.
     Verdict(Vec<usize>),
     Opened,
@@ -159,6 +163,9 @@ impl Verbs {
             (Note::Datagram(bytes), ..) => self.take_detoured(index, &bytes, receiver),
             (Note::Ring(start), ..) => {
                 link.connection.iter_mut().for_each(|open| open.gain_ring(start.into()))
+            }
+            (Note::DeadEnd(path, cause), ..) => {
+                self.rails[link.paths[path].own.rail].dead_ends.note_failure(&link.card.host, cause)
             }
             (Note::Refusal(cause), _, Some(_)) => self.hear_refusal(index, cause),
             (Note::Invitation { .. } | Note::Offer { .. }, Course::Tcp(cause) | Course::Lost(cause), _) => {
@@ -281,8 +288,9 @@ impl Verbs {
         link.setup = None;
         (self.setups, self.connections) = (self.setups - 1, self.connections + 1);
         self.counters.count(Counter::Connection);
-        let extra = link.connection.iter().flat_map(|connection| &connection.lanes).skip(1);
-        extra.for_each(|_| self.counters.count(Counter::ExtraRail));
+        let lanes = link.connection.iter().flat_map(|connection| &connection.lanes);
+        lanes.clone().for_each(|lane| self.rails[lane.rail].dead_ends.note_success());
+        lanes.skip(1).for_each(|_| self.counters.count(Counter::ExtraRail));
     }
 
     /// Undoes a set-up, if one is under way.

@@ -114,6 +114,12 @@ pub struct Rank {
     is_leaving: bool,
 }
 
+impl Rank {
+    pub fn verbs(&mut self) -> &mut Verbs {
+        self.network.as_mut().and_then(Network::verbs_mut).unwrap()
+    }
+}
+
 pub struct Job {
     pub ranks: Vec<Rank>,
     /// Why each rank has no adapter.

@@ -113,8 +113,9 @@ fn a_path_that_was_asked_for_or_in_use_ends_the_job_when_it_fails() {
         job.plan(10);
         if wire == 0 {
             assert_eq!(job.run(false), Ok(()));
-            assert_eq!(job.ranks[0].network.as_ref().unwrap().verbs().unwrap().census(), [1, 0, 0]);
-            set_adapter(1, ETHERNET, 1);
+            assert_eq!(job.ranks[0].verbs().census(), [1, 0, 0]);
+            set_adapter(0, ETHERNET | DOWN, 1);
+            set_adapter(1, ETHERNET | DOWN, 2);
             job.plan(10);
         }
         let failure = job.run(true).unwrap_err();
@@ -128,6 +129,23 @@ fn a_path_that_was_asked_for_or_in_use_ends_the_job_when_it_fails() {
             "check the cables",
         ];
         assert!(words.iter().all(|word| failure.contains(word)), "{failure}");
+        assert_eq!(failure.contains(":1 has gone down"), wire == 0, "{failure}");
+    }
+}
+
+#[test]
+fn a_dead_end_is_known_at_both_ends_and_spares_a_new_peer_the_wait() {
+    if can_run() {
+        let mut job = Job::new(0, &[&[(ETHERNET, 0)], &[(ETHERNET, 1)]], 0, "");
+        job.plan(1);
+        assert_eq!(job.run(false), Ok(()));
+        assert!(job.ranks.iter_mut().all(|rank| rank.verbs().dead_end(0, 0).is_some()));
+
+        let mut job = Job::new(0, &[&[(ETHERNET, 0)], &[(ETHERNET, 1)]], 0, HYBRID);
+        job.ranks[1].verbs().rails[0].dead_ends.note_failure("host0", "it was tried".into());
+        job.plan(10);
+        assert_eq!(job.run(true), Ok(()));
+        assert!(is_warned(&["go over TCP", "it was tried"]));
     }
 }
 
