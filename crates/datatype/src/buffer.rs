@@ -356,6 +356,15 @@ pub enum Operand<'a> {
 }
 
 impl Operand<'_> {
+    /// The same without its first `bytes`.
+    #[inline(always)]
+    pub fn skip(&self, bytes: usize) -> Self {
+        match *self {
+            Self::Packed(packed) => Self::Packed(&packed[bytes..]),
+            Self::Buffer(buffer, offset) => Self::Buffer(buffer, offset + bytes),
+        }
+    }
+
     #[inline(always)]
     fn address(&self, len: usize) -> *const u8 {
         match *self {

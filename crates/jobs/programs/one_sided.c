@@ -121,6 +121,21 @@ static void no_update_is_lost(struct window w) {
     MPI_Win_unlock_all(w.win);
 }
 
+/* Long updates go forwards and backwards in turn. */
+static void long_updates_meet_their_operands(struct window w) {
+    enum { N = 25003, TURNS = 4 };
+    static int operands[N], old[N];
+    for (int i = 0; i < N; i++) operands[i] = i;
+    MPI_Win_lock_all(0, w.win);
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Get_accumulate(operands, N, MPI_INT, old, N, MPI_INT, AT(w, right, 0), N, MPI_INT, MPI_SUM, w.win);
+        MPI_Accumulate(operands, N / 2, MPI_INT, AT(w, right, 0), N / 2, MPI_INT, MPI_SUM, w.win);
+        MPI_Win_flush(right, w.win);
+        for (int i = 0; i < N; i++) CHECK_EQ(old[i], i * turn * (i < N / 2 ? 2 : 1));
+    }
+    MPI_Win_unlock_all(w.win);
+}
+
 static void short_elements_leave_their_neighbours_alone(struct window w) {
     struct { int8_t tiny[2]; int16_t small; float real; } *held = w.base, old;
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, right, 0, w.win);
@@ -187,6 +202,7 @@ int main(void) {
     RUN_ON_WINDOWS(transposes, ROOM);
     RUN_ON_WINDOWS(pairs_keep_their_padding, ROOM);
     RUN_ON_WINDOWS(no_update_is_lost, KIB);
+    RUN_ON_WINDOWS(long_updates_meet_their_operands, 100 * KIB);
     RUN_ON_WINDOWS(short_elements_leave_their_neighbours_alone, KIB);
     RUN_ON_WINDOWS(locks_exclude, KIB);
     RUN_ON_WINDOWS(a_target_that_computes_is_served, ROOM);

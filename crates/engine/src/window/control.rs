@@ -1,5 +1,6 @@
 //! The words that a window's neighbours share: for each, a lock and a gate.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -34,6 +35,8 @@ pub struct Controls {
     words: Words,
     /// This process's index among the neighbours.
     pub(super) own: usize,
+    /// Which way its last long update went.
+    went_backwards: Cell<bool>,
 }
 
 impl Controls {
@@ -43,7 +46,7 @@ impl Controls {
     }
 
     pub(super) fn new(words: Words, own: usize) -> Self {
-        Self { words, own }
+        Self { words, own, went_backwards: Cell::new(false) }
     }
 
     #[inline(always)]
@@ -134,6 +137,12 @@ impl Gate<'_> {
         let result = if words[CLOSED].load(SeqCst) == 0 { Some(atomic()) } else { None };
         flag.store(0, Release);
         result
+    }
+
+    /// Says whether to go backwards, which it does every other time.
+    pub fn turn_around(self) -> bool {
+        self.controls.went_backwards.update(|went| !went);
+        self.controls.went_backwards.get()
     }
 
     /// Runs `update` while nobody else updates the memory.

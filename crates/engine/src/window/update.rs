@@ -7,6 +7,8 @@ use super::{Action, Call};
 
 /// How much is updated while the gate stays closed.
 const PIECE: usize = 64 << 10;
+/// How much is updated in ascending order by an update that goes backwards.
+const STRETCH: usize = 8 << 10;
 /// The longest element that can be compared and swapped.
 const LONGEST_SWAP: usize = 16;
 
@@ -81,8 +83,15 @@ impl Gate<'_> {
 
     fn combine(self, Action { call, op, element }: Action, place: &Buffer, operand: Operand, old: &Buffer) {
         let kernel = Kernel::find(op, element).expect("the operation applies");
-        let fold =
-            |run: &Buffer| run.fold_run(0, run.len(), kernel, [operand, Operand::Buffer(run, 0)].into_iter());
+        // Every other update starts where the last one ended, since the nearest cache may still hold that.
+        let is_backwards = place.len() > STRETCH && self.turn_around();
+        let step = if is_backwards { STRETCH - STRETCH % element.size() } else { usize::MAX };
+        let fold = |run: &Buffer| {
+            for start in (0..run.len()).step_by(step).rev() {
+                let operands = [operand.skip(start), Operand::Buffer(run, start)];
+                run.fold_run(start, step.min(run.len() - start), kernel, operands.into_iter());
+            }
+        };
         self.alone(|| {
             if call.fetches() {
                 old.copy_from(place);
