@@ -46,7 +46,7 @@ fn about_registering(settings: &Settings) -> Option<String> {
         return None;
     }
     if !candor_ibverbs::fork_copies_pinned_pages() {
-        let remedy = "Linux 5.14 and rdma-core 35 are enough";
+        let remedy = "update Linux and rdma-core";
         return Some(format!(
             "note: every message is copied, since pinned pages are not known to be safe across fork: {remedy}"
         ));

@@ -11,7 +11,7 @@ use candor_transport::{Peer, Transport};
 
 use super::link::{Mark, Transfer};
 use super::packet::{Notice, Packet};
-use super::{Access, Action, Call, LockType, Shape, WindowId, Windows};
+use super::{Access, Action, Call, Shape, WindowId, Windows};
 use crate::engine::Core;
 use crate::errand::Errand;
 use crate::{Counter, Engine, Key, Status};
@@ -77,7 +77,7 @@ fn atomic_operation(
 }
 
 impl<T: Transport> Engine<T> {
-    /// Hands an access whose lock is held to the adapter, if that is correct and it agrees.
+    /// Hands an access to the adapter if it can take it. Its lock is held, and its target may be offloaded to.
     ///
     /// The result is then how far the link must get before the next access may start.
     #[inline(never)]
@@ -91,15 +91,14 @@ impl<T: Transport> Engine<T> {
             self.push_links();
             return None;
         };
-        let (pass, target, link) = (pass?, window.targets.get_mut(&rank)?, links.to(peer));
-        target.has_pass = true;
+        window.targets.get_mut(&rank)?.lacks_pass = pass.is_none();
+        let (pass, link) = (pass?, links.to(peer));
         let remote = pass.locate(access)?;
-        // An adapter's atomics exclude no CPU, so nothing else may be updating the target.
-        let is_alone = target.lock == Some(LockType::Exclusive) && link.accesses_under_way() == 0;
         let (operation, local) = match call {
             Call::Put | Call::Rput => (Operation::Write, &access.data),
             Call::Get | Call::Rget => (Operation::Read, &access.result),
-            _ if is_alone && pass.has_atomics && remote.is_aligned() => {
+            // The target's CPU may still be doing this origin's earlier updates.
+            _ if link.accesses_under_way() == 0 && pass.has_atomics && remote.is_aligned() => {
                 (atomic_operation(access)?, if call.fetches() { &access.result } else { &Buffer::EMPTY })
             }
             _ => return None,
@@ -155,7 +154,7 @@ impl Core {
         let window = &mut self.windows.all[key];
         let rank = window.rank_of(peer);
         window.passes.insert(rank, Some(Pass::decode(payload)));
-        window.targets.entry(rank).and_modify(|target| target.has_pass = true);
+        window.targets.entry(rank).and_modify(|target| target.lacks_pass = false);
     }
 
     pub(crate) fn finish_offloaded(

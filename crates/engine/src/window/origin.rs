@@ -26,11 +26,17 @@ pub(super) struct Target {
     /// The numbers of the last access in packets, and of the last by the adapter.
     pub last: u64,
     pub last_offload: u64,
-    /// Whether the adapter is known to reach it.
-    pub has_pass: bool,
+    /// Whether it has been asked for a pass, and has given none.
+    pub lacks_pass: bool,
 }
 
 impl Target {
+    /// Whether the adapter might do this. Its atomics exclude no CPU, so nobody else may be updating the target.
+    #[inline]
+    pub fn may_offload(&self, action: Action) -> bool {
+        !self.lacks_pass && (!action.call.is_atomic() || self.lock == Some(LockType::Exclusive))
+    }
+
     /// Numbers an access and queues any description of it. The caller sends or queues what is returned.
     #[inline]
     fn begin(&mut self, link: &mut Link, window: WindowId, access: Access, request: Option<Key>) -> Transfer {
@@ -143,10 +149,13 @@ impl<T: Transport> Engine<T> {
         let Some(target) = window.targets.get_mut(&rank).filter(|target| target.last != 0) else {
             return false;
         };
-        if target.has_pass && (!action.call.is_atomic() || target.lock == Some(LockType::Exclusive)) {
+        let (peer, fetches) = (window.group.peer(rank), action.call.fetches());
+        if self.transport.remote_memory(peer).is_some()
+            && window.memory.regions.is_none()
+            && target.may_offload(action)
+        {
             return false;
         }
-        let (peer, fetches) = (window.group.peer(rank), action.call.fetches());
         let (link, len) = (links.to(peer), if fetches { result.len() } else { data.len() });
         let under_way = link.accesses_under_way();
         let header =
@@ -225,8 +234,9 @@ impl<T: Transport> Engine<T> {
             return Ok(Issued { started, wait });
         }
 
-        if window.memory.regions.is_none()
-            && self.transport.remote_memory(peer).is_some()
+        if self.transport.remote_memory(peer).is_some()
+            && target.may_offload(access.action)
+            && window.memory.regions.is_none()
             && let Some(mark) = self.offload(key, &access, request)
         {
             let wait = (mark.offloads != 0).then(|| self.core.throttle(key, rank, mark));

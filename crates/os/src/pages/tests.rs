@@ -125,6 +125,16 @@ fn no_warranty_holds_once_another_thread_has_replaced_the_pages() {
 }
 
 #[test]
+fn memory_that_another_watches_has_no_warranty() {
+    let _alone = lock(&ALONE);
+    if has_watch() {
+        let bytes = bytes(map(null_mut(), LEN, MAP_PRIVATE));
+        watch::watch_as_another(&hull(&bytes));
+        assert!(Warranty::of(&bytes, true).is_none());
+    }
+}
+
+#[test]
 fn shared_memory_has_a_warranty_only_while_it_is_candors_own() {
     let _alone = lock(&ALONE);
     let bytes = bytes(map(null_mut(), LEN, MAP_SHARED));

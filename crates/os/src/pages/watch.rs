@@ -37,13 +37,16 @@ impl Watch {
         WATCH.get_or_init(Self::start).as_ref()
     }
 
-    fn start() -> Result<Self> {
+    fn open(features: u64) -> Result<Self> {
         let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
         // SAFETY: no page is ever filled or protected through it.
         let file = unsafe { userfaultfd(flags | UserfaultfdFlags::from_bits_retain(USER_MODE_ONLY)) }?;
         let watch = Self(Box::leak(Box::new(file)));
-        watch.ask(UFFDIO_API, [API_VERSION, FEATURES_REMAP_REMOVE_UNMAP, 0])?;
+        watch.ask(UFFDIO_API, [API_VERSION, features, 0]).map(|()| watch)
+    }
 
+    fn start() -> Result<Self> {
+        let watch = Self::open(FEATURES_REMAP_REMOVE_UNMAP)?;
         let reader = Self(watch.0);
         crate::thread::spawn_without_signals("candor-pages", move || reader.read_events())
             .map_err(|_| Errno::AGAIN)?;
@@ -81,8 +84,10 @@ impl Watch {
     /// An unmapping is reported only once it is done, when another thread may have mapped the addresses again. But
     /// from its start until it has been read, the kernel answers this request with `EAGAIN`. It answers `ENOENT`
     /// for memory that is not watched, and only after those checks finds the request invalid for anonymous memory.
+    /// It does not say who watches: registering again fails if that is another, and otherwise does nothing.
     pub fn is_calm(&self, pages: &Range<usize>) -> bool {
         self.ask(UFFDIO_CONTINUE, [pages.start as u64, pages.len() as u64, 0, 0]) == Err(Errno::INVAL)
+            && self.register(pages).is_ok()
     }
 
     /// Watches `pages` if they are all private and anonymous, and gives the part of them in each mapping.
@@ -129,6 +134,12 @@ impl Watch {
             }
         }
     }
+}
+
+/// Watches `pages` as some other library of the program's might.
+#[cfg(all(test, not(loom)))]
+pub(super) fn watch_as_another(pages: &Range<usize>) {
+    Watch::open(0).unwrap().register(pages).unwrap();
 }
 
 /// The addresses in a line of `/proc/self/maps`, if it is about a private mapping of no file.

@@ -42,7 +42,8 @@ impl Buffers {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Unsignalled,
-    Signalled,
+    /// With its number in its lane.
+    Signalled(u32),
     SharedReceive(u32),
     OwnReceive(u32),
     DatagramSend(u32),
@@ -54,7 +55,7 @@ impl Purpose {
     pub fn encode(self) -> u64 {
         let (kind, buffer) = match self {
             Self::Unsignalled => (0, 0),
-            Self::Signalled => (1, 0),
+            Self::Signalled(number) => (1, number),
             Self::SharedReceive(buffer) => (2, buffer),
             Self::OwnReceive(buffer) => (3, buffer),
             Self::DatagramSend(buffer) => (4, buffer),
@@ -67,7 +68,7 @@ impl Purpose {
     pub fn decode(id: u64) -> Self {
         match (id >> 32, id as u32) {
             (0, _) => Self::Unsignalled,
-            (1, _) => Self::Signalled,
+            (1, number) => Self::Signalled(number),
             (2, buffer) => Self::SharedReceive(buffer),
             (3, buffer) => Self::OwnReceive(buffer),
             (4, buffer) => Self::DatagramSend(buffer),

@@ -40,8 +40,9 @@ pub struct Lane {
     silent: usize,
     /// For how many steps of the timer nothing but nudges has been posted.
     quiet_steps: u8,
-    /// The signalled requests, each with the number of places that it frees.
-    signalled: VecDeque<(usize, Release)>,
+    /// The signalled requests, each with its number and how many places it frees.
+    signalled: VecDeque<(u32, usize, Release)>,
+    next_number: u32,
 }
 
 impl Lane {
@@ -64,6 +65,7 @@ impl Lane {
             silent: 0,
             quiet_steps: 0,
             signalled: VecDeque::new(),
+            next_number: 0,
         }
     }
 
@@ -86,23 +88,26 @@ impl Lane {
     pub(super) unsafe fn post(&mut self, rail: &mut Rail, work: Work, release: Release) -> io::Result<bool> {
         let is_inline = release == Release::Nothing;
         let is_signalled = !is_inline || 2 * (self.silent + 1) > self.depth;
-        let purpose = if is_signalled { Purpose::Signalled } else { Purpose::Unsignalled };
+        let purpose = if is_signalled { Purpose::Signalled(self.next_number) } else { Purpose::Unsignalled };
         // SAFETY: the caller's promise.
         unsafe { self.pair.post(purpose.encode(), work, Manner { is_signalled, is_inline }) }?;
         self.taken += 1;
         self.silent += 1;
         self.quiet_steps = 0;
         if is_signalled {
-            self.signalled.push_back((std::mem::take(&mut self.silent), release));
+            self.signalled.push_back((self.next_number, std::mem::take(&mut self.silent), release));
+            self.next_number = self.next_number.wrapping_add(1);
             rail.signals += 1;
         }
         Ok(is_signalled)
     }
 
-    /// Takes the completion of the oldest signalled request.
+    /// Takes the completion of a signalled request. It is the oldest, but that Soft-iWARP lets sends pass reads.
     #[inline]
-    pub(super) fn complete(&mut self, rail: &mut Rail) -> Release {
-        let (places, release) = self.signalled.pop_front().expect("a request completes once");
+    pub(super) fn complete(&mut self, rail: &mut Rail, number: u32) -> Release {
+        let place = self.signalled.iter().position(|&(other, ..)| other == number);
+        let (_, places, release) =
+            place.and_then(|place| self.signalled.remove(place)).expect("a request completes once");
         self.taken -= places;
         rail.signals -= 1;
         release

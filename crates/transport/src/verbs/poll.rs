@@ -236,8 +236,8 @@ impl Verbs {
         };
         let number =
             connection.lanes.iter().position(|lane| lane.rail == rail).expect("the lane has an owner");
-        if purpose == Purpose::Signalled {
-            match connection.lanes[number].complete(&mut self.rails[rail]) {
+        if let Purpose::Signalled(request) = purpose {
+            match connection.lanes[number].complete(&mut self.rails[rail], request) {
                 Release::Buffer(buffer) => self.rails[rail].stock().free.push(buffer),
                 Release::Token(token) if fault.is_none() => self.finished.push_back(token),
                 _ => {}

@@ -1,6 +1,7 @@
 //! Registers the program's memory, and keeps registrations for as long as they are certain to be current.
 #![allow(unsafe_code, reason = "lends the program's buffers to the adapter")]
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
@@ -55,6 +56,8 @@ pub(super) struct Registry {
     /// Least recently used first.
     cache: Vec<Cached>,
     cache_size: usize,
+    /// Pages that the kernel would not watch, which is slow to find out, and for how many more uses that is believed.
+    unwatchable: VecDeque<(Range<usize>, u8)>,
     caching: Caching,
     shortest: usize,
     losses_seen: u64,
@@ -66,14 +69,15 @@ pub(super) struct Registry {
 impl Registry {
     pub fn new(devices: Vec<Device>, settings: &Settings) -> Self {
         Self {
+            allowance: allowance(devices.len()),
             devices,
+            unwatchable: VecDeque::new(),
             cache: Vec::new(),
             cache_size: settings.verbs_cache_size,
             caching: settings.verbs_caching,
             shortest: settings.verbs_register_from,
             losses_seen: 0,
             pinned: Arc::default(),
-            allowance: allowance(),
         }
     }
 
@@ -149,7 +153,7 @@ impl Registry {
             access = access | Access::ON_DEMAND;
             None
         } else {
-            Some(Warranty::of(bytes, self.caching == Caching::Watch)?)
+            Some(self.warranty(bytes)?)
         };
         self.cache.retain(|cached| !contains(&pages, &cached.pages));
         let mut size: usize = self.cache.iter().map(|cached| cached.pages.len()).sum();
@@ -165,6 +169,17 @@ impl Registry {
         });
         self.cache.push(Cached { pages, registration: registration.clone(), warranty });
         Some(registration)
+    }
+
+    fn warranty(&mut self, bytes: &Range<usize>) -> Option<Warranty> {
+        let known = self.unwatchable.iter_mut().find(|(pages, uses)| *uses > 0 && contains(pages, bytes));
+        let may_watch = self.caching == Caching::Watch && known.map(|(_, uses)| *uses -= 1).is_none();
+        let warranty = Warranty::of(bytes, may_watch);
+        if may_watch && warranty.is_none() {
+            self.unwatchable.truncate(MOST_CACHED - 1);
+            self.unwatchable.push_front((pages::hull(bytes), u8::MAX));
+        }
+        warranty
     }
 
     /// Whether so many more bytes may be registered, after unpinning what is kept and unused if that helps.
@@ -216,11 +231,12 @@ pub fn lockable() -> Option<usize> {
     getrlimit(Resource::Memlock).current.filter(|_| !is_exempt).map(|limit| limit as usize)
 }
 
-/// Half of what may still be pinned. The rest is for the queues of later connections, which cannot do without.
-fn allowance() -> usize {
+/// Half of what may still be pinned once each rail has as many buffers as the first has now. The rest is for the
+/// queues of later connections, which cannot do without.
+fn allowance(rails: usize) -> usize {
     let pinned = || {
         let status = std::fs::read_to_string("/proc/self/status").ok()?;
         status.split_once("VmPin:")?.1.split_whitespace().next()?.parse::<usize>().ok().map(|kib| kib << 10)
     };
-    lockable().map_or(usize::MAX, |limit| limit.saturating_sub(pinned().unwrap_or(0)) / 2)
+    lockable().map_or(usize::MAX, |limit| limit.saturating_sub(rails * pinned().unwrap_or(0)) / 2)
 }

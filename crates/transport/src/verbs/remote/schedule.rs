@@ -159,6 +159,7 @@ impl Schedule {
     pub fn note_posted(&mut self, peer: Peer, piece: &Piece, counters: &mut Counters) {
         let (queue, len) =
             (self.queues.get_mut(&peer).expect("the peer was added"), piece.work.local.len as usize);
+        let has_several_lanes = queue.lanes.len() > 1;
         let (progress, lane) = (&mut self.tasks[queue.waiting[0]], &mut queue.lanes[piece.lane]);
         progress.awaited += 1;
         lane.bytes += len;
@@ -168,7 +169,7 @@ impl Schedule {
             progress.posted += len;
             // Over iWARP a write completes when it has left. Otherwise it has reached the other adapter, but only a
             // packet through that same one cannot overtake it on the way to memory. A read behind it settles both.
-            let is_doubtful = self.is_iwarp[lane.rail] || piece.lane != 0;
+            let is_doubtful = self.is_iwarp[lane.rail] || has_several_lanes;
             progress.unconfirmed =
                 Some(piece.lane).filter(|_| is_doubtful && progress.task.operation == Operation::Write);
             if piece.lane != 0 {

@@ -232,7 +232,8 @@ impl Verbs {
             Some(fault) => self.fail_path(index, path, &self.explain_fault(fault)),
             None => self.advance(index, path, |verbs, attempt| {
                 let Attempt::Joined(mut lane) = attempt else { unreachable!("only a trial is posted") };
-                lane.complete(&mut verbs.rails[rail]);
+                // The trial is a lane's first signalled request.
+                lane.complete(&mut verbs.rails[rail], 0);
                 Ok(Attempt::Proved(lane))
             }),
         }
