@@ -36,6 +36,7 @@ static bool has_ended(struct transfer *transfer, bool is_send) {
     MPI_Test(&transfer->request, &is_complete, MPI_STATUS_IGNORE);
     if (!is_complete) return false;
     int origin = is_send ? rank : left;
+    describe("message %d from rank %d, of %d bytes", number, origin, length_of(number));
     CHECK_FILLED(transfer->data, ENDS / 2, number + origin);
     CHECK_FILLED(transfer->data + length_of(number) - ENDS / 2, ENDS / 2, number - origin);
     free(transfer->data);
