@@ -1,4 +1,4 @@
-/* Usage: costs times|instructions|pinned. What messages cost over an emulated RDMA device, with any MPI. */
+/* What messages cost over an emulated RDMA device, with any MPI. With more than two ranks, only their memory. */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <mpi.h>
@@ -95,26 +95,24 @@ static void instructions(void) {
     for (int turn = 0; turn < 2 * SAMPLES; turn++) {
         int is_sender = turn % 2 == rank;
         MPI_Barrier(WORLD);
-        usleep(is_sender ? 200000 : 1000000);
+        usleep(is_sender ? 50000 : 400000);
         steps = 0;
         __writeeflags(__readeflags() | TRAP_FLAG);
         if (is_sender) MPI_Send(data, 8, MPI_BYTE, !rank, 0, WORLD);
         else MPI_Recv(data, 8, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
         __writeeflags(__readeflags() & ~TRAP_FLAG);
         counts[is_sender][turn / 2] = steps;
-        if (is_sender) usleep(1200000);
+        if (is_sender) usleep(500000);
     }
     kill(tracer, SIGKILL), waitpid(tracer, NULL, 0);
     if (rank == 0) printf("instructions, 8 bytes: %.0f to send, %.0f to receive\n", median(counts[1]), median(counts[0]));
 }
 
-/* After each rank has talked with every other, and much with its neighbours. */
+/* After each rank has talked with its neighbours on a ring. */
 static void pinned(void) {
-    for (int step = 1; step < size + 100; step++) {
-        int distance = step < size ? step : 1;
-        MPI_Sendrecv(data, 8, MPI_BYTE, (rank + distance) % size, 0, data + 8, 8, MPI_BYTE,
-                     (rank + size - distance) % size, 0, WORLD, MPI_STATUS_IGNORE);
-    }
+    for (int step = 0; step < 20; step++)
+        MPI_Sendrecv_replace(data, 8, MPI_BYTE, (rank + 1) % size, 0, (rank + size - 1) % size, 0, WORLD,
+                             MPI_STATUS_IGNORE);
     long own = number_in("/proc/self/status", "VmPin:"), most;
     MPI_Reduce(&own, &most, 1, MPI_LONG, MPI_MAX, 0, WORLD);
     if (rank == 0) printf("registered, %d ranks: at most %ld KiB a rank\n", size, most);
@@ -122,13 +120,14 @@ static void pinned(void) {
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
+    setlinebuf(stdout);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     data = calloc(4, MIB);
-    if (argc == 2 && strcmp(argv[1], "times") == 0) times();
-    else if (argc == 2 && strcmp(argv[1], "instructions") == 0) instructions();
-    else pinned();
+    pinned();
+    if (size == 2) times(), instructions();
     /* Some MPIs never finalize over these devices. */
-    fflush(stdout), alarm(5);
+    fflush(stdout);
+    if (size == 2) alarm(2);
     return MPI_Finalize();
 }
