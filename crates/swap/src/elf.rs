@@ -13,7 +13,9 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_RPATH: usize = 15;
 const DT_JMPREL: usize = 23;
+const DT_RUNPATH: usize = 29;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STB_WEAK: u8 = 2;
@@ -115,6 +117,14 @@ impl Tables {
             let symbol = &*symbols.add(index as usize);
             (symbol, names.add(symbol.name as usize))
         })
+    }
+
+    /// The folders in which the object has its libraries looked for, with colons between them.
+    pub fn run_path(self) -> Option<Name> {
+        let (names, offset) =
+            (self.table::<c_char>(DT_STRTAB)?, self.value(DT_RUNPATH).or(self.value(DT_RPATH))?);
+        // SAFETY: the entry is an offset in the table of strings.
+        Some(unsafe { Name::new(names.add(offset)) })
     }
 
     fn relocations(self, table: usize, size: usize) -> &'static [Relocation] {

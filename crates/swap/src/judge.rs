@@ -14,9 +14,9 @@ use core::sync::atomic::{AtomicBool, AtomicU8};
 
 use crate::elf::LinkMap;
 use crate::library::Library;
-use crate::needs::{Extent, has_plug_ins, is_mpi};
-use crate::process;
+use crate::needs::{Extent, has_in_run_path, has_plug_ins, is_mpi};
 use crate::text::{file_name, is, join};
+use crate::{THIS_LIBRARY, process};
 
 // The states. Those that are letters outlast a new start.
 const UNDECIDED: u8 = 0;
@@ -70,7 +70,14 @@ pub fn allows(requester: &LinkMap, is_last_chance: bool) -> bool {
 }
 
 /// The same, for a library of Fortran or C++ bindings.
-pub fn allows_binding(requester: &LinkMap, is_last_chance: bool) -> bool {
+pub fn allows_binding(library: Library, requester: &LinkMap, is_last_chance: bool) -> bool {
+    // What Candor's `mpifort` built has Candor's bindings for its own, whichever MPI is in `LD_LIBRARY_PATH`.
+    if library == Library::Fortran
+        && matches!(STATE.load(Relaxed), UNDECIDED | SWAPPED | TRUSTED)
+        && has_in_run_path(requester, THIS_LIBRARY)
+    {
+        STATE.store(WHOLLY_TRUSTED, Relaxed);
+    }
     let will_do = || match STATE.load(Relaxed) {
         UNDECIDED | SWAPPED => {
             !HAS_RUN.load(Relaxed)
@@ -82,6 +89,23 @@ pub fn allows_binding(requester: &LinkMap, is_last_chance: bool) -> bool {
     let is_allowed = (is_last_chance || will_do()) && allows(requester, is_last_chance);
     HAS_CANDOR_BINDINGS.store(is_allowed || HAS_CANDOR_BINDINGS.load(Relaxed), Relaxed);
     is_allowed
+}
+
+/// Whether the search for `file` should pass over Candor's `library` in `LD_LIBRARY_PATH`, where the module file puts it.
+///
+/// What comes next may be any MPI's, and Fortran bindings of the wrong one would load and then garble arrays.
+pub fn passes_over(library: Library, requester: &LinkMap, file: &[u8]) -> bool {
+    let state = STATE.load(Relaxed);
+    let needs_own = || match state {
+        UNDECIDED | SWAPPED => Extent::Whole.lacked_around(requester).is_some(),
+        _ => matches!(state, DOUBTED | TRUSTED),
+    };
+    match library {
+        Library::Mpi => state == DOUBTED && !HAS_RUN.load(Relaxed),
+        Library::Fortran => needs_own() && has_in_run_path(requester, file),
+        Library::Cxx => needs_own(),
+        Library::StandardAbi => false,
+    }
 }
 
 /// Whether the program stays on its own library, as the user may have asked.

@@ -91,16 +91,14 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, requester: &&LinkMap, ste
     let is_replaced = match library {
         Library::Mpi => judge::allows(requester, is_last_chance),
         Library::Fortran | Library::Cxx => {
-            library.tables().is_some() && judge::allows_binding(requester, is_last_chance)
+            library.tables().is_some() && judge::allows_binding(library, requester, is_last_chance)
         }
         Library::StandardAbi => !judge::has_refused(),
     };
-    // The module file puts Candor in `LD_LIBRARY_PATH`, where it would hide the bindings that a program is to keep.
     let hides_own = || {
-        library.is_binding()
-            && step == IN_LIBRARY_PATH
-            && !judge::has_refused()
+        step == IN_LIBRARY_PATH
             && library.is_at(wanted.c_str())
+            && judge::passes_over(library, requester, file_name(path))
     };
     match is_replaced {
         true => library.path().c_str().as_ptr(),

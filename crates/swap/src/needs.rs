@@ -1,8 +1,10 @@
 //! Finds the MPI symbols that a program imports, and that would be missing after a swap.
 
+use core::mem::MaybeUninit;
+
 use crate::elf::LinkMap;
 use crate::library::Library;
-use crate::text::{Name, after, file_name, is};
+use crate::text::{Name, after, file_name, is, join};
 
 /// How the names of the MPI libraries' symbols start.
 const PREFIXES: [&[u8]; 15] = [
@@ -73,6 +75,12 @@ fn is_of_mpi_f08(name: &[u8]) -> bool {
 pub fn is_mpi(object: &LinkMap) -> bool {
     let path = object.path().bytes();
     Library::replacing(path) == Some(Library::Mpi) || after(file_name(path), b"libmpi.so").is_some()
+}
+
+/// Whether a folder of the run path of `object` has `file`.
+pub fn has_in_run_path(object: &LinkMap, file: &[u8]) -> bool {
+    let has = |folder| rustix::fs::stat(join(&mut [MaybeUninit::uninit(); _], &[folder, b"/", file])).is_ok();
+    object.tables().run_path().is_some_and(|path| path.bytes().split(|&byte| byte == b':').any(has))
 }
 
 /// Whether the program of `any` object opens libraries itself, whose needs nobody can know yet.

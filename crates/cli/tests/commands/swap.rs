@@ -257,13 +257,16 @@ fn a_program_keeps_the_bindings_that_have_what_it_needs() {
 }
 
 #[test]
-fn a_program_that_uses_mpi_f08_keeps_its_bindings() {
+fn a_program_that_uses_mpi_f08_gets_the_bindings_that_it_was_built_for() {
     with_bindings(
         r#"f08='void mpi_init_f08_(void) { mpi_init_(); }'
            binding candor prefix/lib libmpifort.so.12 "$f08"; binding other other libmpifort.so.12 "$f08"
-           fortran app mpi_init_f08_; mpiexec ./app"#,
+           fortran app mpi_init_f08_; mpiexec ./app; LD_LIBRARY_PATH=$PWD/prefix/lib mpiexec ./app
+           echo 'void mpi_init_f08_(void); int main(void) { mpi_init_f08_(); }' >a.c
+           cc a.c -o app prefix/lib/libmpifort.so.12 -Wl,-rpath,$PWD/prefix/lib; LD_LIBRARY_PATH=$PWD/other mpiexec ./app
+           cc a.c -o app prefix/lib/libmpifort.so.12; LD_LIBRARY_PATH=$PWD/prefix/lib:$PWD/other mpiexec ./app"#,
     )
-    .prints(OWN_BINDING);
+    .prints(&(OWN_BINDING.repeat(2) + &"candor binding\n".repeat(2)));
 }
 
 #[test]
@@ -283,9 +286,12 @@ fn bindings_that_cannot_run_on_candor_are_replaced_or_keep_their_library() {
     with_bindings(
         r#"binding other other libmpifort.so.12 "$RARE void MPIX_Rare(void); void inner(void) { MPIX_Rare(); }"
            echo 'void *dlopen(); void *unused(void) { return dlopen(0, 2); }' >opens.c
-           fortran app mpi_init_ opens.c; mpiexec ./app; fortran app mpi_rare_; mpiexec ./app"#,
+           for path in '' $PWD/prefix/lib; do
+               export LD_LIBRARY_PATH=$path
+               fortran app mpi_init_ opens.c; mpiexec ./app; fortran app mpi_rare_; mpiexec ./app
+           done"#,
     )
-    .is(0, &format!("{ALL_CANDOR}other binding\nother\n"), &format!("{STAYS} mpi_rare_\n"));
+    .is(0, &format!("{ALL_CANDOR}other binding\nother\n").repeat(2), &format!("{STAYS} mpi_rare_\n").repeat(2));
 }
 
 #[test]
