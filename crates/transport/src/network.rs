@@ -172,7 +172,8 @@ impl Network {
             moved = true;
         }
         relay(verbs, tcp);
-        moved
+        // The last goodbye ends a wait, whatever let it go.
+        moved || self.has_left()
     }
 
     pub(crate) fn take_failure(&mut self) -> Option<Failure> {

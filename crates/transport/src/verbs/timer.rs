@@ -29,7 +29,7 @@ impl Verbs {
             (0..self.links.len()).for_each(|index| self.nudge(index));
         }
         self.next_nudge.into_iter().for_each(|due| self.wake_at(due));
-        has_judged || self.has_said_goodbye
+        has_judged
     }
 
     /// Comes back in a while if some lane's last packets may have been lost.

@@ -243,7 +243,7 @@ impl Verbs {
             delivery.deliver(message).expect("a message is one whole packet")
         });
         link.received += delivery.packets;
-        let moved = delivery.packets > 0 || stream.unconfirmed() != before || self.has_said_goodbye;
+        let moved = delivery.packets > 0 || stream.unconfirmed() != before;
         if stream.has_peer_left() && link.course != Course::Left {
             self.departed.push(link.peer);
             self.end_link(index, Course::Left);
