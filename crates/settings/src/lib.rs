@@ -145,16 +145,17 @@ settings! {
     "CANDOR_VERBS_TIMEOUT" => verbs_timeout: usize = 18, Number(1..=31);
     /// How often it then sends again before the peer counts as lost. To Soft-RoCE, 7 means for ever.
     "CANDOR_VERBS_RETRIES" => verbs_retries: usize = 6, Number(0..=7);
-    /// The payload that one registered buffer holds. Longer messages are cut.
-    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 8 * KIB, Bytes(2 * KIB..=MIB);
+    /// The payload that one registered buffer holds. Longer messages are cut. With its 40 bytes of header, the
+    /// default fills whole packets.
+    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 16 * KIB - 40, Bytes(2 * KIB..=MIB);
     /// How many buffers a port sends from.
-    "CANDOR_VERBS_SENDS" => verbs_sends: usize = 128, Number(1..=65536);
-    /// How many buffers a port's shared receive queue has. So has its queue for datagrams.
-    "CANDOR_VERBS_RECEIVES" => verbs_receives: usize = 256, Number(1..=65536);
+    "CANDOR_VERBS_SENDS" => verbs_sends: usize = 48, Number(1..=65536);
+    /// How many buffers a port's shared receive queue has. Its queue for datagrams has twice as many.
+    "CANDOR_VERBS_RECEIVES" => verbs_receives: usize = 144, Number(1..=65536);
     /// Whether connections share one receive queue, where the adapter allows it.
     "CANDOR_VERBS_SHARED_QUEUE" => verbs_shared_queue: bool = true, value::Switch;
     /// How many messages a connection may send before the peer gives credit. Without a shared queue, 16 at most.
-    "CANDOR_VERBS_WINDOW" => verbs_window: usize = 64, Number(1..=4096);
+    "CANDOR_VERBS_WINDOW" => verbs_window: usize = 32, Number(1..=4096);
     /// How many requests a connection's send queue holds.
     "CANDOR_VERBS_QUEUE" => verbs_queue: usize = 128, Number(2..=65536);
     /// Up to what length a message is copied into its work request, if the adapter can.

@@ -76,6 +76,8 @@ pub struct Sizes {
     pub buffer: usize,
     pub sends: usize,
     pub receives: usize,
+    /// How many datagrams can wait to be taken.
+    datagrams: usize,
     /// The depth of a connection's send queue.
     pub queue: usize,
     /// The depth of its receive queue, if it has one.
@@ -111,8 +113,9 @@ impl Rail {
         let (sends, signals) = (settings.verbs_sends.min(share), SIGNALS.min(share));
         let receives =
             settings.verbs_receives.min(share).min(if is_shared { limits.shared_depth } else { share });
+        let datagrams = (2 * settings.verbs_receives).min(share);
         let flushed = (window * needs.peers.min(FAILING_CONNECTIONS)).min(4 * share);
-        let (fixed, each) = (2 * receives + 2 * sends + signals + flushed, own_receives + 2);
+        let (fixed, each) = (receives + datagrams + 2 * sends + signals + flushed, own_receives + 2);
         let completions = limits.completion_depth.min(fixed + each * needs.peers.min(most));
         let sizes = Sizes {
             buffer: settings.verbs_buffer_size + OVERHEAD,
@@ -120,6 +123,7 @@ impl Rail {
             inline: settings.verbs_inline,
             sends,
             receives,
+            datagrams,
             own_receives,
             completions,
             signals,
@@ -151,7 +155,7 @@ impl Rail {
 
     fn open_mailbox(&mut self, key: u32) -> io::Result<u32> {
         self.stock_up()?;
-        let Sizes { sends, receives: count, .. } = self.sizes;
+        let Sizes { sends, datagrams: count, .. } = self.sizes;
         let depths = Depths { sends, receives: count, shared: None, ..self.depths() };
         let pair = QueuePair::for_datagrams(depths, self.port.number, self.partition, key)?;
         let receives = Buffers::new(&self.device, count, ROUTE_HEADER + usize::from(self.port.mtu))?;
