@@ -401,8 +401,10 @@ const ALL_PROCESSES: &str = r"tree() { echo $1; for child in $(cat /proc/$1/task
 
 #[test]
 fn a_scheduler_that_signals_every_process_gets_the_picture() {
-    let script =
-        ["export PBS_JOBID=7", WAITING_JOB, ALL_PROCESSES, "kill -TERM $(tac <<<$all); wait $!"].concat();
+    // The shell around mpiexec is spared, since it would end the wait before the report is out.
+    let signal =
+        "kill -TERM $(for pid in $all; do grep -qx bash /proc/$pid/comm || echo $pid; done | tac); wait $!";
+    let script = ["export PBS_JOBID=7", WAITING_JOB, ALL_PROCESSES, signal].concat();
     for outcome in everywhere(vec![Venue::Here], &script) {
         assert_eq!(outcome.status.code(), Some(128 + 15), "{outcome}");
         says(&outcome, &outcome.stderr, &["this is where the ranks are", "ranks 1-3", "MPI_Recv(source=0"]);
