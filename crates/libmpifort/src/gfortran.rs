@@ -109,7 +109,7 @@ unsafe extern "C" fn size<const BYTES: c_int>(
     set_ierror(ierror, MPI_SUCCESS);
 }
 
-/// MPICH's forms of `MPI_Sizeof`, by their names in `mpi` and in `mpi_f08`.
+/// MPICH's forms of `MPI_Sizeof`, by their names in its versions' `mpi` and in `mpi_f08`.
 macro_rules! sizes {
     ($($bytes:literal: $($old:literal)* / $($new:literal)*;)*) => {$(
         $(
@@ -121,10 +121,10 @@ macro_rules! sizes {
 }
 
 sizes! {
-    1: "ch1" "i1" / "character" "xint8";
+    1: "ch" "ch1" "i1" / "character" "xint8";
     2: "i2" / "xint16";
-    4: "i4" "l4" "r4" / "logical" "xint32" "xreal32";
-    8: "i8" "r8" "cx8" / "xint64" "xreal64" "xcomplex32";
+    4: "i" "i4" "l" "l4" "r" "r4" / "logical" "xint32" "xreal32";
+    8: "i8" "d" "r8" "cx" "cx8" / "xint64" "xreal64" "xcomplex32";
     16: "cx16" / "xreal128" "xcomplex64";
     32: / "xcomplex128";
 }
