@@ -9,7 +9,7 @@ use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::time::Duration;
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
@@ -56,6 +56,8 @@ static DYING: AtomicI32 = AtomicI32::new(0);
 static HAS_CRASHED: AtomicBool = AtomicBool::new(false);
 static IS_POSTED: AtomicBool = AtomicBool::new(false);
 static IS_RELEASED: AtomicBool = AtomicBool::new(false);
+/// The handler of gfortran's that was replaced. It serves again once nobody here reports a crash.
+static GFORTRANS: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
 /// Whom to tell, and in which process: a forked child has no such thread.
 static LISTENER: OnceLock<(&Doorbell, rustix::process::Pid)> = OnceLock::new();
 
@@ -158,6 +160,7 @@ pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 pub(crate) fn handle_if_default(signal: c_int, handler: Handler, flags: c_int) -> bool {
     let mut action = action_of(signal);
     if action.sa_sigaction == libc::SIG_DFL || is_gfortrans(action.sa_sigaction) {
+        GFORTRANS.fetch_max(action.sa_sigaction, Relaxed);
         (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | flags);
         // SAFETY: the handlers of this crate are safe in any thread at any time.
         unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
@@ -198,6 +201,7 @@ fn lend_spare_stack() {
 
 extern "C" fn hold(signal: c_int, cause: *mut libc::siginfo_t, _: *mut c_void) {
     let is_fault = FAULTS.contains(&signal);
+    let next = if is_fault && IS_RELEASED.load(Acquire) { GFORTRANS.load(Relaxed) } else { libc::SIG_DFL };
     // A handler that the program has installed since may call the one that it replaced, and mean to go on.
     let action = action_of(signal);
     let is_installed = action.sa_sigaction == hold as Handler as usize;
@@ -232,9 +236,9 @@ extern "C" fn hold(signal: c_int, cause: *mut libc::siginfo_t, _: *mut c_void) {
         }
         (0..WAIT.0).take_while(|_| !IS_RELEASED.load(Acquire)).for_each(|_| std::thread::sleep(WAIT.1));
     }
-    // SAFETY: neither takes a pointer.
+    // SAFETY: the action is the default, or one that a fault has had before.
     unsafe {
-        libc::signal(signal, libc::SIG_DFL);
+        libc::signal(signal, next);
         // A fault of memory comes again by itself, and the core dump then starts at its instruction.
         if !(is_from_kernel && signal == libc::SIGSEGV) {
             libc::raise(signal);

@@ -27,6 +27,7 @@ program main
     if (rank == 1) call MPI_Send(values(1, :), 5, MPI_INTEGER, 0, 0, MPI_COMM_WORLD) ! section
   end select
   call MPI_Finalize()
+  if (mistake == 'late') nowhere = 1
 end
 
 subroutine old_receive()
