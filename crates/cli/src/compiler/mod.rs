@@ -15,6 +15,9 @@ use crate::{VERSION, prefix, print};
 /// Compiler flags that stop before the link.
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
+/// Those that widen Fortran's default integer.
+const WIDE_INTEGERS: [&str; 3] = ["-fdefault-integer-8", "-finteger-4-integer-8", "-i8"];
+
 /// The wrapper for one language.
 pub struct Wrapper {
     name: &'static str,
@@ -86,6 +89,15 @@ impl Wrapper {
         }
         if show.is_none() && arguments.iter().any(|word| word == "-v") {
             print(self.version())?;
+        }
+
+        if self.is_fortran
+            && let Some(flag) = arguments.iter().find(|word| WIDE_INTEGERS.iter().any(|flag| word == flag))
+        {
+            eprintln!(
+                "candor: warning: with {}, default integers have 8 bytes, but those that MPI takes have 4",
+                flag.display()
+            );
         }
 
         let (prefix, compiler) = (prefix()?, self.compiler_words(&compiler));

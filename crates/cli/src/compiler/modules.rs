@@ -11,11 +11,25 @@ use std::{env, io};
 use anyhow::{Context, Result, ensure};
 
 use super::joined;
+use crate::VERSION;
+
+#[derive(Hash)]
+struct Source {
+    name: &'static str,
+    text: &'static str,
+    /// The first version whose descriptors of arrays have all that its routines read.
+    first_gfortran: u32,
+}
 
 /// In the order in which they use each other.
-const SOURCES: [(&str, &str); 2] = [
-    ("mpi.f90", include_str!("../../../libmpifort/modules/mpi.f90")),
-    ("mpi_f08.f90", include_str!("../../../libmpifort/modules/mpi_f08.f90")),
+const SOURCES: [Source; 2] = [
+    Source { name: "mpi.f90", text: include_str!("../../../libmpifort/modules/mpi.f90"), first_gfortran: 8 },
+    // Before 12, the unit of the strides is left unset by assignments such as `a = reshape(...)`.
+    Source {
+        name: "mpi_f08.f90",
+        text: include_str!("../../../libmpifort/modules/mpi_f08.f90"),
+        first_gfortran: 12,
+    },
 ];
 
 /// What a compiler says for `--version`.
@@ -34,27 +48,27 @@ impl Identity {
         line.split(") ").skip(1).find_map(|rest| rest.split('.').next()?.parse().ok())
     }
 
-    /// Whether `libmpifort` can read its descriptors of arrays. The flang before LLVM's calls itself clang.
-    fn has_known_descriptors(&self) -> bool {
-        self.gfortran().is_some_and(|version| version >= 8)
-            || ["flang version", "flang-new version"].iter().any(|words| self.0.contains(words))
+    /// The flang before LLVM's calls itself clang.
+    fn is_flang(&self) -> bool {
+        ["flang version", "flang-new version"].iter().any(|words| self.0.contains(words))
     }
 
     /// The directives that let a dummy argument take any type, kind and rank. Intel's is the last.
     fn directives(&self) -> &[&str] {
         match self.gfortran() {
             Some(_) => &["!GCC$ ATTRIBUTES NO_ARG_CHECK ::"],
-            None if self.has_known_descriptors() => &["!DIR$ IGNORE_TKR"],
+            None if self.is_flang() => &["!DIR$ IGNORE_TKR"],
             None => &["!DIR$ IGNORE_TKR", "!DEC$ ATTRIBUTES NO_ARG_CHECK ::"],
         }
     }
 
     /// Fits a source to the compiler. One with other descriptors gets the `mpi_f08` that has no array sections.
-    fn adapt(&self, source: &str) -> String {
-        let source = match self.has_known_descriptors() {
-            true => source.into(),
-            false => source.replace("_f08ts", "_f08").replace("(..)", "(*)").replace(".true.", ".false."),
-        };
+    fn adapt(&self, Source { text: source, first_gfortran, .. }: &Source) -> String {
+        let source =
+            match self.is_flang() || self.gfortran().is_some_and(|version| version >= *first_gfortran) {
+                true => source.to_string(),
+                false => source.replace("_f08ts", "_f08").replace("(..)", "(*)").replace(".true.", ".false."),
+            };
         let mut adapted = String::new();
         for line in source.split_inclusive('\n') {
             adapted += line;
@@ -82,7 +96,8 @@ pub fn flags(compiler: impl Fn() -> Command, identity: &Identity) -> Vec<OsStrin
 
 fn find_or_build(compiler: impl Fn() -> Command, identity: &Identity) -> Result<PathBuf> {
     let mut key = DefaultHasher::new();
-    (identity, SOURCES, Vec::from_iter(compiler().get_args())).hash(&mut key);
+    let command = compiler();
+    (VERSION, SOURCES, identity, command.get_program(), Vec::from_iter(command.get_args())).hash(&mut key);
     let name = format!("fortran-{:016x}", key.finish());
     let cache = cache(&name)?;
     let folder = cache.join(&name);
@@ -90,14 +105,14 @@ fn find_or_build(compiler: impl Fn() -> Command, identity: &Identity) -> Result<
         return Ok(folder);
     }
     // The lock only saves work, so a file system may lack locks: the rename is what keeps the cache whole.
-    let lock =
-        File::create(cache.join("lock")).with_context(|| format!("cannot write in {}", cache.display()))?;
+    let lock = File::create(folder.with_extension("lock"))
+        .with_context(|| format!("cannot write in {}", cache.display()))?;
     _ = lock.lock();
     if !folder.exists() {
         let new = tempfile::tempdir_in(&cache)?;
         SOURCES
             .iter()
-            .try_for_each(|(name, source)| compile(compiler(), new.path(), name, &identity.adapt(source)))?;
+            .try_for_each(|source| compile(compiler(), new.path(), source.name, &identity.adapt(source)))?;
         fs::rename(&new, &folder).or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
     }
     Ok(folder)

@@ -71,8 +71,15 @@ fn modules_need_no_home() {
 
 #[test]
 fn a_failure_to_build_the_modules_is_told_and_not_kept() {
-    let script = "REFUSED=mpi_f08.f90 mpifort -show-compile-info; ls -A .cache/candor";
+    let script = "REFUSED=mpi_f08.f90 mpifort -show-compile-info; ls -A .cache/candor | cut -d. -f2";
     let complaint =
         "candor: the modules mpi and mpi_f08 are not available: $HERE/fc cannot compile mpi_f08.f90:\nno\n";
     run(&[FORTRAN, script].concat()).is(0, &format!("{INCLUDE}\nlock\n"), complaint);
+}
+
+#[test]
+fn wide_default_integers_get_a_warning() {
+    let warning =
+        "candor: warning: with -i8, default integers have 8 bytes, but those that MPI takes have 4\n";
+    run(&[FORTRAN, "mpifort -i8 -c a.f90; grep -c a.f90 log"].concat()).is(0, "1\n", warning);
 }
