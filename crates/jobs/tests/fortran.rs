@@ -82,6 +82,8 @@ fn reports_name_the_call_and_its_line() {
         assert!(report.contains(&words.replace('@', &place)) && report.contains(&place), "{outcome}");
         assert!(report.starts_with("candor: ") && !report.contains("libmpifort"), "{outcome}");
     }
+    let outcome = program.on(1).arguments("late").fails();
+    assert!(outcome.stderr.contains("Backtrace"), "after MPI_Finalize, gfortran reports: {outcome}");
 }
 
 fn exports(prefix: &Path) -> BTreeSet<String> {
@@ -108,7 +110,7 @@ fn all_that_the_modules_declare_is_exported() {
 fn the_binary_interface_is_that_of_mpich() {
     let (Some(ours), Some(theirs)) = (candor(), peer("mpich")) else { return };
     let is_internal = |name: &str| {
-        let parts = ["pmpir_", "pmpixr_", "_c_interface_", "status_c", "status_f082c", "_assign_"];
+        let parts = ["pmpixr_", "_c_interface_", "status_c", "status_f082c", "_assign_"];
         parts.iter().any(|part| name.contains(part))
             || ["_init", "_fini", "mpirinitc_"].contains(&name)
             || name.starts_with("mpix_") && name.contains("_f08")

@@ -96,14 +96,17 @@ extern "C" fn MPIR_Err_create_code(
     class
 }
 
-/// Their first argument is one of MPICH's own objects, which nothing outside it can have.
+/// In MPICH their first argument is an object that nothing outside it can have, so others pass null. Candor's
+/// `libmpifort` passes the address of a communicator's handle.
 macro_rules! raisers {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $name(_object: *mut c_void, call: *const c_char, error: c_int) -> c_int {
+        unsafe extern "C-unwind" fn $name(comm: *const Comm, call: *const c_char, error: c_int) -> c_int {
             // SAFETY: the caller gives its name.
             let call = String::from_utf8_lossy(unsafe { candor_bindings::arg::string("call", call) }.unwrap_or_default());
-            code(&call, Comm::NULL, Err(Error::with_code(error, "an argument cannot be passed on to C")))
+            // SAFETY: it is null or valid.
+            let comm = unsafe { Comm::read_or_null(comm) };
+            code(&call, comm, Err(Error::with_code(error, "an argument cannot be passed on to C")))
         }
     )*};
 }

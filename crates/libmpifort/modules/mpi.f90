@@ -515,6 +515,12 @@ integer, parameter :: MPI_C_COMPLEX = 1275070528
       EXTERNAL MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN
       EXTERNAL MPI_CONVERSION_FN_NULL
 
+! The calls that MPI 3 removed.
+external :: MPI_Address, MPI_Errhandler_create, MPI_Errhandler_get, MPI_Errhandler_set
+external :: MPI_Type_extent, MPI_Type_hindexed, MPI_Type_hvector, MPI_Type_lb, MPI_Type_struct, MPI_Type_ub
+external :: PMPI_Address, PMPI_Errhandler_create, PMPI_Errhandler_get, PMPI_Errhandler_set
+external :: PMPI_Type_extent, PMPI_Type_hindexed, PMPI_Type_hvector, PMPI_Type_lb, PMPI_Type_struct, PMPI_Type_ub
+
 interface
   subroutine MPI_Abi_get_fortran_booleans(logical_size, logical_true, logical_false, is_set, ierror)
     import

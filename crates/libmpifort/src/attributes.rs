@@ -115,17 +115,17 @@ unsafe extern "C-unwind" {
 
 routine!(
     mpi_comm_create_keyval as MPI_COMM_CREATE_KEYVAL,
-    mpi_comm_create_keyval_f08(copy, delete, keyval, extra) =
+    comm_create_keyval_f08(copy, delete, keyval, extra) =
         create_keyval::<Aint>(c::MPI_Comm_create_keyval::<P>, [copy, delete, keyval, extra])
 );
 routine!(
     mpi_type_create_keyval as MPI_TYPE_CREATE_KEYVAL,
-    mpi_type_create_keyval_f08(copy, delete, keyval, extra) =
+    type_create_keyval_f08(copy, delete, keyval, extra) =
         create_keyval::<Aint>(c::MPI_Type_create_keyval::<P>, [copy, delete, keyval, extra])
 );
 routine!(
     mpi_win_create_keyval as MPI_WIN_CREATE_KEYVAL,
-    mpi_win_create_keyval_f08(copy, delete, keyval, extra) =
+    win_create_keyval_f08(copy, delete, keyval, extra) =
         create_keyval::<Aint>(c::MPI_Win_create_keyval::<P>, [copy, delete, keyval, extra])
 );
 routine!(
@@ -135,18 +135,17 @@ routine!(
 
 routine!(
     mpi_comm_set_attr as MPI_COMM_SET_ATTR,
-    mpi_comm_set_attr_f08(comm, keyval, value) =
+    comm_set_attr_f08(comm, keyval, value) =
         MPII_Comm_set_attr(read(comm), read(keyval), read(value), INTEGER)
 );
 routine!(
     mpi_type_set_attr as MPI_TYPE_SET_ATTR,
-    mpi_type_set_attr_f08(datatype, keyval, value) =
+    type_set_attr_f08(datatype, keyval, value) =
         MPII_Type_set_attr(read(datatype), read(keyval), read(value), INTEGER)
 );
 routine!(
     mpi_win_set_attr as MPI_WIN_SET_ATTR,
-    mpi_win_set_attr_f08(win, keyval, value) =
-        MPII_Win_set_attr(read(win), read(keyval), read(value), INTEGER)
+    win_set_attr_f08(win, keyval, value) = MPII_Win_set_attr(read(win), read(keyval), read(value), INTEGER)
 );
 routine!(
     mpi_attr_put as MPI_ATTR_PUT(comm, keyval, value) =
@@ -155,17 +154,17 @@ routine!(
 
 routine!(
     mpi_comm_get_attr as MPI_COMM_GET_ATTR,
-    mpi_comm_get_attr_f08(comm, keyval, value, flag) =
+    comm_get_attr_f08(comm, keyval, value, flag) =
         MPII_Comm_get_attr(read(comm), read(keyval), value, flag, INTEGER)
 );
 routine!(
     mpi_type_get_attr as MPI_TYPE_GET_ATTR,
-    mpi_type_get_attr_f08(datatype, keyval, value, flag) =
+    type_get_attr_f08(datatype, keyval, value, flag) =
         MPII_Type_get_attr(read(datatype), read(keyval), value, flag, INTEGER)
 );
 routine!(
     mpi_win_get_attr as MPI_WIN_GET_ATTR,
-    mpi_win_get_attr_f08(win, keyval, value, flag) =
+    win_get_attr_f08(win, keyval, value, flag) =
         MPII_Win_get_attr(read(win), read(keyval), value, flag, INTEGER)
 );
 routine!(

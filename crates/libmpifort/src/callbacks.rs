@@ -13,7 +13,7 @@ unsafe extern "C-unwind" {
 // As in MPICH, the callbacks get the program's own `extra_state`, and may change it.
 routine!(
     mpi_grequest_start as MPI_GREQUEST_START,
-    mpi_grequest_start_f08(query, free, cancel, extra_state, request) = {
+    grequest_start_f08(query, free, cancel, extra_state, request) = {
         let code = c::MPI_Grequest_start::<P>(query, free, cancel, extra_state, request.cast());
         if code == MPI_SUCCESS {
             MPII_Grequest_set_lang_f77(read(request));
@@ -93,7 +93,8 @@ unsafe fn register<Count>(
     register(name, reader, writer, call_extent as Argument, Box::into_raw(Box::new(representation)).cast())
 }
 
-routine!(mpi_register_datarep as MPI_REGISTER_DATAREP, mpi_register_datarep_f08(name, reader, writer, extent, extra; length) =
+routine!(mpi_register_datarep as MPI_REGISTER_DATAREP, register_datarep_f08(name, reader, writer, extent, extra; length) =
     register::<c_int>(c::MPI_Register_datarep::<P>, stripped(name, length).as_ptr(), [reader, writer, extent, extra]));
-routine!(mpi_register_datarep_c, mpi_register_datarep_c_f08(name, reader, writer, extent, extra; length) =
+names!(mpi_register_datarep_c: register_datarep_f08_large);
+routine!(mpi_register_datarep_c, register_datarep_c_f08(name, reader, writer, extent, extra; length) =
     register::<i64>(c::MPI_Register_datarep_c::<P>, stripped(name, length).as_ptr(), [reader, writer, extent, extra]));

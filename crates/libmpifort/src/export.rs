@@ -2,7 +2,7 @@
 //!
 //! A routine's body has the constant `P`, which says whether it was called by a profiling name.
 
-/// Exports a function under a name. A routine has up to ten, and rustc exports no aliases, so each is a jump.
+/// Exports a function under a name. A routine has up to eleven, and rustc exports no aliases, so each is a jump.
 macro_rules! export {
     ($function:path: $($part:expr),+) => {
         const _: () = {
@@ -19,7 +19,7 @@ macro_rules! export {
 }
 
 /// Exports a routine and its profiling twin: `lower as UPPER` in the four spellings that compilers use, and a
-/// specific name of `mpi_f08` in the usual one.
+/// specific name of `mpi_f08`, given without `mpi_`, in the usual one. MPICH starts the twin of that with `pmpir_`.
 macro_rules! names {
     ($routine:ident: $lower:ident as $upper:ident) => {
         names!(@both $routine "p" stringify!($lower));
@@ -28,7 +28,8 @@ macro_rules! names {
         names!(@both $routine "P" stringify!($upper));
     };
     ($routine:ident: $specific:ident) => {
-        names!(@both $routine "p" stringify!($specific), "_");
+        names!(@both $routine "p" "mpi_", stringify!($specific), "_");
+        export!($routine::<true>: "pmpir_", stringify!($specific), "_");
     };
     (@both $routine:ident $p:literal $($part:expr),+) => {
         export!($routine::<false>: $($part),+);
@@ -68,7 +69,7 @@ macro_rules! routine {
 macro_rules! sectioned {
     (
         $call:ident, $name:ident = $routine:ident($($argument:ident),* $(; $length:ident)?)
-        until $until:ident $(($request:ident))?:
+        until $until:ident $(($request:ident))?, on $subject:ident $(($object:ident))?:
         $($method:ident $(<$count:ty>)? $([$access:ident])? ($buffer:ident $(, $other:ident)*)),+
     ) => {
         #[allow(unused_mut, reason = "only some arguments are replaced")]
@@ -79,7 +80,7 @@ macro_rules! sectioned {
         ) {
             let mut sections = Sections::new(Until::$until $(($request.cast()))?);
             $(sections.$method $(::<$count>)? (stringify!($buffer), &mut $buffer $(, &mut $other)* $(, Access::$access)?);)+
-            let code = sections.call(stringify!($call), |code| $routine::<P>($($argument,)* Some(code), $($length)?));
+            let code = sections.call(stringify!($call), Subject::$subject $(($object))?, |code| $routine::<P>($($argument,)* Some(code), $($length)?));
             set_ierror(ierror, code);
         }
         names!($name: $name);

@@ -3,15 +3,15 @@
 use crate::prelude::*;
 use crate::section::descriptor::Descriptor;
 
-routine!(mpi_pcontrol as MPI_PCONTROL, mpi_pcontrol_f08(level) -> () = _ = c::MPI_Pcontrol::<P>(read(level)));
+routine!(mpi_pcontrol as MPI_PCONTROL, pcontrol_f08(level) -> () = _ = c::MPI_Pcontrol::<P>(read(level)));
 
 // Calling it is all that it is for.
-routine!(mpi_f_sync_reg as MPI_F_SYNC_REG, mpi_f_sync_reg_f08(_buffer) -> () = ());
-names!(mpi_f_sync_reg: mpi_f_sync_reg_f08ts);
+routine!(mpi_f_sync_reg as MPI_F_SYNC_REG, f_sync_reg_f08(_buffer) -> () = ());
+names!(mpi_f_sync_reg: f_sync_reg_f08ts);
 
 routine!(
     mpi_sizeof,
-    mpi_sizeof_f08ts(variable, size) = {
+    sizeof_f08ts(variable, size) = {
         *size.cast() = Descriptor::new(variable).element as c_int;
         MPI_SUCCESS
     }

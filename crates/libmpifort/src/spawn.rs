@@ -44,7 +44,7 @@ fn c_errcodes(errcodes: Argument) -> *mut c_int {
     if is_errcodes_ignore(errcodes) { null_mut() } else { errcodes.cast() }
 }
 
-routine!(mpi_comm_spawn as MPI_COMM_SPAWN, mpi_comm_spawn_f08(
+routine!(mpi_comm_spawn as MPI_COMM_SPAWN, comm_spawn_f08(
     command, argv, maxprocs, info, root, comm, intercomm, errcodes; command_length, argv_length
 ) = {
     let has_arguments = is_root(root, comm) && !is_argv_null(argv);
@@ -61,7 +61,7 @@ routine!(mpi_comm_spawn as MPI_COMM_SPAWN, mpi_comm_spawn_f08(
     )
 });
 
-routine!(mpi_comm_spawn_multiple as MPI_COMM_SPAWN_MULTIPLE, mpi_comm_spawn_multiple_f08(
+routine!(mpi_comm_spawn_multiple as MPI_COMM_SPAWN_MULTIPLE, comm_spawn_multiple_f08(
     count, commands, argvs, maxprocs, infos, root, comm, intercomm, errcodes; command_length, argv_length
 ) = {
     let programs = if is_root(root, comm) { read::<c_int>(count).max(0) as usize } else { 0 };

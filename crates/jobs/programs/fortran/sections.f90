@@ -138,28 +138,46 @@ contains
       real(8) :: mass
       integer :: charge
     end type
-    type(particle) :: particles(3)
+    type(particle), target :: particles(3)
+    integer, pointer :: charges(:)
     character(2) :: names(3)
     character(40) :: packed
     integer(MPI_ADDRESS_KIND) :: position, room = 40
     particles = particle(1, rank)
     call MPI_Bcast(particles%charge, 3, MPI_INTEGER, 0, MPI_COMM_WORLD)
     call check(all(particles%charge == 0) .and. all(nint(particles%mass) == 1), 'a component')
+    particles%charge = [1, 2, 3] * (rank + 1)
+    charges => particles%charge
+    call through_a_pointer(charges)
+    call check(all(particles%charge == [1, 2, 3]) .and. all(nint(particles%mass) == 1), 'a pointer to a component')
     names = ['ab', 'cd', 'ef']
     position = 0
     call MPI_Pack_external('external32', names(3:1:-2), 4, MPI_CHARACTER, packed, room, position)
     call check(packed(:position) == 'efab', 'characters')
   end
 
+  subroutine through_a_pointer(values)
+    integer, pointer, intent(in) :: values(:)
+    call MPI_Bcast(values, 3, MPI_INTEGER, 0, MPI_COMM_WORLD)
+  end
+
   subroutine refusals()
+    type(MPI_Comm) :: comm
+    type(MPI_File) :: file
     type(MPI_Win) :: window
     integer :: code, class
-    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
-    call MPI_Send(a(1, :, 1), n + 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, code)
+    call MPI_Comm_dup(MPI_COMM_SELF, comm)
+    call MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN)
+    call MPI_Send(a(1, :, 1), n + 1, MPI_INTEGER, 0, 0, comm, code)
     call MPI_Error_class(code, class)
     call check(class == MPI_ERR_COUNT, 'a count beyond the section')
-    call MPI_Win_create(a(1, :, 1), 8_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_SELF, window, code)
+    call MPI_Win_create(a(1, :, 1), 8_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, comm, window, code)
     call MPI_Error_class(code, class)
     call check(class == MPI_ERR_BUFFER, 'a window with gaps')
+    call MPI_File_open(MPI_COMM_WORLD, 'data', MPI_MODE_CREATE + MPI_MODE_RDWR, MPI_INFO_NULL, file)
+    call MPI_File_write(file, a(1, :, 1), n + 1, MPI_INTEGER, MPI_STATUS_IGNORE, code)
+    call MPI_Error_class(code, class)
+    call check(class == MPI_ERR_COUNT, 'the handler of a file')
+    call MPI_File_close(file)
   end
 end

@@ -83,6 +83,7 @@ contains
 
   subroutine memory()
     use, intrinsic :: iso_c_binding
+    use mpi, only: MPI_Type_extent
     type(c_ptr) :: address
     real(8), pointer :: values(:, :)
     integer :: bytes, pool(100)
@@ -93,6 +94,8 @@ contains
     call MPI_Sizeof(values, bytes, ierror)
     call check(all(nint(values) == ranks - 1) .and. bytes == 8, 'allocated memory')
     call MPI_Free_mem(values, ierror)
+    call MPI_Type_extent(MPI_2INTEGER, bytes, ierror)
+    call check(bytes == 8, 'a removed call')
 
     call MPI_Buffer_attach(pool, 400, ierror)
     pool = 7

@@ -4,7 +4,7 @@ use std::slice;
 
 use crate::prelude::*;
 
-/// How gfortran's starts. Each dimension is a stride in elements, and two bounds.
+/// How gfortran's starts. Each dimension is a stride in spans, and two bounds.
 #[repr(C)]
 struct Gnu {
     base: *mut u8,
@@ -12,7 +12,8 @@ struct Gnu {
     element: usize,
     _version: c_int,
     rank: u8,
-    _span: usize,
+    /// Longer than an element in a pointer to a component of an array.
+    span: usize,
     dimensions: [[isize; 3]; 0],
 }
 
@@ -37,7 +38,8 @@ pub struct Descriptor<'a> {
     /// The size of an element.
     pub element: usize,
     dimensions: &'a [[isize; 3]],
-    is_gnu: bool,
+    /// What the strides count, if it is gfortran's.
+    span: Option<usize>,
 }
 
 /// A loop over equal parts of an array.
@@ -58,15 +60,16 @@ impl Descriptor<'_> {
             true => ((*gnu).base, (*gnu).element, (*gnu).rank, &raw const (*gnu).dimensions),
             false => ((*llvm).base, (*llvm).element, (*llvm).rank, &raw const (*llvm).dimensions),
         };
-        Self { base, element, dimensions: slice::from_raw_parts(dimensions.cast(), rank.into()), is_gnu }
+        let span = is_gnu.then(|| (*gnu).span.max(element));
+        Self { base, element, dimensions: slice::from_raw_parts(dimensions.cast(), rank.into()), span }
     }
 
     /// Innermost first.
     #[inline(always)]
     fn dimensions(self) -> impl Iterator<Item = Dimension> {
-        self.dimensions.iter().map(move |&[a, b, c]| match self.is_gnu {
-            true => Dimension { extent: c - b + 1, stride: a * self.element as isize },
-            false => Dimension { extent: b, stride: c },
+        self.dimensions.iter().map(move |&[a, b, c]| match self.span {
+            Some(span) => Dimension { extent: c - b + 1, stride: a * span as isize },
+            None => Dimension { extent: b, stride: c },
         })
     }
 

@@ -6,20 +6,19 @@
 mod datatype;
 pub mod descriptor;
 mod pending;
+mod refusal;
 mod replica;
-
-use std::ffi::CString;
 
 use datatype::{Bounds, Owned};
 use descriptor::{Descriptor, Section};
 pub use pending::{Completing, freeing, starting};
+pub use refusal::Subject;
 use replica::Replica;
 
 use crate::prelude::*;
 
-unsafe extern "C-unwind" {
-    fn MPIR_Err_return_comm(comm: *mut c_void, call: *const c_char, code: c_int) -> c_int;
-}
+/// Up to this many bytes, a replica costs less than making a datatype.
+const SHORT_SECTION: usize = 256;
 
 /// What a call does with a buffer.
 #[derive(Clone, Copy, PartialEq)]
@@ -136,7 +135,8 @@ impl Sections {
             self.refuse(MPI_ERR_COUNT, problem);
             return unchanged;
         }
-        let Some(innermost) = bounds.in_each_run(&section) else {
+        let is_quicker_copied = self.until == Until::Returned && section.bytes() <= SHORT_SECTION;
+        let Some(innermost) = bounds.in_each_run(&section).filter(|_| !is_quicker_copied) else {
             return [self.replicate(name, section, access), count, datatype];
         };
         let new = Owned::first_elements(read(datatype), elements, &[&[innermost], &*section.loops].concat());
@@ -164,20 +164,20 @@ impl Sections {
 
     /// Runs the routine, unless a buffer was refused, and gives its code.
     #[inline(always)]
-    pub unsafe fn call(self, name: &str, routine: impl FnOnce(&mut c_int)) -> c_int {
+    pub unsafe fn call(self, name: &str, subject: Subject, routine: impl FnOnce(&mut c_int)) -> c_int {
         let mut code = MPI_SUCCESS;
         if self.substitutes.as_ref().is_none_or(|substitutes| substitutes.refusal.is_none()) {
             routine(&mut code);
         }
-        self.substitutes.map_or(code, |substitutes| substitutes.conclude(name, self.until, code))
+        self.substitutes.map_or(code, |substitutes| substitutes.conclude(name, subject, self.until, code))
     }
 }
 
 impl Substitutes {
     #[cold]
-    unsafe fn conclude(mut self, call: &str, until: Until, code: c_int) -> c_int {
+    unsafe fn conclude(mut self, call: &str, subject: Subject, until: Until, code: c_int) -> c_int {
         if let Some((class, problem)) = &self.refusal {
-            return raise(call, *class, problem);
+            return subject.raise(call, *class, problem);
         }
         match until {
             Until::Returned => self.replicas.iter_mut().for_each(|replica| replica.write_back()),
@@ -189,12 +189,4 @@ impl Substitutes {
         }
         code
     }
-}
-
-unsafe fn raise(call: &str, class: c_int, problem: &str) -> c_int {
-    let [call, problem] = [call, problem].map(|text| CString::new(text).unwrap_or_default());
-    let mut code = class;
-    c::MPI_Add_error_code::<true>(class, &mut code);
-    c::MPI_Add_error_string::<true>(code, problem.as_ptr());
-    MPIR_Err_return_comm(null_mut(), call.as_ptr(), code)
 }

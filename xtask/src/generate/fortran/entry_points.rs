@@ -36,26 +36,42 @@ pub fn imports(calls: &[Signature]) -> String {
 pub fn exports(routines: &[Routine]) -> String {
     let mut text = format!("// {NOTICE}\n\nuse crate::prelude::*;\n\n");
     for routine in routines.iter().filter(|it| !BY_HAND.iter().any(|end| it.name.ends_with(end))) {
-        let (lower, upper) = (routine.c_name().to_lowercase(), routine.name.to_uppercase());
-        let old = if routine.is_large { String::new() } else { format!(" as {upper}") };
-        if routine.has("C_BUFFER2") {
-            // Only `mpi_f08` has a place for the address of a detached buffer.
-            if !routine.is_large {
-                let body =
-                    body(routine).replace("Detached::new(buffer_addr)", "Detached::unwanted(buffer_addr)");
-                text += &format!("routine!({lower}{old}{body});\n");
-            }
-            text += &format!("routine!({lower}_f08, {lower}_f08{});\n", body(routine));
-        } else {
-            let new = if routine.is_in_f08 { format!(", {lower}_f08") } else { String::new() };
-            text += &format!("routine!({lower}{old}{new}{});\n", body(routine));
-        }
-        if routine.has("C_BUFFER") && !routine.is_large {
-            text += &format!("names!({lower}: {lower}_cptr as {upper}_CPTR);\n");
-        }
+        text += &with_addresses(routine);
         if routine.has("BUFFER") && routine.is_in_f08 {
             text += &with_sections(routine);
         }
+    }
+    text
+}
+
+/// The specific name in `mpi_f08`, as the macros take it.
+fn specific(routine: &Routine, suffix: &str) -> String {
+    routine.c_name().to_lowercase().replacen("mpi_", "", 1) + suffix
+}
+
+/// Exports the large-count `function` under the name that it has in MPICH 4.0.
+fn older_name(routine: &Routine, function: &str, suffix: &str) -> String {
+    let name = routine.name.to_lowercase().replacen("mpi_", "", 1);
+    if routine.is_large { format!("names!({function}: {name}{suffix}_large);\n") } else { String::new() }
+}
+
+fn with_addresses(routine: &Routine) -> String {
+    let (lower, upper) = (routine.c_name().to_lowercase(), routine.name.to_uppercase());
+    let old = if routine.is_large { String::new() } else { format!(" as {upper}") };
+    let new = if routine.is_in_f08 { format!(", {}", specific(routine, "_f08")) } else { String::new() };
+    let body = body(routine);
+    let mut text = if routine.has("C_BUFFER2") && !routine.is_large {
+        // Only `mpi_f08` has a place for the address of a detached buffer.
+        let old_body = body.replace("Detached::new", "Detached::unwanted");
+        format!("routine!({lower}{old}{old_body});\nroutine!({lower}_f08{new}{body});\n")
+    } else {
+        format!("routine!({lower}{old}{new}{body});\n")
+    };
+    if routine.has("C_BUFFER") && !routine.is_large {
+        text += &format!("names!({lower}: {lower}_cptr as {upper}_CPTR);\n");
+    }
+    if !routine.has("BUFFER") {
+        text += &older_name(routine, &lower, "_f08");
     }
     text
 }
@@ -111,6 +127,7 @@ fn conversion(routine: &Routine, parameter: &Parameter) -> String {
         }
         "REQUEST" if call.starts_with("Start") => format!("starting({name}, {})", requests()),
         "REQUEST" if call == "Request_free" => format!("freeing({name})"),
+        // C takes this one by address, though it only reads it.
         "REQUEST" if call == "Cancel" => format!("{name}.cast()"),
         "FUNCTION" | "POLYFUNCTION" | "LOGICAL_VOID" | "F08_STATUS" | "F90_STATUS" => {
             format!("{name}.cast()")
@@ -129,13 +146,18 @@ fn with_sections(routine: &Routine) -> String {
         false if routine.parameters.iter().any(|it| it.is_asynchronous) => "Unknown",
         false => "Returned",
     };
+    let subject = routine.parameters.iter().filter(|it| it.direction != "out").find_map(|it| {
+        let kind = it.c_type.strip_prefix("MPI_").filter(|kind| ["Comm", "File", "Win"].contains(kind))?;
+        Some(format!("{kind}({})", it.name))
+    });
+    let subject = subject.unwrap_or("Nothing".into());
     let buffers = (0..routine.parameters.len()).filter(|&index| routine.parameters[index].kind == "BUFFER");
     let treatments = list(buffers.map(|index| treatment(routine, index)));
-    let (name, lower) = (routine.c_name(), routine.c_name().to_lowercase());
+    let (name, specific, arguments) = (routine.c_name(), specific(routine, "_f08ts"), arguments(routine));
     format!(
-        "sectioned!({name}, {lower}_f08ts = {lower}{} until {until}: {treatments});\n",
-        arguments(routine)
-    )
+        "sectioned!({name}, {specific} = {}{arguments} until {until}, on {subject}: {treatments});\n",
+        name.to_lowercase()
+    ) + &older_name(routine, &specific, "_f08ts")
 }
 
 /// The method of `Sections` that suits the buffer at `index`.
