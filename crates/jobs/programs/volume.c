@@ -16,8 +16,11 @@ static void check_arrivals(void) {
 
 static void communicators(void) {
     MPI_Comm *comms = zeroed(n, sizeof *comms);
-    UP(i) MPI_Comm_idup(WORLD, &comms[i], &requests[i]);
-    wait_for(n);
+    for (int made = 0, batch; made < n; made += batch) {
+        batch = n - made < KIB ? n - made : KIB;
+        for (int i = 0; i < batch; i++) MPI_Comm_idup(WORLD, &comms[made + i], &requests[i]);
+        wait_for(batch);
+    }
     UP(i) MPI_Irecv(&in[i], 1, MPI_INT, left, 0, comms[i], &requests[i]);
     DOWN(i) MPI_Send(&out[i], 1, MPI_INT, right, 0, comms[i]);
     wait_for(n);
