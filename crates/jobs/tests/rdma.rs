@@ -236,7 +236,11 @@ fn a_small_limit_on_locked_memory_is_reported_or_borne() {
     let limited = |kib| {
         let script =
             format!(r#"job 2 sh -c 'ulimit -l {kib}; exec setpriv --bounding-set -ipc_lock "$0" 1' "$1""#);
-        run("MV2_IBA_HCA=rxe0 CANDOR_VERBS_SENDS=8 CANDOR_VERBS_RECEIVES=16", &script, &[&program])
+        run(
+            "MV2_IBA_HCA=rxe0 CANDOR_VERBS_SENDS=8 CANDOR_VERBS_RECEIVES=16 CANDOR_VERBS_BUFFER_SIZE=8K",
+            &script,
+            &[&program],
+        )
     };
     let Some((starved, cramped)) = limited(64).zip(limited(512)) else { return };
     assert!(!starved.status.success(), "{starved}");
