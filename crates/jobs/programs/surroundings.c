@@ -33,9 +33,20 @@ static void traffic(void) {
     free(out), free(in);
 }
 
+static int inherited_at_start;
+
+/* How many descriptors of the kinds that MPI opens reach a program that this one runs. */
+static int count_inherited(void) {
+    int count;
+    FILE *counter = popen("ls -l /proc/self/fd | grep -cE 'socket|memfd|anon_inode'", "r");
+    CHECK_EQ(fscanf(counter, "%d", &count), 1);
+    pclose(counter);
+    return count;
+}
+
 /* Each child comes while a message is under way. The last outlives MPI in its parent, and holds what it inherited. */
 static void children(void) {
-    char *out = filled(LONG, rank), *in = zeroed(LONG, 1), line[16] = "";
+    char *out = filled(LONG, rank), *in = zeroed(LONG, 1);
     MPI_Request requests[2];
     MPI_Irecv(in, LONG, MPI_BYTE, left, 0, WORLD, &requests[0]);
     MPI_Isend(out, LONG, MPI_BYTE, right, 0, WORLD, &requests[1]);
@@ -44,11 +55,9 @@ static void children(void) {
     if (child == 0) memset(out, 0, LONG), memset(in, 0, LONG), exit(3);
     CHECK(wait(&status) == child && WEXITSTATUS(status) == 3);
     CHECK_EQ(WEXITSTATUS(system("exit 4")), 4);
-    FILE *inherited = popen("ls -l /proc/self/fd | grep -cE 'socket|memfd|anon_inode'", "r");
-    CHECK(fgets(line, sizeof line, inherited) && strcmp(line, "0\n") == 0);
-    pclose(inherited);
+    CHECK_EQ(count_inherited(), inherited_at_start - 1); /* The launcher's socket is no longer passed on. */
     CHECK_EQ(pipe(lifeline), 0);
-    if (fork() == 0) close(lifeline[1]), exit(read(lifeline[0], line, 1));
+    if (fork() == 0) close(lifeline[1]), exit(read(lifeline[0], in, 1));
     await(requests[0]), await(requests[1]);
     CHECK_FILLED(in, LONG, left);
 }
@@ -78,6 +87,7 @@ static void deny_reading_other_processes(void) {
 int main(int count, char **arguments) {
     const char *deed = count > 1 ? arguments[1] : "";
     if (strcmp(deed, "alarms") == 0) set_alarms(200);
+    if (strcmp(deed, "children") == 0) inherited_at_start = count_inherited();
     start();
     RUN(traffic);
     if (strcmp(deed, "children") == 0) RUN(children);

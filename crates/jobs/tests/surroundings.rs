@@ -80,7 +80,7 @@ fn many_jobs_run_at_once() {
 fn low_limits_are_enough_or_are_named() {
     let under = |limit| run(&format!("mpiexec -n 3 sh -c 'ulimit {limit}; exec $0' $program"));
     ["-n 24", "-s 256"].into_iter().for_each(|limit| assert_passed(under(limit), 3));
-    assert_refused(under("-n 6"), "raise ulimit -n");
+    assert_refused(under("-n 8"), "raise ulimit -n");
     assert_refused(under("-f 100"), "raise ulimit -f");
     let vast = "CANDOR_RING_SIZE=16M CANDOR_SLOT_SIZE=16M mpiexec -n 8";
     assert_refused(run(&format!("{vast} sh -c 'ulimit -v 500000; exec $0' $program")), "raise ulimit -v");
