@@ -133,6 +133,11 @@ impl<T: Transport> Engine<T> {
         awaited
     }
 
+    /// How many entries [`Engine::awaited`] looks through, roughly.
+    pub fn cost_of_awaited(&self) -> usize {
+        self.core.operations.room()
+    }
+
     /// Why waiting any longer may be in vain, if it is.
     pub fn take_failure(&mut self) -> Option<String> {
         let lost = self.transport.take_failure().as_ref().map(Failure::to_string);

@@ -87,6 +87,19 @@ impl Operations {
         self.has_work
     }
 
+    /// How many operations the table has room for. Going through it takes time in proportion.
+    pub fn room(&self) -> usize {
+        self.all.capacity()
+    }
+
+    #[inline(always)]
+    pub(super) fn shrink_after_burst(&mut self) {
+        const KEPT: usize = 1024;
+        if self.room() > KEPT && self.all.is_empty() {
+            self.all = slab::Slab::new();
+        }
+    }
+
     pub(super) fn note_work(&mut self) {
         self.has_work = true;
     }

@@ -115,6 +115,7 @@ impl<T: Transport> Engine<T> {
     fn finish(&mut self, id: OperationId) {
         let Operation { comm, request, call, steps, mut awaited, mut status, sequel, .. } =
             self.core.operations.all.remove(id);
+        self.core.operations.shrink_after_burst();
         awaited.clear();
         self.core.operations.spare = Some((steps, awaited));
         if let Some(call) = call.filter(|_| status.outcome != Outcome::Done) {

@@ -27,6 +27,8 @@ const NETWORK_SPIN: u32 = 4;
 const YIELDS: u32 = 8;
 /// How long a rank with a CPU of its own waits before it suspects that a peer is computing.
 const KNOCK_AFTER: Duration = Duration::from_micros(150);
+/// To knock or to sleep, a rank looks through its collectives. It first waits so long for each, which costs more.
+const WAIT_PER_ENTRY: Duration = Duration::from_nanos(200);
 /// A wake-up can cross with going to sleep, so the first sleep is short.
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(256);
@@ -177,6 +179,9 @@ impl Mpi {
                 nap: FIRST_NAP,
             });
             let waited = lull.since.elapsed();
+            if waited < self.shortest_lull() {
+                continue;
+            }
             if !is_sleepy && (waited >= sleep_after || turns::prefers_sleep()) {
                 is_sleepy = true;
                 turns::note_sleep();
@@ -291,6 +296,11 @@ impl State {
         if let Some(rank) = super::world_rank().filter(|_| self.is_crowded()) {
             candor_os::cpus::move_to(rank as usize);
         }
+    }
+
+    /// How long a wait lasts before it is worth finding out whom it is for.
+    fn shortest_lull(&self) -> Duration {
+        WAIT_PER_ENTRY * self.engine.cost_of_awaited() as u32
     }
 
     /// Wakes the service thread of each peer that holds this rank up and may be computing.

@@ -80,7 +80,7 @@ impl State {
     #[cold]
     fn tend_polling_program(&mut self, reason: Reason) {
         let interval = if self.is_crowded() { 32 * KNOCK_AFTER } else { 4 * KNOCK_AFTER };
-        let (now, events) = (Instant::now(), self.engine.events());
+        let (now, events, shortest_lull) = (Instant::now(), self.engine.events(), self.shortest_lull());
         let Waiting { polling, tests_in_vain, .. } = &mut self.waiting;
         let pause = now - std::mem::replace(&mut polling.last_look, now);
         polling.stride = if pause < interval { LONGEST_STRIDE.min(2 * polling.stride) } else { 1 };
@@ -88,7 +88,7 @@ impl State {
             (polling.events, polling.quiet_since, *tests_in_vain) = (events, now, 0);
             polling.vigil = None;
         }
-        if now - polling.last_knock < interval {
+        if now - polling.last_knock < interval.max(shortest_lull) {
             return;
         }
         polling.last_knock = now;
