@@ -57,7 +57,13 @@ impl Verbs {
                 let caller = [verbs.job.me.name.rank, path as u32].map(u32::to_le_bytes);
                 let words =
                     [caller.as_flattened(), &verbs.path_password(b"call", peer, path).to_le_bytes()].concat();
-                let pair = id.connect(verbs.rails[rail].depths(), terms, &words)?;
+                let pair = match id.connect(verbs.rails[rail].depths(), terms, &words) {
+                    // Soft-iWARP waits for its TCP connection in this call, which a signal can end.
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {
+                        return Ok(Attempt::Managed(pad, Some(verbs.resolve(index, path)?)));
+                    }
+                    pair => pair?,
+                };
                 verbs.make_lane(index, path, pair, pad).map(|lane| Attempt::Calling(lane, false))
             }
             (attempt, _) => Ok(attempt),
