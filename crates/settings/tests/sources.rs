@@ -110,7 +110,7 @@ fn every_alias_gives_its_setting_a_value() {
         for &alias in *aliases {
             let is_read =
                 |value| sources(&[(alias, value)]).origin(setting).is_some_and(|from| from.name == alias);
-            assert!(["0", "1", "5000:5009", "scatter", "socket"].into_iter().any(is_read), "{alias}");
+            assert!(["0", "1", "4096", "5000:5009", "scatter", "socket"].into_iter().any(is_read), "{alias}");
         }
     }
 }
