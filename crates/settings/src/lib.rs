@@ -193,7 +193,7 @@ settings! {
     /// Whether each rank ends by naming its ports, and how often each protocol of verbs ran.
     "CANDOR_VERBS_REPORT" => verbs_report: bool = false, value::Switch;
     /// At most how many microseconds a rank waits with nothing happening before it sleeps. It sleeps at once in its
-    /// first waits, and while other processes keep its CPU busy.
+    /// first waits, and while other processes keep busy a CPU that it should have to itself.
     "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
     /// After how many seconds in which no rank computes and no message moves a job is reported as stalled.
     "CANDOR_STALL_REPORT" => stall_report: usize = 10, Number(1..=1_000_000_000);

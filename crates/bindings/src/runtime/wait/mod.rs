@@ -87,7 +87,7 @@ impl Patience {
             std::hint::spin_loop();
         } else if self.yields > 0 && !STATE.is_wanted() && !turns::prefers_sleep() {
             self.yields -= 1;
-            turns::give();
+            rustix::thread::sched_yield();
         } else {
             return false;
         }
@@ -168,7 +168,8 @@ impl Mpi {
             if STATE.is_wanted() {
                 self = self.unlocked(std::thread::yield_now)?
             } else if !is_sleepy && !turns::prefers_sleep() {
-                turns::give()
+                // Where the job's own ranks share a CPU, a slow yield may be no more than their turns.
+                if crowded { std::thread::yield_now() } else { turns::give() }
             }
             if self.engine.events() != events || self.progress() {
                 return Ok(self);
