@@ -1,105 +1,125 @@
-/* Collective and communicator rows. */
-#include "rows.h"
+/* The barrier, and the collectives that only move data. A row's size is that of one block. */
+#include "forms.h"
 
-#include <string.h>
+/* Whom a rank has blocks for, or gets blocks from. */
+enum peers { ROOT, EVERYONE, NEIGHBOURS };
 
-static void barrier(struct work *work, uint64_t turn) { MPI_Barrier(MPI_COMM_WORLD); }
+struct collective {
+    call *call;
+    enum peers senders, receivers;
+    /* Whether each receiver gets the same block, or one of its own. */
+    enum { SAME, PERSONAL } blocks;
+};
 
-static void prepare_sum(struct work *work) {
-    if (work->size % sizeof(double)) fail("the size must be a multiple of %zu", sizeof(double));
-    prepare_buffers(work);
-    memset(work->out, 0, work->size);
-}
+/* The ranks that each block of `out` goes to and of `in` comes from, unless that is the root. */
+static int degree, *destinations, *sources;
+/* The arguments of the v and w forms. */
+static int *counts, *starts;
+static MPI_Aint *wide_starts;
+static MPI_Datatype *types;
 
-static MPI_Request persistent_sum;
+#define OUT work->out, work->size, MPI_BYTE
+#define IN work->in, work->size, MPI_BYTE
+#define OUT_V work->out, counts, starts, MPI_BYTE
+#define IN_V work->in, counts, starts, MPI_BYTE
 
-static void prepare_persistent_sum(struct work *work) {
-    prepare_sum(work);
-    MPI_Allreduce_init(work->out, work->in, work->size / sizeof(double), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
-                       MPI_INFO_NULL, &persistent_sum);
-}
+CALL(barrier, Barrier, Ibarrier, work->comm)
+CALL(bcast, Bcast, Ibcast, OUT, root, work->comm)
+CALL(gather, Gather, Igather, OUT, IN, root, work->comm)
+CALL(gatherv, Gatherv, Igatherv, OUT, IN_V, root, work->comm)
+CALL(scatter, Scatter, Iscatter, OUT, IN, root, work->comm)
+CALL(scatterv, Scatterv, Iscatterv, OUT_V, IN, root, work->comm)
+CALL(allgather, Allgather, Iallgather, OUT, IN, work->comm)
+CALL(allgatherv, Allgatherv, Iallgatherv, OUT, IN_V, work->comm)
+CALL(alltoall, Alltoall, Ialltoall, OUT, IN, work->comm)
+CALL(alltoallv, Alltoallv, Ialltoallv, OUT_V, IN_V, work->comm)
+CALL(alltoallw, Alltoallw, Ialltoallw, work->out, counts, starts, types, work->in, counts, starts, types, work->comm)
+CALL(neighbor_allgather, Neighbor_allgather, Ineighbor_allgather, OUT, IN, work->comm)
+CALL(neighbor_allgatherv, Neighbor_allgatherv, Ineighbor_allgatherv, OUT, IN_V, work->comm)
+CALL(neighbor_alltoall, Neighbor_alltoall, Ineighbor_alltoall, OUT, IN, work->comm)
+CALL(neighbor_alltoallv, Neighbor_alltoallv, Ineighbor_alltoallv, OUT_V, IN_V, work->comm)
+CALL(neighbor_alltoallw, Neighbor_alltoallw, Ineighbor_alltoallw, work->out, counts, wide_starts, types, work->in, counts,
+     wide_starts, types, work->comm)
 
-static void free_persistent_sum(struct work *work) { MPI_Request_free(&persistent_sum); }
+static void prepare_barrier(struct work *work) { prepare_form(work, barrier, 0); }
 
-enum form { BLOCKING, NONBLOCKING, PERSISTENT };
+static void step_barrier(struct work *work, uint64_t turn) { run_form(work, barrier, 0); }
 
-/* Terms are small whole numbers, so their sum is exact in any order. */
-static void sum(struct work *work, uint64_t turn, enum form form) {
-    enum { STEP = LINE / sizeof(double) };
-    double *terms = (double *)work->out, *sums = (double *)work->in;
-    int count = work->size / sizeof(double);
-    long first = turn % 1000003, all_ranks = (long)ranks * (ranks - 1) / 2;
-    for (int at = 0; at < count; at += STEP) terms[at] = first + at + rank;
-    if (form == PERSISTENT) {
-        MPI_Start(&persistent_sum);
-        MPI_Wait(&persistent_sum, MPI_STATUS_IGNORE);
-    } else if (form == NONBLOCKING) {
-        MPI_Request request;
-        MPI_Iallreduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-    } else {
-        MPI_Allreduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+/* A rank's neighbours are the next two around a ring, and the two before it. */
+static void list_peers(struct work *work, enum peers peers) {
+    enum { MOST_NEIGHBOURS = 4 };
+    static const int distances[MOST_NEIGHBOURS] = {1, -1, 2, -2};
+    degree = peers != NEIGHBOURS ? ranks : ranks > MOST_NEIGHBOURS ? MOST_NEIGHBOURS : ranks - 1;
+    destinations = allocate(degree * sizeof *destinations);
+    sources = allocate(degree * sizeof *sources);
+    for (int at = 0; at < degree; at++) {
+        destinations[at] = peers == NEIGHBOURS ? (rank + ranks + distances[at]) % ranks : at;
+        sources[at] = peers == NEIGHBOURS ? (rank + ranks - distances[at]) % ranks : at;
     }
-    for (int at = 0; at < count; at += STEP)
-        if (sums[at] != (first + at) * ranks + all_ranks) fail("wrong sum in element %d", at);
+    /* The ranks serve as weights, which change nothing without reordering. */
+    if (peers == NEIGHBOURS)
+        MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, degree, sources, sources, degree, destinations, destinations,
+                                       MPI_INFO_NULL, 0, &work->comm);
 }
 
-static void allreduce(struct work *work, uint64_t turn) { sum(work, turn, BLOCKING); }
-
-static void iallreduce(struct work *work, uint64_t turn) { sum(work, turn, NONBLOCKING); }
-
-static void allreduce_init(struct work *work, uint64_t turn) { sum(work, turn, PERSISTENT); }
-
-/* The root rotates, so it cannot run ahead of the ranks that receive. */
-static void bcast(struct work *work, uint64_t turn) {
-    int root = turn % ranks;
-    if (rank == root) write_lines(work->out, work->size, mark(turn, root));
-    MPI_Bcast(work->out, work->size, MPI_BYTE, root, MPI_COMM_WORLD);
-    if (rank != root) check_lines(work->out, work->size, mark(turn, root));
+static void list_blocks(struct work *work) {
+    counts = allocate(degree * sizeof *counts);
+    starts = allocate(degree * sizeof *starts);
+    wide_starts = allocate(degree * sizeof *wide_starts);
+    types = allocate(degree * sizeof *types);
+    for (int at = 0; at < degree; at++) {
+        counts[at] = work->size;
+        wide_starts[at] = starts[at] = at * work->size;
+        types[at] = MPI_BYTE;
+    }
 }
 
-static void prepare_alltoall(struct work *work) {
-    if (work->size % sizeof(uint64_t)) fail("the size must be a multiple of %zu", sizeof(uint64_t));
-    work->stride = work->size;
-    work->out = allocate(ranks * work->stride);
-    work->in = allocate(ranks * work->stride);
+static void prepare(struct work *work) {
+    const struct collective *collective = work->row->detail;
+    list_peers(work, collective->senders);
+    if ((long)degree * work->size > INT32_MAX) fail("the blocks together must be under 2 GiB");
+    list_blocks(work);
+    work->out = allocate_buffer((collective->blocks == PERSONAL ? degree : 1) * work->size, 1);
+    work->in = collective->call == bcast ? work->out
+                                         : allocate_buffer((collective->senders == ROOT ? 1 : degree) * work->size, 1);
+    prepare_form(work, collective->call, collective->senders == ROOT || collective->receivers == ROOT);
 }
 
-static void alltoall(struct work *work, uint64_t turn) {
-    for (int to = 0; to < ranks; to++) write_lines(work->out + to * work->stride, work->size, mark(turn, rank) + to);
-    MPI_Alltoall(work->out, work->size, MPI_BYTE, work->in, work->size, MPI_BYTE, MPI_COMM_WORLD);
-    for (int from = 0; from < ranks; from++)
-        check_lines(work->in + from * work->stride, work->size, mark(turn, from) + rank);
+static void step(struct work *work, uint64_t turn) {
+    const struct collective *collective = work->row->detail;
+    int root = root_of(work, turn), size = work->size, address = collective->blocks == PERSONAL ? rank : 0;
+    if (collective->senders != ROOT || rank == root) {
+        if (collective->blocks == SAME) write_lines(work->out, size, mark(turn, rank));
+        else for (int at = 0; at < degree; at++) write_lines(work->out + at * size, size, mark(turn, rank) + destinations[at]);
+    }
+    run_form(work, collective->call, root);
+    if (collective->senders == ROOT) {
+        if (rank != root || work->in != work->out) check_lines(work->in, size, mark(turn, root) + address);
+    } else if (collective->receivers != ROOT || rank == root) {
+        for (int at = 0; at < degree; at++) check_lines(work->in + at * size, size, mark(turn, sources[at]) + address);
+    }
 }
 
-static void check_and_free(MPI_Comm comm, int expected_rank) {
-    int found;
-    MPI_Comm_rank(comm, &found);
-    if (found != expected_rank) fail("is rank %d of the new communicator, not %d", found, expected_rank);
-    MPI_Comm_free(&comm);
-}
-
-static void comm_dup(struct work *work, uint64_t turn) {
-    MPI_Comm copy;
-    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
-    check_and_free(copy, rank);
-}
-
-static void comm_split(struct work *work, uint64_t turn) {
-    MPI_Comm reversed;
-    MPI_Comm_split(MPI_COMM_WORLD, 0, ranks - rank, &reversed);
-    MPI_Barrier(reversed);
-    check_and_free(reversed, ranks - 1 - rank);
-}
+#define FIELDS(...) prepare, step, .detail = &(const struct collective){__VA_ARGS__}
+#define COLLECTIVE(name, ...) FORMS(name, "BYTES", ANY_RANKS, FIELDS(__VA_ARGS__))
 
 const struct row collective_rows[] = {
-    {"barrier", NULL, ANY_RANKS, NULL, barrier},
-    {"allreduce", "BYTES", ANY_RANKS, prepare_sum, allreduce},
-    {"iallreduce", "BYTES", ANY_RANKS, prepare_sum, iallreduce},
-    {"allreduce-init", "BYTES", ANY_RANKS, prepare_persistent_sum, allreduce_init, NULL, free_persistent_sum},
-    {"bcast", "BYTES", ANY_RANKS, prepare_buffers, bcast},
-    {"alltoall", "BYTES_A_PAIR", ANY_RANKS, prepare_alltoall, alltoall},
-    {"dup", NULL, ANY_RANKS, NULL, comm_dup},
-    {"split", NULL, ANY_RANKS, NULL, comm_split},
+    FORMS("barrier", NULL, ANY_RANKS, prepare_barrier, step_barrier),
+    COLLECTIVE("bcast", bcast, ROOT, EVERYONE, SAME),
+    COLLECTIVE("gather", gather, EVERYONE, ROOT, SAME),
+    COLLECTIVE("gatherv", gatherv, EVERYONE, ROOT, SAME),
+    COLLECTIVE("scatter", scatter, ROOT, EVERYONE, PERSONAL),
+    COLLECTIVE("scatterv", scatterv, ROOT, EVERYONE, PERSONAL),
+    COLLECTIVE("allgather", allgather, EVERYONE, EVERYONE, SAME),
+    COLLECTIVE("allgatherv", allgatherv, EVERYONE, EVERYONE, SAME),
+    COLLECTIVE("alltoall", alltoall, EVERYONE, EVERYONE, PERSONAL),
+    COLLECTIVE("alltoallv", alltoallv, EVERYONE, EVERYONE, PERSONAL),
+    COLLECTIVE("alltoallw", alltoallw, EVERYONE, EVERYONE, PERSONAL),
+    COLLECTIVE("neighbor-allgather", neighbor_allgather, NEIGHBOURS, NEIGHBOURS, SAME),
+    COLLECTIVE("neighbor-allgatherv", neighbor_allgatherv, NEIGHBOURS, NEIGHBOURS, SAME),
+    COLLECTIVE("neighbor-alltoall", neighbor_alltoall, NEIGHBOURS, NEIGHBOURS, PERSONAL),
+    COLLECTIVE("neighbor-alltoallv", neighbor_alltoallv, NEIGHBOURS, NEIGHBOURS, PERSONAL),
+    COLLECTIVE("neighbor-alltoallw", neighbor_alltoallw, NEIGHBOURS, NEIGHBOURS, PERSONAL),
+    {"ialltoall-overlap", "BYTES", TWO_RANKS, FIELDS(alltoall, EVERYONE, EVERYONE, PERSONAL), .form = OVERLAPPED},
     {0},
 };

@@ -1,5 +1,5 @@
 /* The same work with no MPI: what the hardware allows. */
-#include "rows.h"
+#include "../harness/harness.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -1,43 +1,37 @@
 /* The floor of TCP: the same bytes through one loopback connection, with no MPI. */
-#include "rows.h"
+#include "../harness/harness.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 static int connection = -1;
-
-static int must(int result) {
-    if (result < 0) fail("a socket call failed: %s", strerror(errno));
-    return result;
-}
 
 static void prepare_connection(struct work *work) {
     prepare_round_trip(work);
     if (connection >= 0) return;
     struct sockaddr_in *address = share(sizeof *address);
     socklen_t length = sizeof *address;
-    int own = must(socket(AF_INET, SOCK_STREAM, 0));
+    int own = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
     if (rank == 0) {
         *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-        must(bind(own, (struct sockaddr *)address, length));
-        must(listen(own, 1));
-        must(getsockname(own, (struct sockaddr *)address, &length));
+        must(bind(own, (struct sockaddr *)address, length), "bind");
+        must(listen(own, 1), "listen");
+        must(getsockname(own, (struct sockaddr *)address, &length), "getsockname");
     }
     meet();
-    if (rank == 1) must(connect(own, (struct sockaddr *)address, length));
-    connection = rank == 0 ? must(accept(own, NULL, NULL)) : own;
+    if (rank == 1) must(connect(own, (struct sockaddr *)address, length), "connect");
+    connection = rank == 0 ? must(accept(own, NULL, NULL), "accept") : own;
     if (rank == 0) close(own);
-    must(setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
+    must(setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "setsockopt");
 }
 
 /* Neither call sleeps: both are made again at once. */
 static size_t moved(ssize_t result) {
     if (result == 0) fail("the connection was closed");
-    return result < 0 && errno == EAGAIN ? 0 : must(result);
+    return result < 0 && errno == EAGAIN ? 0 : must(result, "send or recv");
 }
 
 static void put(struct work *work, uint64_t turn) {

@@ -109,7 +109,7 @@ impl Mpi {
         fs::create_dir_all(&built.programs)?;
         let sources = root().join("bench");
         let mut rows = Vec::new();
-        for entry in fs::read_dir(sources.join("rows"))? {
+        for entry in fs::read_dir(sources.join("rows"))?.chain(fs::read_dir(sources.join("harness"))?) {
             rows.extend(Some(entry?.path()).filter(|path| path.extension().is_some_and(|end| end == "c")));
         }
         rows.sort();

@@ -101,7 +101,7 @@ const ONE_SIDED: &[Row] = &[
     row("put-created:8").target(2.0).floor("floor-round-trip"),
     row("fetch-add-allocated").target(2.0),
     row("fetch-add-created").target(2.0).floor("floor-round-trip"),
-    row("accumulate:65536"),
+    row("accumulate-allocated:65536"),
 ];
 
 /// The slowest row is last, so that a job that runs out of time has done the others.

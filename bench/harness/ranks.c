@@ -1,6 +1,6 @@
 /* Lines ranks up and times them through plain shared memory, so that the harness is the same on every MPI. */
 #define _GNU_SOURCE
-#include "rows.h"
+#include "harness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +8,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,6 +15,7 @@
 static struct {
     _Alignas(PAGE) _Atomic uint64_t ball;
     _Alignas(PAGE) _Atomic uint64_t arrivals;
+    _Alignas(PAGE) _Atomic uint64_t overlaps; /* how many rank 1 has completed */
     struct {
         double start, end;
     } times[];
@@ -23,8 +23,10 @@ static struct {
 
 void *share(size_t bytes) {
     int owner[2] = {getpid(), -1}; /* rank 0's process, and its descriptor */
-    if (rank == 0 && ((owner[1] = memfd_create("bench", 0)) < 0 || ftruncate(owner[1], (off_t)bytes) < 0))
-        fail("cannot create shared memory: %s", strerror(errno));
+    if (rank == 0) {
+        owner[1] = must(memfd_create("bench", 0), "memfd_create");
+        must(ftruncate(owner[1], (off_t)bytes), "ftruncate");
+    }
     MPI_Bcast(owner, 2, MPI_INT, 0, MPI_COMM_WORLD);
 
     char path[64];
@@ -79,13 +81,27 @@ double span(double start, double end) {
     return end - start;
 }
 
+void complete(struct work *work, MPI_Request *request) {
+    static const double LONGEST_COMPUTATION = 0.01;
+    static uint64_t overlaps;
+    if (work->row->form != OVERLAPPED) {
+        MPI_Wait(request, MPI_STATUS_IGNORE);
+        return;
+    }
+    overlaps++;
+    if (rank == 0)
+        for (double start = now(); board->overlaps < overlaps && now() - start < LONGEST_COMPUTATION;) {}
+    MPI_Wait(request, MPI_STATUS_IGNORE);
+    if (rank == 1) board->overlaps = overlaps;
+}
+
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
     return (a > b) - (a < b);
 }
 
 double hop(void) {
-    enum { BURSTS = 5, TRIPS = 50 };
+    enum { BURSTS = 5, TRIPS = 20 };
     static uint64_t trips;
     double bursts[BURSTS];
     for (int burst = 0; burst < BURSTS; burst++) {
