@@ -63,22 +63,32 @@ candor_transport::counters! {
     ScatteredBroadcast,
     /// A gather or scatter ran straight between the root and each rank.
     RootedTransfer,
+    /// A gather or scatter ran along a binomial tree.
+    TreeTransfer,
     /// An allgather ran by Bruck's doubling.
     DoublingAllgather,
     /// An allgather ran round a ring.
     RingAllgather,
     /// An all-to-all ran pair by pair.
     PairwiseAlltoall,
+    /// An all-to-all ran by Bruck's doubling.
+    DoublingAlltoall,
     /// A neighbourhood collective ran.
     NeighborExchange,
     /// A reduction ran up a binomial tree.
     TreeReduce,
     /// An allreduce ran by recursive doubling.
     DoublingAllreduce,
+    /// A reduction was shared out by recursive halving.
+    HalvingReduction,
+    /// A reduction was cut into segments.
+    SegmentedReduction,
     /// A reduction was shared out pair by pair.
     PairwiseReduceScatter,
     /// A scan ran by recursive doubling.
     DoublingScan,
+    /// A scan passed from each rank to the next.
+    ChainScan,
     /// A collective ran within each host and among the hosts' leaders.
     AcrossHosts,
     /// A collective ran between the groups of an intercommunicator.

@@ -91,6 +91,10 @@ settings! {
     /// From how many ranks of one host on, each with a CPU, a barrier or a short allreduce or allgather is
     /// combined at one rank. Among fewer, each reads what every other posts.
     "CANDOR_SLOT_ROWS_FROM" => slot_rows_from: usize = 32, Number(2..=1_000_000);
+    /// From how many ranks on, a gather or a scatter of short blocks goes along a tree.
+    "CANDOR_TREE_FROM" => tree_from: usize = 256, Number(3..=1_000_000_000);
+    /// How much of a long reduction falls to each rank at a time, unless it runs through slots.
+    "CANDOR_SEGMENT_SIZE" => segment_size: usize = 256 * KIB, Bytes(64..=GIB);
     /// Forces the collective algorithms for short data (fewest rounds) or long data (fewest bytes).
     "CANDOR_ALGORITHMS" => algorithms: Algorithms = Algorithms::Auto,
         Choice(&[("auto", Algorithms::Auto), ("short", Algorithms::Short), ("long", Algorithms::Long)]);

@@ -31,6 +31,14 @@ impl Blocks {
         )
     }
 
+    /// Scratch memory for the first `count` blocks, end to end, and its blocks.
+    pub(super) fn packed_like(&self, count: u32) -> (Buffer, Self) {
+        let lengths = (0..count).map(|rank| self.locate(rank).2);
+        let whole = Buffer::scratch(lengths.clone().sum());
+        let parts = lengths.scan(0, |end, len| Some(whole.slice(std::mem::replace(end, *end + len), len)));
+        (whole.clone(), Self::Uneven(parts.collect()))
+    }
+
     /// The buffer that holds a rank's block, where the block starts in it, and its length.
     #[inline(always)]
     pub(super) fn locate(&self, rank: Rank) -> (&Buffer, usize, usize) {

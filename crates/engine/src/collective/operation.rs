@@ -27,9 +27,10 @@ pub(super) enum Step {
         from: Buffer,
         to: Buffer,
     },
-    /// Sets `into` to `left op into`.
+    /// Sets `into` to `left op right`. It may be either of them, and is `right` for a program's own operation.
     Combine {
         left: Buffer,
+        right: Buffer,
         into: Buffer,
         reduction: Reduction,
     },

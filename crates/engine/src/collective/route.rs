@@ -174,11 +174,10 @@ impl<T: Transport> Engine<T> {
 
     #[inline(always)]
     pub(super) fn enter(&mut self, key: Key, name: Name, collective: &Collective) -> Stamped {
-        let algorithms = self.core.settings.algorithms;
         self.ledger(key);
         let Collectives { ledger, hosts, .. } = &mut self.core.comms.all[key].collectives;
-        let sizing =
-            Sizing { rank: ledger.rank, size: ledger.size, algorithms, spans_hosts: hosts.is_some() };
+        let settings = &self.core.settings;
+        let sizing = Sizing { rank: ledger.rank, size: ledger.size, settings, spans_hosts: hosts.is_some() };
         if let Collective::Between(groups, _) = collective {
             ledger.second_group = Some(groups.local.start.max(groups.remote.start));
         }

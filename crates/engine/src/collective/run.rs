@@ -1,5 +1,6 @@
 //! Takes the steps of the collectives that are under way.
 
+use candor_datatype::Operand;
 use candor_transport::Transport;
 
 use super::attach::Attached;
@@ -84,10 +85,11 @@ impl<T: Transport> Engine<T> {
                     to.copy_range(0, &from, 0, status.len);
                     operation.note(status, to.len());
                 }
-                Some(Step::Combine { left, into, reduction: Reduction::BuiltIn(kernel) }) => {
-                    into.combine(kernel, &left)
+                Some(Step::Combine { left, right, into, reduction: Reduction::BuiltIn(kernel) }) => {
+                    let operands = [Operand::Buffer(&left, 0), Operand::Buffer(&right, 0)];
+                    into.fold_run(0, into.len(), kernel, operands.into_iter());
                 }
-                Some(Step::Combine { left, into, reduction: Reduction::User(user) }) => {
+                Some(Step::Combine { left, into, reduction: Reduction::User(user), .. }) => {
                     // The callback takes over this run's count.
                     self.core.operations.callbacks.push_back(Callback { operation: id, user, left, into });
                     self.core.events += 1;

@@ -59,10 +59,8 @@ impl<T: Transport> Engine<T> {
         if seating == Seating::InRows && flow == Flow::Mutual {
             return false;
         }
-        let signature = short.signature(
-            manner,
-            Sizing { rank, size, algorithms: planner.settings.algorithms, spans_hosts: false },
-        );
+        let signature =
+            short.signature(manner, Sizing { rank, size, settings: planner.settings, spans_hosts: false });
         board.set_stamp(ledger.draft(signature).stamp());
         let mut run = Run { board, planner, linger };
         if run.finish(short).is_none() {

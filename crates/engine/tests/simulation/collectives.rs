@@ -39,7 +39,7 @@ pub fn run_every_kind(job: &Job, rounds: usize, most: usize) -> Ended<()> {
 
 #[test]
 fn small_communicators_agree_with_the_reference() {
-    for size in [1, 2, 3, 5, 6, 7, 8] {
+    for size in 1..=8 {
         for job in Job::variety(3, size).chain(routes(&Job::cramped(size.into(), size))) {
             run_every_kind(&job, 4, 700);
         }
@@ -86,8 +86,8 @@ fn every_rank_can_be_the_root() {
 
 #[test]
 fn lengths_around_the_default_thresholds_agree_with_the_reference() {
-    // One packet, a long allgather, a shared reduction, a long one, eager, a long broadcast, a slot.
-    let thresholds = [4 << 10, 8 << 10, (64 << 10) / 3, 3 * (8 << 10), 64 << 10, 3 * (64 << 10), 512 << 10];
+    // One packet, a long allgather, a shared reduction, a halved one, eager, a long broadcast, a slot.
+    let thresholds = [4 << 10, 8 << 10, (64 << 10) / 3, 32 << 10, 64 << 10, 3 * (64 << 10), 512 << 10];
     for slots in [0, 1] {
         Job::standard(0, 3).with(|settings| (settings.slots, settings.slot_after) = (slots, 0)).run(
             async |me| {
@@ -97,9 +97,9 @@ fn lengths_around_the_default_thresholds_agree_with_the_reference() {
                     let case = Case::random(&mut random, kind, 3, 1);
                     let at = threshold / case.operator.unit();
                     let counts = match kind {
-                        _ if threshold <= 24 << 10 => at - 1..at + 2,
+                        _ if threshold <= 32 << 10 => at - 1..at + 2,
                         Kind::Broadcast => at - 1..at + 2,
-                        Kind::Allreduce | Kind::Alltoall | Kind::Gather => at + 1..at + 2,
+                        Kind::Allreduce | Kind::Reduce | Kind::Alltoall | Kind::Gather => at + 1..at + 2,
                         _ => 0..0,
                     };
                     for count in counts {
@@ -226,6 +226,9 @@ fn some_setting_makes_every_counter_count() {
     for job in routes(&Job::standard(0, 4)) {
         counted.extend(run_every_kind(&job, 3, 20).counted());
     }
+    let relayed = Job::standard(0, 9)
+        .with(|settings| (settings.slots, settings.tree_from, settings.segment_size) = (0, 3, 64));
+    counted.extend(run_every_kind(&relayed, 3, 200).counted());
     counted.extend(Job::standard(0, 3).with(|settings| settings.slots = 1).run(many_at_once).counted());
     for job in Job::variety(6, 3) {
         counted.extend(run_traffic(&job).counted());

@@ -5,7 +5,7 @@ use candor_engine::{
     Blocks, Collective, Counter, Dispute, Key, Manner, Name, Outcome, Rank, Reduction, Routine, Started,
     Status, Topic, WORLD, Waiting,
 };
-use candor_settings::Algorithms;
+use candor_settings::{Algorithms, Settings};
 
 use crate::cases::Kind::{self, *};
 use crate::cases::{Case, KINDS};
@@ -83,6 +83,12 @@ fn every_route(seed: u64, size: u32) -> impl Iterator<Item = Job> {
         .flat_map(|job| routes(&job).collect::<Vec<_>>())
 }
 
+/// The same job, in which no short block goes along a tree or in segments.
+fn direct(job: Job) -> Job {
+    let Settings { tree_from, segment_size, .. } = Settings::default();
+    job.with(|settings| (settings.tree_from, settings.segment_size) = (tree_from, segment_size))
+}
+
 pub async fn disagree_on_the_operation(me: &Member<'_>) -> Option<Dispute> {
     Arguments { op: if me.rank == 1 { Op::Max } else { Op::Sum }, ..Arguments::of(Allreduce) }
         .run(me, WORLD)
@@ -151,7 +157,11 @@ fn a_wrong_length_is_found_even_if_it_chooses_another_algorithm() {
     let short = every_route(1, 4).flat_map(|job| [(job.clone(), 40), (job, 2000)]);
     let long =
         [0, 1].map(|slots| (auto(Job::standard(0, 4)).with(|settings| settings.slots = slots), 300_000));
-    for ((job, odd), kind) in short.chain(long).flat_map(|case| kinds.map(|kind| (case.clone(), kind))) {
+    let relayed = auto(Job::standard(0, 9)).with(|settings| (settings.slots, settings.tree_from) = (0, 3));
+    let relayed =
+        [40, 2000].map(|odd| [Gather, Scatter, Alltoall].map(|kind| ((relayed.clone(), odd), kind)));
+    let cases = short.chain(long).flat_map(|case| kinds.map(|kind| (case.clone(), kind)));
+    for ((job, odd), kind) in cases.chain(relayed.into_iter().flatten()) {
         let told = told(&job, async |me| {
             me.barrier(WORLD).await;
             Arguments { len: if me.rank == 1 { odd } else { 400 }, ..Arguments::of(kind) }
@@ -171,7 +181,7 @@ fn a_wrong_length_that_changes_no_message_but_its_own_leaves_the_communicator_us
     let too_long = [Gather, Alltoall, Reduce, Allreduce, Scan].map(|kind| (kind, 2000));
     let too_short = [Broadcast, Scatter, Alltoall, Reduce, Allreduce, Scan].map(|kind| (kind, 40));
     for job in (0..3).flat_map(|seed| every_route(seed, 4)) {
-        let job = job.with(|settings| settings.algorithms = Algorithms::Auto);
+        let job = direct(job).with(|settings| settings.algorithms = Algorithms::Auto);
         for (kind, odd) in too_long.into_iter().chain(too_short) {
             // Leaders relay the blocks of an all-to-all together.
             if kind == Alltoall && !job.hosts.is_empty() {
@@ -195,7 +205,7 @@ fn a_wrong_length_that_changes_no_message_but_its_own_leaves_the_communicator_us
 #[test]
 fn a_receive_that_is_larger_than_needed_gets_one_warning() {
     for (job, (kind, roomy)) in
-        every_route(2, 3).flat_map(|job| [(job.clone(), (Gather, 0)), (job, (Scatter, 2))])
+        every_route(2, 3).map(direct).flat_map(|job| [(job.clone(), (Gather, 0)), (job, (Scatter, 2))])
     {
         let ended = job.run(async |me| {
             me.barrier(WORLD).await;

@@ -57,6 +57,8 @@ impl Job {
             slot_after: pick(random, &[0, 1, 4]),
             algorithms: pick(random, &[Algorithms::Auto, Algorithms::Short, Algorithms::Long]),
             slot_rows_from: pick(random, &[2, 5, 32]),
+            tree_from: pick(random, &[3, 256]),
+            segment_size: pick(random, &[64, 200, 256 << 10]),
             cpus: Cpus::Dedicated,
             ..Settings::default()
         };

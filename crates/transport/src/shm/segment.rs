@@ -189,6 +189,7 @@ pub fn fingerprint(settings: &Settings) -> u64 {
     let shared =
         [ring_packets, ring_size, private_rings, slots, slot_size, slot_after, &settings.fragment_size];
     let mut hasher = DefaultHasher::new();
-    (env!("CARGO_PKG_VERSION"), shared, settings.algorithms as u8).hash(&mut hasher);
+    let algorithms = (settings.algorithms as u8, settings.tree_from, settings.segment_size);
+    (env!("CARGO_PKG_VERSION"), shared, algorithms).hash(&mut hasher);
     hasher.finish()
 }

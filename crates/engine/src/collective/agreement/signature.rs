@@ -113,13 +113,19 @@ impl Signature {
         match collective {
             Collective::Barrier | Collective::Neighbors { .. } => new,
             Collective::Broadcast { data, root } => new.broadcasting(data.len(), *root, sizing),
+            Collective::Gather { send, root, even: true, .. } if sizing.may_use_tree() => {
+                new.sized(send.len(), true).rooted(*root)
+            }
+            Collective::Scatter { send, receive, root, even: true } if sizing.may_use_tree() => {
+                new.sized(send.as_ref().map_or(receive.len(), Blocks::longest), true).rooted(*root)
+            }
             Collective::Gather { send: own, receive: all, root, even }
             | Collective::Scatter { receive: own, send: all, root, even } => new
                 .sized(all.as_ref().filter(|_| *even).map_or(own.len(), Blocks::longest), false)
                 .rooted(*root),
             Collective::Allgather { receive, .. } => new.laid_out(receive),
             Collective::Alltoall { send, receive: receive @ Blocks::Even { .. } } => {
-                new.sized(send.as_ref().unwrap_or(receive).longest(), sizing.spans_hosts)
+                new.sized(send.as_ref().unwrap_or(receive).longest(), sizing.may_relay_alltoall())
             }
             Collective::Alltoall { .. } => new,
             Collective::Reduce { send, receive, root, reduction } => {
@@ -135,7 +141,14 @@ impl Signature {
 
     #[inline(never)]
     fn between(name: Name, groups: &Groups, inner: &Collective, sizing: Sizing) -> Self {
-        let mut signature = Self::of(name, inner, Sizing { spans_hosts: false, ..sizing }).with(BETWEEN, 1);
+        // Blocks go straight from one group to the other, as they do between two ranks.
+        let is_direct = matches!(
+            inner,
+            Collective::Gather { .. } | Collective::Scatter { .. } | Collective::Alltoall { .. }
+        );
+        let size = if is_direct { 2 } else { sizing.size };
+        let mut signature =
+            Self::of(name, inner, Sizing { size, spans_hosts: false, ..sizing }).with(BETWEEN, 1);
         let mark = |first: Rank| if first == 0 { 0 } else { SECOND_GROUP };
         if let Collective::Allgather { .. } | Collective::ReduceScatter { .. } = inner {
             // Each group has counts of its own.

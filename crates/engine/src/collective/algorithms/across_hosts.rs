@@ -49,7 +49,13 @@ impl Packed {
     }
 
     fn by_host(&self, hosts: &Hosts) -> Blocks {
-        Blocks::Uneven((0..hosts.count()).map(|host| self.part(hosts.span(host))).collect())
+        let parts: Vec<_> = (0..hosts.count()).map(|host| self.part(hosts.span(host))).collect();
+        match parts[0].len() {
+            len if parts.iter().all(|part| part.len() == len) => {
+                Blocks::Even { buffer: self.whole.clone(), len }
+            }
+            _ => Blocks::Uneven(parts),
+        }
     }
 
     /// The blocks of this host's ranks.

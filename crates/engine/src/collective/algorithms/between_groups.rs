@@ -14,14 +14,6 @@ pub(super) struct Sides<'a, 'b> {
     rank: Rank,
 }
 
-/// Scratch memory for the first `count` of `blocks`, end to end, and its blocks.
-fn packed_like(blocks: &Blocks, count: u32) -> (Buffer, Blocks) {
-    let lengths = (0..count).map(|rank| blocks.locate(rank).2);
-    let whole = Buffer::scratch(lengths.clone().sum());
-    let parts = lengths.scan(0, |end, len| Some(whole.slice(std::mem::replace(end, *end + len), len)));
-    (whole.clone(), Blocks::Uneven(parts.collect()))
-}
-
 impl<'a, 'b> Sides<'a, 'b> {
     pub fn new(both: &'a mut Schedule<'b>, Groups { local, remote }: Groups) -> Self {
         let rank = both.place.rank - local.start;
@@ -97,7 +89,7 @@ impl<'a, 'b> Sides<'a, 'b> {
         let remote = 0..self.remote.size();
         let (whole, parts) = match receive {
             Blocks::Even { buffer, .. } => (buffer.clone(), receive.clone()),
-            Blocks::Uneven(_) => packed_like(receive, remote.end),
+            Blocks::Uneven(_) => receive.packed_like(remote.end),
         };
         if self.rank == 0 {
             remote.clone().for_each(|source| self.across().receive(source, parts.block(source)));
@@ -110,7 +102,7 @@ impl<'a, 'b> Sides<'a, 'b> {
     }
 
     fn reduce_scatter(&mut self, send: &Blocks, receive: Buffer, reduction: Reduction) {
-        let (whole, parts) = packed_like(send, self.local.size());
+        let (whole, parts) = send.packed_like(self.local.size());
         (0..self.local.size()).for_each(|rank| self.both.copy(send.block(rank), parts.block(rank)));
         if let Some(sum) = self.reduce(whole.clone(), reduction) {
             self.across().swap(0, sum, 0, whole);

@@ -35,18 +35,13 @@ impl Schedule<'_> {
     }
 
     pub(super) fn broadcast(&mut self, data: &Buffer, root: Rank) {
-        if self.is_long(data.len(), long_from::BROADCAST) {
+        if self.is_long(data.len(), long_from::BROADCAST_SHARE * self.place.size as usize) {
             self.counters.count(Counter::ScatteredBroadcast);
             let blocks = Blocks::share_out(data, self.place.size, 1);
             let is_root = self.place.rank == root;
             self.scatter(is_root.then_some(&blocks), blocks.block(self.place.rank), root);
             self.wait();
-            // The root's buffer may be read-only, so what comes round to it is dropped.
-            let spare = is_root.then(|| Buffer::scratch(blocks.longest()));
-            self.ring(&blocks, |block| match &spare {
-                Some(spare) => spare.slice(0, blocks.locate(block).2),
-                None => blocks.block(block),
-            });
+            self.ring(&blocks, Some(root));
         } else {
             self.counters.count(Counter::TreeBroadcast);
             let (place, actual) = self.place.rooted_at(root);
@@ -76,24 +71,25 @@ impl Schedule<'_> {
         let Place { rank, size } = self.place;
         self.copy(send, blocks.block(rank));
         let total = (0..size).map(|block| blocks.locate(block).2).sum();
-        if size <= 2 || self.is_long(total, long_from::ALLGATHER) {
-            self.ring(blocks, |block| blocks.block(block));
+        if size <= 2 || self.is_long(total, long_from::ALLGATHER_SHARE * size as usize) {
+            self.ring(blocks, None);
         } else {
             self.doubling_allgather(blocks, total);
         }
     }
 
-    /// Passes every rank's block round the ring. `room` says where an arriving one goes.
-    fn ring(&mut self, blocks: &Blocks, room: impl Fn(Rank) -> Buffer) {
+    /// Passes every rank's block round the ring, except to a `root`, which has them all.
+    fn ring(&mut self, blocks: &Blocks, root: Option<Rank>) {
         self.counters.count(Counter::RingAllgather);
         let place = self.place;
         for round in 1..place.size {
-            self.swap(
-                place.after(1),
-                blocks.block(place.before(round - 1)),
-                place.before(1),
-                room(place.before(round)),
-            );
+            if root != Some(place.rank) {
+                self.receive(place.before(1), blocks.block(place.before(round)));
+            }
+            if root != Some(place.after(1)) {
+                self.send(place.after(1), blocks.block(place.before(round - 1)));
+            }
+            self.wait();
         }
     }
 
@@ -124,6 +120,9 @@ impl Schedule<'_> {
     }
 
     pub(super) fn alltoall(&mut self, send: Option<&Blocks>, receive: &Blocks) {
+        if receive.is_even() && self.relays(send.unwrap_or(receive).longest()) {
+            return self.doubling_alltoall(send.unwrap_or(receive), receive);
+        }
         self.counters.count(Counter::PairwiseAlltoall);
         let Place { rank, size } = self.place;
         let Some(send) = send else {

@@ -3,7 +3,10 @@
 mod across_hosts;
 mod between_groups;
 mod copying;
+mod partial;
 mod reducing;
+mod relaying;
+mod scanning;
 
 use std::collections::VecDeque;
 
@@ -18,34 +21,42 @@ use super::hosts::Hosts;
 use super::operation::Step;
 use super::slot_plan::{FOLD_ALONE, Planner};
 use super::slot_tree::Seating;
-use super::{Collective, Place};
+use super::{Blocks, Collective, Place};
 use crate::{Counters, Group, NOBODY, Rank};
 
-/// From these many bytes for each rank on, moving fewer bytes beats taking fewer rounds.
+/// From these many bytes on, moving fewer bytes beats taking fewer rounds. A share is what falls to one rank.
 mod long_from {
-    pub const BROADCAST: usize = 64 << 10;
-    pub const ALLGATHER: usize = 8 << 10;
-    pub const REDUCTION: usize = 8 << 10;
+    pub const BROADCAST_SHARE: usize = 64 << 10;
+    pub const ALLGATHER_SHARE: usize = 8 << 10;
+    pub const PAIRWISE_SHARE: usize = 64 << 10;
+    pub const CHAIN_SHARE: usize = 16 << 10;
+    pub const ALLREDUCE: usize = 32 << 10;
+    pub const REDUCE: usize = 512 << 10;
 }
+
+/// From so many ranks on, an all-to-all or a reduce-scatter passes short blocks on through other ranks.
+const RELAY_FROM: u32 = 8;
+/// The longest block that is passed on, there or along a tree.
+const LONGEST_RELAYED: usize = 1 << 10;
 
 /// Tells whether a length could choose another algorithm than the shortest do, on any route and in any stage.
 ///
 /// Ranks that differ on such a length would not even exchange the same messages.
 #[derive(Clone, Copy)]
-pub(super) struct Sizing {
+pub(super) struct Sizing<'a> {
     pub rank: Rank,
     pub size: u32,
-    pub algorithms: Algorithms,
+    pub settings: &'a Settings,
     pub spans_hosts: bool,
 }
 
 // Of three ranks, slots share out a reduction sooner than messages do.
-const _: () = assert!(FOLD_ALONE / 3 < 3 * long_from::REDUCTION);
+const _: () = assert!(FOLD_ALONE / 3 < long_from::ALLREDUCE && FOLD_ALONE / 3 < 3 * long_from::CHAIN_SHARE);
 
-impl Sizing {
+impl Sizing<'_> {
     #[inline(always)]
     fn may_cut(self, is_long: bool) -> bool {
-        match self.algorithms {
+        match self.settings.algorithms {
             Algorithms::Auto => self.size > 2 && is_long,
             forced => forced == Algorithms::Long,
         }
@@ -53,12 +64,22 @@ impl Sizing {
 
     #[inline(always)]
     pub fn may_cut_broadcast(self, len: usize) -> bool {
-        self.may_cut(len >= 3 * long_from::BROADCAST)
+        self.may_cut(len >= 3 * long_from::BROADCAST_SHARE)
     }
 
     #[inline(always)]
     pub fn may_cut_reduction(self, len: usize) -> bool {
-        self.may_cut(len.saturating_mul(self.size as usize) > FOLD_ALONE)
+        self.may_cut(len.saturating_mul(self.size as usize) > FOLD_ALONE) || len > self.settings.segment_size
+    }
+
+    #[inline(always)]
+    pub fn may_relay_alltoall(self) -> bool {
+        self.spans_hosts || self.size >= RELAY_FROM
+    }
+
+    #[inline(always)]
+    pub fn may_use_tree(self) -> bool {
+        self.size as usize >= self.settings.tree_from
     }
 }
 
@@ -70,6 +91,8 @@ pub(super) struct Schedule<'a> {
     settings: &'a Settings,
     counters: &'a mut Counters,
     steps: &'a mut VecDeque<Step>,
+    /// What is left of the scratch memory that the segments of a reduction use in turn.
+    arena: Buffer,
 }
 
 impl Place {
@@ -103,6 +126,11 @@ impl Place {
         (self.rank != 0).then(|| self.rank & (self.rank - 1))
     }
 
+    /// How many ranks its subtree has there, which are those from it on.
+    fn subtree_size(self) -> u32 {
+        (self.size - self.rank).min(self.parent().map_or(self.size, |parent| self.rank - parent))
+    }
+
     /// The children in that tree, nearest first. Each one's subtree follows the last one's.
     fn children(self) -> impl DoubleEndedIterator<Item = Rank> {
         let is_child = move |distance: &u32| {
@@ -119,13 +147,13 @@ impl<'a> Schedule<'a> {
         counters: &'a mut Counters,
         steps: &'a mut VecDeque<Step>,
     ) -> Self {
-        Self { place, ranks: Group::range(0, place.size), settings, counters, steps }
+        Self { place, ranks: Group::range(0, place.size), settings, counters, steps, arena: Buffer::EMPTY }
     }
 
     /// Goes on with only `ranks` of the communicator, among which this one is `rank`.
     pub fn among(&mut self, ranks: Group, rank: Rank) -> Schedule<'_> {
         let place = Place { rank, size: ranks.size() };
-        Schedule { place, ranks, settings: self.settings, counters: self.counters, steps: self.steps }
+        Schedule { ranks, ..Schedule::new(place, self.settings, self.counters, self.steps) }
     }
 
     /// Lists the steps that suit where the ranks are, and says whether any is on this host's board.
@@ -161,6 +189,14 @@ impl<'a> Schedule<'a> {
         match collective {
             Collective::Barrier => self.barrier(),
             Collective::Broadcast { data, root } => self.broadcast(&data, root),
+            Collective::Gather { send, receive, root, even: true } if self.uses_tree(send.len()) => {
+                self.tree_gather(send, receive.as_ref(), root)
+            }
+            Collective::Scatter { send, receive, root, even: true }
+                if self.uses_tree(send.as_ref().map_or(receive.len(), Blocks::longest)) =>
+            {
+                self.tree_scatter(send.as_ref(), receive, root)
+            }
             Collective::Gather { send, receive, root, .. } => self.gather(send, receive.as_ref(), root),
             Collective::Scatter { send, receive, root, .. } => self.scatter(send.as_ref(), receive, root),
             Collective::Allgather { send, receive } => self.allgather(send, &receive),
@@ -180,12 +216,22 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// Whether `total` bytes, shared among the ranks, call for the algorithm that moves the fewest.
-    fn is_long(&self, total: usize, from: usize) -> bool {
+    /// Whether `len` bytes call for the algorithm that moves the fewest.
+    fn is_long(&self, len: usize, from: usize) -> bool {
         match self.settings.algorithms {
-            Algorithms::Auto => self.place.size > 2 && total / self.place.size as usize >= from,
-            forced => forced == Algorithms::Long,
+            Algorithms::Auto => self.place.size > 2 && len >= from,
+            forced => forced == Algorithms::Long && self.place.size > 1,
         }
+    }
+
+    /// Whether blocks of `len` bytes that every rank has for every other go by way of third ranks.
+    fn relays(&self, len: usize) -> bool {
+        self.place.size >= RELAY_FROM && !self.is_long(len, LONGEST_RELAYED + 1)
+    }
+
+    /// The same for blocks to or from a root.
+    fn uses_tree(&self, len: usize) -> bool {
+        self.place.size as usize >= self.settings.tree_from && !self.is_long(len, LONGEST_RELAYED + 1)
     }
 
     fn in_comm(&self, rank: Rank) -> Rank {
@@ -214,12 +260,14 @@ impl<'a> Schedule<'a> {
     }
 
     fn copy(&mut self, from: Buffer, to: Buffer) {
-        self.steps.push_back(Step::Copy { from, to });
+        if from.len() != to.len() || !from.is_alias_of(&to) {
+            self.steps.push_back(Step::Copy { from, to });
+        }
     }
 
     /// Scratch memory that will hold what `data` does at this step.
     fn copy_of(&mut self, data: Buffer) -> Buffer {
-        let copy = Buffer::scratch(data.len());
+        let copy = self.scratch(data.len());
         self.copy(data, copy.clone());
         copy
     }

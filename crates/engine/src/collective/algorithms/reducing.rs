@@ -1,48 +1,55 @@
-//! The collectives that reduce.
+//! Reduce, allreduce and reduce-scatter.
 //!
-//! They work on packed copies in scratch memory, and always put the lower ranks' data on the left. So they
-//! suit operations that do not commute, and ranks that compute the same result get the same bits.
+//! All put the lower ranks' data on the left, so ranks that compute the same result get the same bits.
 
-use std::mem::swap;
+use std::ops::Range;
 
 use candor_datatype::Buffer;
 
+use super::partial::{Partial, part};
 use super::{Schedule, long_from};
-use crate::collective::operation::Step;
 use crate::collective::{Blocks, Place, Reduction};
 use crate::{Counter, Rank};
 
-/// A partial result, and room for the next one to arrive.
-struct Partial {
-    sum: Buffer,
-    spare: Buffer,
+/// A power of two of the ranks, which is what doubling and halving need. The lowest ranks pair up to make it one.
+struct Players {
+    place: Place,
+    pairs: u32,
+}
+
+impl Players {
+    /// Nothing for the higher rank of a pair.
+    fn among(Place { rank, size }: Place) -> Option<Self> {
+        let players = 1 << size.ilog2();
+        let pairs = size - players;
+        let player = if rank < 2 * pairs { (rank % 2 == 0).then_some(rank / 2)? } else { rank - pairs };
+        Some(Self { place: Place { rank: player, size: players }, pairs })
+    }
+
+    /// The rank that this one stands in for.
+    fn passenger(&self) -> Option<Rank> {
+        (self.place.rank < self.pairs).then(|| 2 * self.place.rank + 1)
+    }
+
+    /// The partner of each round, and whether that is the lower of the two.
+    fn rounds(&self) -> impl Iterator<Item = (Rank, bool)> {
+        let others = self.place.doublings().map(|distance| self.place.rank ^ distance);
+        others.map(|other| (other + other.min(self.pairs), other < self.place.rank))
+    }
+}
+
+/// One round of halving, as it is later undone.
+struct Halves {
+    partner: Rank,
+    is_partner_lower: bool,
+    own: Buffer,
+    partners: Buffer,
 }
 
 impl Schedule<'_> {
-    fn partial(&mut self, send: Buffer) -> Partial {
-        Partial { spare: Buffer::scratch(send.len()), sum: self.copy_of(send) }
-    }
-
-    fn combine(&mut self, left: &Buffer, into: &Buffer, reduction: &Reduction) {
-        self.steps.push_back(Step::Combine {
-            left: left.clone(),
-            into: into.clone(),
-            reduction: reduction.clone(),
-        });
-    }
-
-    /// Adds what has arrived, which comes from lower ranks or from higher ones.
-    fn absorb(&mut self, partial: &mut Partial, from_lower: bool, reduction: &Reduction) {
-        if !from_lower {
-            swap(&mut partial.sum, &mut partial.spare);
-        }
-        self.combine(&partial.spare, &partial.sum, reduction);
-    }
-
-    fn receive_and_absorb(&mut self, source: Rank, partial: &mut Partial, reduction: &Reduction) {
-        self.receive(source, partial.spare.clone());
-        self.wait();
-        self.absorb(partial, false, reduction);
+    /// Segments that give each rank `CANDOR_SEGMENT_SIZE` to reduce.
+    fn whole_segments(&self) -> (usize, usize) {
+        (self.settings.segment_size * self.place.size as usize, 3)
     }
 
     pub(super) fn reduce(
@@ -52,20 +59,25 @@ impl Schedule<'_> {
         root: Rank,
         reduction: &Reduction,
     ) {
-        if reduction.is_built_in() && self.is_long(send.len(), long_from::REDUCTION) {
-            let share = self.reduce_share(&self.share_out(&send, reduction), reduction);
-            let blocks = receive.map(|receive| self.share_out(&receive, reduction));
-            return self.gather(share, blocks.as_ref(), root);
-        }
+        self.in_segments(send.len(), self.whole_segments(), reduction, |this, bytes| {
+            let (send, receive) =
+                (part(&send, &bytes), receive.as_ref().map(|receive| part(receive, &bytes)));
+            if reduction.is_built_in() && this.is_long(send.len(), long_from::REDUCE) {
+                this.halving_reduce(send, receive, root, reduction)
+            } else {
+                this.tree_reduce(send, receive, root, reduction)
+            }
+        });
+    }
+
+    fn tree_reduce(&mut self, send: Buffer, receive: Option<Buffer>, root: Rank, reduction: &Reduction) {
         self.counters.count(Counter::TreeReduce);
         let top = if reduction.is_built_in() { root } else { 0 };
         let (place, actual) = self.place.rooted_at(top);
         let mut sum = send;
         if place.children().next().is_some() {
-            let mut partial = self.partial(sum);
-            place
-                .children()
-                .for_each(|child| self.receive_and_absorb(actual(child), &mut partial, reduction));
+            let mut partial = self.partial(sum, receive.as_ref(), reduction);
+            place.children().for_each(|child| self.receive_and_absorb(actual(child), &mut partial));
             sum = partial.sum;
         }
         match (place.parent(), receive) {
@@ -81,90 +93,144 @@ impl Schedule<'_> {
         }
     }
 
-    pub(super) fn allreduce(&mut self, send: Buffer, receive: Buffer, reduction: &Reduction) {
-        if reduction.is_built_in() && self.is_long(send.len(), long_from::REDUCTION) {
-            let share = self.reduce_share(&self.share_out(&send, reduction), reduction);
-            return self.allgather(share, &self.share_out(&receive, reduction));
+    fn halving_reduce(&mut self, send: Buffer, receive: Option<Buffer>, root: Rank, reduction: &Reduction) {
+        let (place, actual) = self.place.rooted_at(root);
+        let Some(players) = Players::among(place) else { return self.send(actual(place.rank - 1), send) };
+        let mut partial = self.partial(send, receive.as_ref(), reduction);
+        players.passenger().into_iter().for_each(|rank| self.receive_and_absorb(actual(rank), &mut partial));
+        let whole = partial.home.clone();
+        for halves in self.halve(partial, &players, actual).into_iter().rev() {
+            if halves.is_partner_lower {
+                self.wait();
+                return self.send(halves.partner, halves.own);
+            }
+            self.receive(halves.partner, halves.partners);
         }
-        self.counters.count(Counter::DoublingAllreduce);
-        // The lowest ranks pair up, until those that take part in the doubling are a power of two.
-        let Place { rank, size } = self.place;
-        let players = 1 << size.ilog2();
-        let pairs = size - players;
-        let is_paired = rank < 2 * pairs;
-        if is_paired && rank % 2 == 1 {
-            self.send(rank - 1, send);
+        self.wait();
+        self.copy(whole, receive.expect("the lowest player is the root"));
+    }
+
+    /// Leaves each player with the result for its share. In each round it gives away half of what it has left.
+    fn halve(
+        &mut self,
+        mut partial: Partial,
+        players: &Players,
+        actual: impl Fn(Rank) -> Rank,
+    ) -> Vec<Halves> {
+        self.counters.count(Counter::HalvingReduction);
+        let unit = partial.reduction.element_size();
+        let round = |(partner, is_partner_lower)| {
+            let (partner, len) = (actual(partner), partial.sum.len());
+            let (low, high) = (0..len / unit / 2 * unit, len / unit / 2 * unit..len);
+            let (kept, given) = if is_partner_lower { (high, low) } else { (low, high) };
+            let (data, partners) = (part(&partial.sum, &given), part(&partial.home, &given));
+            partial.narrow(&kept);
+            let arrived = self.receive_operand(partner, &mut partial);
+            self.send(partner, data);
             self.wait();
-            return self.receive(rank - 1, receive);
-        }
-        let mut partial = self.partial(send);
-        if is_paired {
-            self.receive_and_absorb(rank + 1, &mut partial, reduction);
-        }
-        let player = if is_paired { rank / 2 } else { rank - pairs };
-        for distance in (Place { rank: player, size: players }).doublings() {
-            let other = player ^ distance;
-            let partner = if other < pairs { 2 * other } else { other + pairs };
-            self.swap(partner, partial.sum.clone(), partner, partial.spare.clone());
-            self.absorb(&mut partial, partner < rank, reduction);
-        }
-        if is_paired {
-            self.send(rank + 1, partial.sum.clone());
-        }
-        self.copy(partial.sum, receive);
+            self.absorb(&mut partial, &arrived, is_partner_lower);
+            Halves { partner, is_partner_lower, own: partial.sum.clone(), partners }
+        };
+        players.rounds().map(round).collect()
+    }
+
+    pub(super) fn allreduce(&mut self, send: Buffer, receive: Buffer, reduction: &Reduction) {
+        self.in_segments(send.len(), self.whole_segments(), reduction, |this, bytes| {
+            let (send, receive, size) = (part(&send, &bytes), part(&receive, &bytes), this.place.size);
+            let is_long = |from| reduction.is_built_in() && this.is_long(bytes.len(), from);
+            // Ranks that pair up move twice as much as the others.
+            if !size.is_power_of_two() && is_long(long_from::PAIRWISE_SHARE * size as usize) {
+                let [send, receive] =
+                    [send, receive].map(|whole| Blocks::share_out(&whole, size, reduction.element_size()));
+                let share = receive.block(this.place.rank);
+                this.pairwise_reduce_scatter(&send, share.clone(), reduction);
+                this.allgather(share, &receive);
+            } else {
+                this.allreduce_among_players(send, receive, is_long(long_from::ALLREDUCE), reduction);
+            }
+        });
+    }
+
+    fn allreduce_among_players(
+        &mut self,
+        send: Buffer,
+        receive: Buffer,
+        is_long: bool,
+        reduction: &Reduction,
+    ) {
+        let Some(players) = Players::among(self.place) else {
+            self.send(self.place.rank - 1, send);
+            self.wait();
+            return self.receive(self.place.rank - 1, receive);
+        };
+        let mut partial = self.partial(send, Some(&receive), reduction);
+        players.passenger().into_iter().for_each(|rank| self.receive_and_absorb(rank, &mut partial));
+        let sum = if is_long {
+            let whole = partial.home.clone();
+            for halves in self.halve(partial, &players, |rank| rank).into_iter().rev() {
+                self.swap(halves.partner, halves.own, halves.partner, halves.partners);
+            }
+            whole
+        } else {
+            self.counters.count(Counter::DoublingAllreduce);
+            for (partner, is_partner_lower) in players.rounds() {
+                let arrived = self.receive_operand(partner, &mut partial);
+                self.send(partner, partial.sum.clone());
+                self.wait();
+                self.absorb(&mut partial, &arrived, is_partner_lower);
+            }
+            partial.sum
+        };
+        players.passenger().into_iter().for_each(|rank| self.send(rank, sum.clone()));
+        self.copy(sum, receive);
     }
 
     pub(super) fn reduce_scatter(&mut self, send: &Blocks, receive: Buffer, reduction: &Reduction) {
-        let share = self.reduce_share(send, reduction);
-        self.copy(share, receive);
+        let Place { rank, size } = self.place;
+        if self.relays(send.longest()) {
+            let (whole, blocks) = send.packed_like(size);
+            (0..size).for_each(|block| self.copy(send.block(block), blocks.block(block)));
+            self.allreduce(whole.clone(), whole, reduction);
+            self.wait();
+            return self.copy(blocks.block(rank), receive);
+        }
+        let segments = (self.settings.segment_size, size as usize);
+        self.in_segments(send.longest(), segments, reduction, |this, bytes| {
+            if bytes.len() == send.longest() {
+                return this.pairwise_reduce_scatter(send, receive.clone(), reduction);
+            }
+            let within = |block: &Buffer| {
+                let Range { start, end } = bytes;
+                part(block, &(start.min(block.len())..end.min(block.len())))
+            };
+            let blocks = Blocks::Uneven((0..size).map(|block| within(&send.block(block))).collect());
+            this.pairwise_reduce_scatter(&blocks, within(&receive), reduction);
+        });
     }
 
-    fn share_out(&self, buffer: &Buffer, reduction: &Reduction) -> Blocks {
-        Blocks::share_out(buffer, self.place.size, reduction.element_size())
-    }
-
-    /// Collects this rank's block from every rank, and returns scratch memory that will hold their reduction.
-    fn reduce_share(&mut self, send: &Blocks, reduction: &Reduction) -> Buffer {
+    fn pairwise_reduce_scatter(&mut self, send: &Blocks, receive: Buffer, reduction: &Reduction) {
         self.counters.count(Counter::PairwiseReduceScatter);
         let Place { rank, size } = self.place;
-        let own = send.block(rank);
-        let parts = Blocks::Even { len: own.len(), buffer: Buffer::scratch(own.len() * size as usize) };
+        let mut own = send.block(rank);
+        let parts = Blocks::Even { len: own.len(), buffer: self.scratch(own.len() * size as usize) };
         self.pairwise(1..size, send, &parts, true);
-        self.copy(own, parts.block(rank));
+        if !reduction.works_in(&own) {
+            self.copy(std::mem::replace(&mut own, parts.block(rank)), parts.block(rank));
+        }
         self.wait();
-        let share = parts.block(size - 1);
-        if !share.is_empty() {
-            (0..size - 1).rev().for_each(|lower| self.combine(&parts.block(lower), &share, reduction));
+        if own.is_empty() {
+            return;
         }
-        share
-    }
-
-    pub(super) fn scan(&mut self, send: Buffer, receive: Buffer, inclusive: bool, reduction: &Reduction) {
-        self.counters.count(Counter::DoublingScan);
-        let Place { rank, size } = self.place;
-        // The partial result covers a run of ranks that ends with this one, and doubles each round.
-        let mut partial = self.partial(send);
-        let mut exclusive = None;
-        for distance in self.place.doublings() {
-            if rank >= distance {
-                self.receive(rank - distance, partial.spare.clone());
-            }
-            if distance < size - rank {
-                self.send(rank + distance, partial.sum.clone());
-            }
-            self.wait();
-            if rank < distance {
-                continue;
-            }
-            match &exclusive {
-                Some(exclusive) => self.combine(&partial.spare, exclusive, reduction),
-                None if !inclusive => exclusive = Some(self.copy_of(partial.spare.clone())),
-                None => {}
-            }
-            self.absorb(&mut partial, true, reduction);
+        let operand = |of| if of == rank { own.clone() } else { parts.block(of) };
+        // In place, the result may overlap a part of this rank's own block.
+        let is_direct =
+            reduction.works_in(&receive) && (receive.is_apart_from(&own) || receive.is_alias_of(&own));
+        let mut sum = operand(size - 1);
+        for lower in (0..size - 1).rev() {
+            let into = if lower == 0 && is_direct { receive.clone() } else { parts.block(size - 1) };
+            self.combine([&operand(lower), &sum, &into], reduction);
+            sum = into;
         }
-        if let Some(result) = if inclusive { Some(partial.sum) } else { exclusive } {
-            self.copy(result, receive);
-        }
+        self.copy(sum, receive);
     }
 }

@@ -1,0 +1,78 @@
+//! Scans, in which each rank gets the reduction of the ranks up to it.
+
+use candor_datatype::Buffer;
+
+use super::partial::part;
+use super::{Schedule, long_from};
+use crate::Counter;
+use crate::collective::{Place, Reduction};
+
+impl Schedule<'_> {
+    pub(super) fn scan(&mut self, send: Buffer, receive: Buffer, inclusive: bool, reduction: &Reduction) {
+        let Place { rank, size } = self.place;
+        let is_chain = size == 2 || self.is_long(send.len(), long_from::CHAIN_SHARE * size as usize);
+        if !is_chain || !reduction.is_built_in() {
+            return self.doubling_scan(send, receive, inclusive, reduction);
+        }
+        self.counters.count(Counter::ChainScan);
+        self.in_segments(send.len(), (self.settings.segment_size, 3), reduction, |this, bytes| {
+            let receive = (inclusive || rank > 0).then(|| part(&receive, &bytes));
+            this.pass_on(part(&send, &bytes), receive, inclusive, reduction);
+        });
+    }
+
+    /// Adds this rank's data to what the rank before it has, for the rank after it. Segments make that a pipeline.
+    fn pass_on(&mut self, send: Buffer, receive: Option<Buffer>, inclusive: bool, reduction: &Reduction) {
+        let Place { rank, size } = self.place;
+        let (mut sum, mut before, has_next) = (send, None, rank + 1 < size);
+        if let Some(receive) = receive.as_ref().filter(|_| rank > 0) {
+            let len = sum.len();
+            let arrived = if receive.is_apart_from(&sum) { receive.clone() } else { self.scratch(len) };
+            self.receive(rank - 1, arrived.clone());
+            self.wait();
+            if inclusive || has_next {
+                let own = self.operand(sum, reduction);
+                sum = if inclusive && reduction.works_in(receive) {
+                    receive.clone()
+                } else {
+                    self.scratch(len)
+                };
+                self.combine([&arrived, &own, &sum], reduction);
+            }
+            before = Some(arrived);
+        }
+        if has_next {
+            self.send(rank + 1, sum.clone());
+        }
+        if let Some((result, receive)) = if inclusive { Some(sum) } else { before }.zip(receive) {
+            self.copy(result, receive);
+        }
+    }
+
+    fn doubling_scan(&mut self, send: Buffer, receive: Buffer, inclusive: bool, reduction: &Reduction) {
+        self.counters.count(Counter::DoublingScan);
+        let Place { rank, size } = self.place;
+        // The partial result covers a run of ranks that ends with this one, and doubles each round.
+        let mut partial = self.partial(send, inclusive.then_some(&receive), reduction);
+        let mut exclusive = None;
+        for distance in self.place.doublings() {
+            let arrived = (rank >= distance).then(|| self.receive_operand(rank - distance, &mut partial));
+            if distance < size - rank {
+                self.send(rank + distance, partial.sum.clone());
+            }
+            self.wait();
+            let Some(arrived) = arrived else { continue };
+            match &exclusive {
+                Some(exclusive) => self.combine([&arrived, exclusive, exclusive], reduction),
+                None if !inclusive => exclusive = Some(self.copy_of(arrived.clone())),
+                None => {}
+            }
+            if inclusive || u64::from(distance) * 2 < u64::from(size - rank) {
+                self.absorb(&mut partial, &arrived, true);
+            }
+        }
+        if let Some(result) = if inclusive { Some(partial.sum) } else { exclusive } {
+            self.copy(result, receive);
+        }
+    }
+}
