@@ -1,5 +1,6 @@
 //! Info objects.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{LazyLock, Mutex};
 
@@ -11,9 +12,16 @@ use crate::{Error, Result, lock};
 static OBJECTS: Mutex<Slab<Info>> = Mutex::new(Slab::new());
 static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| Mutex::new(Info::of_process()));
 
+/// When a key is removed, up to so many later ones keep their order, as in MPICH. Past that, the last takes its place.
+const MOST_SHIFTED: usize = 256;
+
 /// Keys and their values, in the order that the keys were first set. Neither need be UTF-8.
 #[derive(Clone, Debug, Default)]
-pub struct Info(Vec<(Vec<u8>, Vec<u8>)>);
+pub struct Info {
+    entries: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Where each key is among the entries.
+    places: BTreeMap<Vec<u8>, usize>,
+}
 
 impl Info {
     /// A copy of what the argument `info` holds. `MPI_INFO_NULL` holds nothing.
@@ -71,7 +79,12 @@ impl Info {
 
     /// The value of `key`.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
-        self.iter().find(|(name, _)| *name == key.as_ref()).map(|(_, value)| value)
+        Some(&self.entries[*self.places.get(key.as_ref())?].1)
+    }
+
+    /// The key that has `place` others before it.
+    pub fn key_at(&self, place: usize) -> Option<&[u8]> {
+        Some(&self.entries.get(place)?.0)
     }
 
     /// The value of `key` as a number or a `bool`. A hint that makes no sense counts as absent.
@@ -82,19 +95,32 @@ impl Info {
     /// Gives `key` a value.
     pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
         let (key, value) = (key.as_ref(), value.as_ref().to_vec());
-        match self.0.iter_mut().find(|(name, _)| name == key) {
+        let place = *self.places.entry(key.to_vec()).or_insert(self.entries.len());
+        match self.entries.get_mut(place) {
             Some((_, old)) => *old = value,
-            None => self.0.push((key.to_vec(), value)),
+            None => self.entries.push((key.to_vec(), value)),
         }
     }
 
     /// Removes `key`, and says whether it was there.
     pub fn remove(&mut self, key: impl AsRef<[u8]>) -> bool {
-        self.0.extract_if(.., |(name, _)| name == key.as_ref()).count() > 0
+        let Some(place) = self.places.remove(key.as_ref()) else { return false };
+        let last = self.entries.len() - 1;
+        let moved = if last - place <= MOST_SHIFTED {
+            self.entries.remove(place);
+            place..last
+        } else {
+            self.entries.swap_remove(place);
+            place..place + 1
+        };
+        for place in moved {
+            *self.places.get_mut(&self.entries[place].0).expect("every key has a place") = place;
+        }
+        true
     }
 
     /// Every key with its value.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
-        self.0.iter().map(|(key, value)| (key.as_slice(), value.as_slice()))
+        self.entries.iter().map(|(key, value)| (key.as_slice(), value.as_slice()))
     }
 }

@@ -316,7 +316,8 @@ impl<T: Transport> Engine<T> {
     /// Whether a request on the communicator `key` is under way.
     pub fn has_pending_on(&self, key: Key) -> bool {
         let is_pending = |phase| !matches!(phase, Phase::Inactive | Phase::Complete);
-        self.core.requests.iter().any(|(_, request)| request.comm == key && is_pending(request.phase))
+        self.core.comms.all.get(key).is_some_and(|comm| comm.users > 1 || comm.life != Life::Usable)
+            && self.core.requests.iter().any(|(_, request)| request.comm == key && is_pending(request.phase))
     }
 
     /// The hidden communicator of an intercommunicator, which may still be in the making.

@@ -1,18 +1,5 @@
-/* Usage: volume N. Holds N things of one kind after another, so many that a cost of N squared would never end. */
-#include "files.h"
-
-static int n, *out, *in;
-static MPI_Request *requests;
-
-#define UP(i) for (int i = 0; i < n; i++)
-#define DOWN(i) for (int i = n - 1; i >= 0; i--)
-
-static void wait_for(int count) { MPI_Waitall(count, requests, MPI_STATUSES_IGNORE); }
-
-static void check_arrivals(void) {
-    UP(i) CHECK_EQ(in[i], i);
-    memset(in, -1, n * sizeof *in);
-}
+/* Very many communicators, messages, requests and parts of a datatype. */
+#include "volume.h"
 
 static void communicators(void) {
     MPI_Comm *comms = zeroed(n, sizeof *comms);
@@ -42,6 +29,117 @@ static void unexpected_messages(void) {
     DOWN(i) MPI_Recv(&in[i], 1, MPI_INT, left, i, WORLD, MPI_STATUS_IGNORE);
     wait_for(n);
     check_arrivals();
+}
+
+static void probed_messages(void) {
+    MPI_Message *messages = zeroed(n, sizeof *messages);
+    UP(i) MPI_Isend(&out[i], 1, MPI_INT, right, 0, WORLD, &requests[i]);
+    UP(i) MPI_Mprobe(left, 0, WORLD, &messages[i], MPI_STATUS_IGNORE);
+    SCATTERED(i) MPI_Mrecv(&in[i], 1, MPI_INT, &messages[i], MPI_STATUS_IGNORE);
+    wait_for(n);
+    check_arrivals();
+    free(messages);
+}
+
+static void requests_taken_one_by_one(void) {
+    UP(i) MPI_Irecv(&in[i], 1, MPI_INT, left, 0, WORLD, &requests[i]);
+    UP(i) MPI_Send(&out[i], 1, MPI_INT, right, 0, WORLD);
+    MPI_Barrier(WORLD);
+    for (int taken = 0, index; taken <= n; taken++) {
+        MPI_Waitany(n, requests, &index, MPI_STATUS_IGNORE);
+        CHECK_EQ(index == MPI_UNDEFINED, taken == n);
+    }
+    check_arrivals();
+}
+
+static void persistent_requests(void) {
+    UP(i) MPI_Recv_init(&in[i], 1, MPI_INT, left, i, WORLD, &requests[i]);
+    UP(i) MPI_Ssend_init(&out[i], 1, MPI_INT, right, i, WORLD, &requests[2 * n - 1 - i]);
+    MPI_Startall(2 * n, requests);
+    wait_for(2 * n);
+    check_arrivals();
+    SCATTERED(i) MPI_Request_free(&requests[i]), MPI_Request_free(&requests[n + i]);
+}
+
+static void cancel(MPI_Request *request) {
+    MPI_Cancel(request);
+    MPI_Status status = GET(MPI_Status, MPI_Wait, request);
+    CHECK(GET(int, MPI_Test_cancelled, &status));
+}
+
+static void cancelled_receives(void) {
+    UP(i) MPI_Irecv(&in[i], 1, MPI_INT, left, 0, WORLD, &requests[i]);
+    SCATTERED(i) cancel(&requests[i]);
+}
+
+static void cancelled_sends(void) {
+    UP(i) MPI_Issend(&out[i], 1, MPI_INT, right, 0, WORLD, &requests[i]);
+    SCATTERED(i) MPI_Cancel(&requests[i]);
+    UP(i) cancel(&requests[i]);
+}
+
+static void forgotten_sends(void) {
+    UP(i) MPI_Issend(&out[i], 1, MPI_INT, right, i, WORLD, requests), MPI_Request_free(requests);
+    SCATTERED(i) MPI_Recv(&in[i], 1, MPI_INT, left, i, WORLD, MPI_STATUS_IGNORE);
+    check_arrivals();
+}
+
+static void buffered_sends(void) {
+    int length = n * (sizeof(int) + MPI_BSEND_OVERHEAD);
+    void *buffer = zeroed(length, 1);
+    MPI_Buffer_attach(buffer, length);
+    UP(i) MPI_Bsend(&out[i], 1, MPI_INT, right, i, WORLD);
+    SCATTERED(i) MPI_Recv(&in[i], 1, MPI_INT, left, i, WORLD, MPI_STATUS_IGNORE);
+    MPI_Buffer_detach(&buffer, &length);
+    check_arrivals();
+    free(buffer);
+}
+
+/* Each rank starts all of them before the next starts any. */
+static void collectives(void) {
+    int count = n / 4;
+    if (rank != 0) MPI_Recv(NULL, 0, MPI_INT, left, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < count; i++) MPI_Iallreduce(&out[i], &in[i], 1, MPI_INT, MPI_MAX, WORLD, &requests[i]);
+    if (right != 0) MPI_Send(NULL, 0, MPI_INT, right, 0, WORLD);
+    wait_for(count);
+    CHECK_INTS(in, out, count);
+}
+
+static void persistent_collectives(void) {
+    int count = n / 8;
+    for (int i = 0; i < count; i++)
+        MPI_Allreduce_init(&out[i], &in[i], 1, MPI_INT, MPI_MAX, WORLD, MPI_INFO_NULL, &requests[i]);
+    for (int i = 0; i < count; i++) MPI_Start(&requests[rank == 0 ? i : count - 1 - i]);
+    wait_for(count);
+    CHECK_INTS(in, out, count);
+    for (int i = 0; i < count; i++) MPI_Request_free(&requests[i]);
+}
+
+static void partitioned_requests(void) {
+    int count = n / 8;
+    for (int i = 0; i < count; i++) {
+        MPI_Psend_init(&out[i], 1, 1, MPI_INT, right, 0, WORLD, MPI_INFO_NULL, &requests[2 * i]);
+        MPI_Precv_init(&in[i], 1, 1, MPI_INT, left, 0, WORLD, MPI_INFO_NULL, &requests[2 * i + 1]);
+    }
+    MPI_Startall(2 * count, requests);
+    for (int i = 0; i < count; i++) MPI_Pready(0, requests[2 * i]);
+    wait_for(2 * count);
+    CHECK_INTS(in, out, count);
+    for (int i = 0; i < 2 * count; i++) MPI_Request_free(&requests[i]);
+}
+
+static void windows(void) {
+    int count = n / 8;
+    MPI_Win *wins = zeroed(count, sizeof *wins);
+    for (int i = 0; i < count; i++) MPI_Win_create(&out[i], sizeof *out, 1, MPI_INFO_NULL, WORLD, &wins[i]);
+    for (int i = 0; i < count; i++) {
+        MPI_Win_lock(MPI_LOCK_SHARED, right, 0, wins[i]);
+        MPI_Get(&in[i], 1, MPI_INT, right, 0, 1, MPI_INT, wins[i]);
+    }
+    for (int i = 0; i < count; i++) MPI_Win_unlock(right, wins[i]);
+    CHECK_INTS(in, out, count);
+    for (int i = 0; i < count; i++) MPI_Win_free(&wins[i]);
+    free(wins);
 }
 
 static void partitions(void) {
@@ -127,18 +225,26 @@ static void levels_of_a_datatype(void) {
 }
 
 int main(int argc, char **argv) {
-    start();
-    CHECK_EQ(argc, 2);
-    n = atoi(argv[1]);
-    out = zeroed(n, sizeof *out), in = zeroed(n, sizeof *in), requests = zeroed(2 * n, sizeof *requests);
-    UP(i) out[i] = i;
-    RUN(communicators);
-    RUN(posted_receives);
-    RUN(unexpected_messages);
-    RUN(partitions);
-    RUN(window_requests);
-    RUN(collectives_on_a_file);
-    RUN(blocks_of_a_datatype);
-    RUN(levels_of_a_datatype);
-    return finish();
+    const struct volume_case cases[] = {
+        CASE(communicators),
+        CASE(posted_receives),
+        CASE(unexpected_messages),
+        CASE(probed_messages),
+        CASE(requests_taken_one_by_one),
+        CASE(persistent_requests),
+        CASE(cancelled_receives),
+        CASE(cancelled_sends),
+        CASE(forgotten_sends),
+        CASE(buffered_sends),
+        CASE(collectives),
+        CASE(persistent_collectives),
+        CASE(partitioned_requests),
+        CASE(windows),
+        CASE(partitions),
+        CASE(window_requests),
+        CASE(collectives_on_a_file),
+        CASE(blocks_of_a_datatype),
+        CASE(levels_of_a_datatype),
+    };
+    return run_cases(argc, argv, cases, LENGTH(cases));
 }

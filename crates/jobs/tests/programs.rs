@@ -61,7 +61,6 @@ programs! {
     throwing_handler: "throwing_handler.cpp" on &[1, 3];
 
     many_ranks: "many_ranks.c" on &[65, 130, 256];
-    volume: "volume.c" on &[2], arguments "100000";
     past_four_gibibytes: "past_four_gibibytes.c" on &[2];
     flood_of_tiny_messages: "flood.c" on &[2], arguments "send 3000000 8";
     flood_of_small_messages: "flood.c" on &[2], arguments "isend 2000000 1024";

@@ -118,8 +118,8 @@ pub unsafe fn info_get_nkeys<A: Abi>(info: A::Info, nkeys: *mut c_int) -> Result
 /// `MPI_Info_get_nthkey`.
 pub unsafe fn info_get_nthkey<A: Abi>(info: A::Info, n: c_int, key: *mut c_char) -> Result<()> {
     let index = n.non_negative("n", Class::Arg)?;
-    Info::with::<A, _>(info, |info| match info.iter().nth(index) {
-        Some((found, _)) => arg::write_string("key", key, A::MAX_INFO_KEY as usize + 1, found).map(drop),
+    Info::with::<A, _>(info, |info| match info.key_at(index) {
+        Some(found) => arg::write_string("key", key, A::MAX_INFO_KEY as usize + 1, found).map(drop),
         None => bail!(Arg, "n is {n}, but info has {} keys", info.iter().len()),
     })?
 }

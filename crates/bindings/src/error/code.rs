@@ -20,6 +20,8 @@ const REMEMBERED: usize = 100;
 /// The latest codes and their messages, newest first.
 static RECENT: Mutex<VecDeque<(c_int, String)>> = Mutex::new(VecDeque::new());
 static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
+/// How many codes each class of the program's has. It is locked after [`ADDED`].
+static CLASSES: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
 
 /// A code of the program's. It is a class if `class` is its own number.
 struct Added {
@@ -71,8 +73,7 @@ pub(crate) fn text<A: Abi>(code: c_int) -> Option<Vec<u8>> {
 
 /// The value of the attribute `MPI_LASTUSEDCODE`: the largest class.
 pub fn last_used_code<A: Abi>() -> c_int {
-    let added = lock(&ADDED);
-    added.iter().rfind(|(code, added)| **code == added.class).map_or(A::ERR_LASTCODE, |(code, _)| *code)
+    lock(&CLASSES).last_key_value().map_or(A::ERR_LASTCODE, |(class, _)| *class)
 }
 
 /// Adds a code to `class`, or a class if there is none.
@@ -84,6 +85,10 @@ pub(crate) fn add<A: Abi>(class: Option<c_int>) -> Result<c_int> {
     let last = added.last_key_value().map_or(A::ERR_LASTCODE, |(code, _)| *code);
     let code = last.checked_add(1).ok_or_else(|| Error::too_many("error codes"))?;
     added.insert(code, Added { class: class.unwrap_or(code), text: None });
+    match class {
+        Some(class) => _ = lock(&CLASSES).entry(class).and_modify(|codes| *codes += 1),
+        None => _ = lock(&CLASSES).insert(code, 0),
+    }
     Ok(code)
 }
 
@@ -95,8 +100,13 @@ pub(crate) fn remove(code: c_int, is_class: bool) -> Result<()> {
         bail!(Arg, "error{noun} is {code}, which is no {noun} that the program added");
     };
     ensure!(entry.text.is_none(), Other, "error{noun} is {code}, whose string must be removed first");
-    let has_codes = is_class && added.iter().any(|(&other, entry)| entry.class == code && other != code);
-    ensure!(!has_codes, Other, "errorclass is {code}, whose codes must be removed first");
+    let mut classes = lock(&CLASSES);
+    if is_class {
+        ensure!(classes[&code] == 0, Other, "errorclass is {code}, whose codes must be removed first");
+        classes.remove(&code);
+    } else {
+        classes.entry(entry.class).and_modify(|codes| *codes -= 1);
+    }
     added.remove(&code);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "a buffer is made of the program's pointer")]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
@@ -21,11 +21,12 @@ pub(crate) struct DerivedType {
     pub committed: bool,
     /// Shared with each pending reduction that will pass the handle to a user's function.
     loan: Arc<()>,
+    is_freed: bool,
 }
 
 impl DerivedType {
     pub fn new(datatype: Arc<Datatype>, recipe: Arc<Recipe>, committed: bool) -> Self {
-        Self { datatype, recipe, committed, loan: Arc::default() }
+        Self { datatype, recipe, committed, loan: Arc::default(), is_freed: false }
     }
 }
 
@@ -33,7 +34,7 @@ impl DerivedType {
 pub(crate) struct Datatypes {
     derived: Slab<DerivedType>,
     /// Handles that the program freed while they were on loan.
-    freed: Vec<Key>,
+    freed: VecDeque<Key>,
     /// The unnamed predefined types, by combiner, precision and range.
     pub parameterized: BTreeMap<[c_int; 3], Key>,
     /// The names that the program has set, by the number of the handle.
@@ -44,7 +45,7 @@ impl Datatypes {
     pub fn new() -> Self {
         Self {
             derived: Slab::new(),
-            freed: Vec::new(),
+            freed: VecDeque::new(),
             parameterized: BTreeMap::new(),
             names: BTreeMap::new(),
         }
@@ -103,19 +104,21 @@ impl Datatypes {
 
     /// Whether the program holds the handle, and may free it.
     pub fn is_held(&self, key: Key) -> bool {
-        self.derived.get(key).is_some() && !self.freed.contains(&key)
+        self.derived.get(key).is_some_and(|derived| !derived.is_freed)
     }
 
-    /// Retires a handle, now or once its loans have ended.
+    /// Retires a handle, now or some time after its loans have ended.
     pub fn free(&mut self, key: Key) {
-        self.freed.push(key);
-        self.freed.retain(|&key| {
-            let is_lent = self.derived.get(key).is_some_and(|derived| Arc::strong_count(&derived.loan) > 1);
-            if !is_lent {
-                self.derived.remove(key);
+        // Two older ones are tried with each, which keeps ahead of the program in constant time.
+        for key in [Some(key), self.freed.pop_front(), self.freed.pop_front()].into_iter().flatten() {
+            match self.derived.get_mut(key).filter(|derived| Arc::strong_count(&derived.loan) > 1) {
+                Some(lent) => {
+                    lent.is_freed = true;
+                    self.freed.push_back(key);
+                }
+                None => _ = self.derived.remove(key),
             }
-            is_lent
-        });
+        }
     }
 }
 

@@ -19,17 +19,20 @@ struct Node<T, const N: usize> {
     value: T,
     patterns: [Pattern; N],
     links: [Link; N],
+    /// Only programs that cancel pay for names.
+    name: Option<u32>,
 }
 
 /// Each entry is in `N` lists. A pattern must always be at the same one of those `N` places.
 pub(super) struct Lists<T, const N: usize> {
     nodes: slab::Slab<Node<T, N>>,
     ends: FxHashMap<Pattern, Link>,
+    named: FxHashMap<(Pattern, u32), u32>,
 }
 
 impl<T, const N: usize> Default for Lists<T, N> {
     fn default() -> Self {
-        Self { nodes: slab::Slab::new(), ends: FxHashMap::default() }
+        Self { nodes: slab::Slab::new(), ends: FxHashMap::default(), named: FxHashMap::default() }
     }
 }
 
@@ -44,7 +47,7 @@ impl<T: Copy, const N: usize> Lists<T, N> {
             }
             Link { older, newer: NONE }
         });
-        self.nodes.insert(Node { value, patterns, links });
+        self.nodes.insert(Node { value, patterns, links, name: None });
     }
 
     /// The oldest node of a list, and its value.
@@ -52,20 +55,21 @@ impl<T: Copy, const N: usize> Lists<T, N> {
         self.ends.get(&pattern).map(|ends| (ends.older, self.nodes[ends.older as usize].value))
     }
 
-    /// Searches a list at the first place from both ends, since programs cancel in order or in reverse.
-    pub fn find(&self, pattern: Pattern, wanted: impl Fn(T) -> bool) -> Option<u32> {
-        let ends = self.ends.get(&pattern)?;
-        let walk = |from: u32, step: fn(Link) -> u32| {
-            std::iter::successors(Some(from), move |&node| {
-                Some(step(self.nodes[node as usize].links[0])).filter(|&next| next != NONE)
-            })
-        };
-        let both = walk(ends.older, |link| link.newer).zip(walk(ends.newer, |link| link.older));
-        both.flat_map(<[u32; 2]>::from).find(|&node| wanted(self.nodes[node as usize].value))
+    /// Finds the node with `name` in a list at the first place. `name_of` is asked about each node at most once.
+    pub fn find(&mut self, pattern: Pattern, name: u32, name_of: impl Fn(T) -> u32) -> Option<u32> {
+        let mut at = self.ends.get(&pattern)?.newer;
+        while let Some(node) = self.nodes.get_mut(at as usize).filter(|node| node.name.is_none()) {
+            self.named.insert((pattern, *node.name.insert(name_of(node.value))), at);
+            at = node.links[0].older;
+        }
+        self.named.get(&(pattern, name)).copied()
     }
 
     pub fn remove(&mut self, node: u32) -> T {
-        let Node { value, patterns, links } = self.nodes.remove(node as usize);
+        let Node { value, patterns, links, name } = self.nodes.remove(node as usize);
+        if let Some(name) = name {
+            self.named.remove(&(patterns[0], name));
+        }
         for (place, Link { older, newer }) in links.into_iter().enumerate() {
             if older != NONE {
                 self.nodes[older as usize].links[place].newer = newer;

@@ -100,10 +100,7 @@ mod tests {
                 }
                 if random.u8(..50) == 0 && !unexpected.is_empty() {
                     let (message, id) = unexpected.remove(random.usize(..unexpected.len()));
-                    assert_eq!(
-                        queues.unexpected.remove(message, |other| other == id as usize),
-                        Some(id as usize)
-                    );
+                    assert_eq!(queues.unexpected.remove(message, id as usize, Some), Some(id as usize));
                 }
                 assert_eq!(
                     (queues.posted.is_empty(), queues.unexpected.is_empty()),

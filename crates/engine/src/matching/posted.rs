@@ -66,7 +66,7 @@ impl Posted {
     /// Removes a receive that was pushed with `pattern`.
     pub fn remove(&mut self, pattern: Pattern, receive: Key) {
         let lists = self.index_all();
-        let node = lists.find(pattern, |(_, key)| key == receive).expect("the receive is posted");
+        let node = lists.find(pattern, receive.bits(), |(_, key)| key.bits()).expect("the receive is posted");
         lists.remove(node);
         self.indexed -= 1;
     }

@@ -3,7 +3,7 @@
 use super::fifo::Fifo;
 use super::lists::Lists;
 use super::{Pattern, SCAN};
-use crate::p2p::MessageId;
+use crate::p2p::{MessageId, SendId};
 
 #[derive(Default)]
 pub(crate) struct Unexpected {
@@ -49,10 +49,16 @@ impl Unexpected {
         Some(id)
     }
 
-    /// Removes the message with this source and tag that `wanted` picks.
-    pub fn remove(&mut self, message: Pattern, wanted: impl Fn(MessageId) -> bool) -> Option<MessageId> {
+    /// Removes the message with this source and tag that came of `send`. Not every message says which did.
+    pub fn remove(
+        &mut self,
+        message: Pattern,
+        send: SendId,
+        send_of: impl Fn(MessageId) -> Option<SendId>,
+    ) -> Option<MessageId> {
         let lists = self.index_all();
-        let id = lists.remove(lists.find(message, wanted)?);
+        let node = lists.find(message, send as u32, |id| send_of(id).map_or(u32::MAX, |send| send as u32))?;
+        let id = lists.remove(node);
         self.indexed -= 1;
         Some(id)
     }

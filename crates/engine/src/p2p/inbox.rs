@@ -320,8 +320,8 @@ impl Core {
     /// If the message is matched, its sender has an acceptance coming and needs no answer.
     fn revoke(&mut self, peer: Peer, envelope: Envelope, send: SendId) {
         let (queues, _) = self.comms.queues(envelope.context, envelope.channel);
-        let is_it = |id| matches!(self.inbox.messages[id], Message { peer: from, reply_to, .. } if from == peer && reply_to == Some(send));
-        if let Some(id) = queues.unexpected.remove(envelope.pattern, is_it) {
+        let send_of = |id: MessageId| self.inbox.messages[id].reply_to;
+        if let Some(id) = queues.unexpected.remove(envelope.pattern, send, send_of) {
             self.discard(id);
             self.outbox.push_control(peer, Packet::Revoked(send));
         }

@@ -78,7 +78,7 @@ impl Memory {
                 &[][..],
                 vec![Neighbour { rank, memory: Plain::EMPTY, unit: 1 }],
                 Words::private(Controls::words_for(1)),
-                Some(Regions { space, ends: BTreeMap::new(), empty: Vec::new() }),
+                Some(Regions { space, ends: BTreeMap::new(), empty: BTreeMap::new() }),
             ),
         };
         let own = neighbours.iter().position(|neighbour| neighbour.rank == rank);
@@ -189,15 +189,15 @@ pub(super) struct Regions {
     space: Plain,
     /// Where each region ends, by its start.
     ends: BTreeMap<isize, isize>,
-    /// The addresses of the regions of no bytes, which may coincide with anything.
-    empty: Vec<isize>,
+    /// How many regions of no bytes are at each address. They may coincide with anything.
+    empty: BTreeMap<isize, usize>,
 }
 
 impl Regions {
     pub fn attach(&mut self, start: isize, len: usize) -> Result<(), WindowError> {
         let end = start.saturating_add_unsigned(len);
         match self.ends.range(..end).next_back() {
-            _ if len == 0 => self.empty.push(start),
+            _ if len == 0 => *self.empty.entry(start).or_default() += 1,
             Some((&other, &other_end)) if other_end > start => {
                 return Err(WindowError::Overlaps(other..other_end));
             }
@@ -207,8 +207,8 @@ impl Regions {
     }
 
     pub fn detach(&mut self, start: isize) -> Result<(), WindowError> {
-        match self.empty.iter().position(|&empty| empty == start) {
-            Some(index) => drop(self.empty.swap_remove(index)),
+        match self.empty.remove(&start) {
+            Some(count) => self.empty.extend((count > 1).then(|| (start, count - 1))),
             None => drop(self.ends.remove(&start).ok_or(WindowError::NotAttached(start))?),
         }
         Ok(())

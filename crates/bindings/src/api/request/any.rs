@@ -1,10 +1,32 @@
 //! Completing one request of an array.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use candor_engine::RequestState;
 
 use super::array::Requests;
 use super::collect::{Style, answer, collect};
 use crate::api::prelude::*;
+
+/// Up to this length an array is searched from its start, as in MPICH.
+const SHORT: usize = 1024;
+
+/// Searches a long array from where the last search ended, so that taking its requests one by one is not quadratic.
+#[cold]
+fn look_on<A: Abi>(requests: &Requests<A>, mpi: Mpi) -> Result<Option<(Mpi, Option<usize>)>> {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let is_complete = |&index: &usize| requests.state(&mpi, index) == Some(RequestState::Complete);
+    let found = match (NEXT.load(Relaxed)..requests.handles.len()).find(is_complete) {
+        None => requests.look_for_any(mpi)?,
+        index => Some((mpi, index)),
+    };
+    if let Some((_, Some(index))) = found {
+        NEXT.store(index + 1, Relaxed);
+    }
+    Ok(found)
+}
 
 unsafe fn any<A: Abi>(
     call: &'static str,
@@ -17,7 +39,8 @@ unsafe fn any<A: Abi>(
 ) -> Result<()> {
     let (mpi, requests) = (runtime::enter()?, Requests::<A>::new(call, style, count.count("count")?, array)?);
     let (index, status) = (arg::out("index", index)?, arg::status::<A>(status)?);
-    let found = requests.look_for_any(mpi)?;
+    let found =
+        if requests.handles.len() > SHORT { look_on(&requests, mpi) } else { requests.look_for_any(mpi) }?;
     answer(flag, found.is_some());
     index.set(c_int::or_undefined::<A>(found.as_ref().and_then(|(_, complete)| *complete)));
     let Some((mpi, complete)) = found else { return Ok(()) };

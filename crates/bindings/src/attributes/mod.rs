@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code, reason = "keys carry the program's callbacks")]
 
-use std::collections::BTreeMap;
+mod shelves;
+
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::transmute;
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use candor_datatype::Predefined;
 use candor_engine::Key;
 
+use self::shelves::{Owner, Shelves};
 use crate::abi::*;
 use crate::registry::{Registered, Registry};
 use crate::{Class, Error, Result, lock};
@@ -20,8 +22,7 @@ use crate::{Class, Error, Result, lock};
 const KEYVAL_MARK: u32 = 1 << Key::BITS;
 
 static KEYVALS: Registry<Keyval> = Registry::new();
-/// The attributes of each object that has any, oldest first, by the kind and number of its handle.
-static CACHED: Mutex<BTreeMap<(&str, c_int), Vec<Attribute>>> = Mutex::new(BTreeMap::new());
+static CACHED: Mutex<Shelves<Attribute>> = Mutex::new(Shelves::new());
 
 /// The kinds of object that have attributes.
 pub trait Attributed: Kind {
@@ -141,20 +142,16 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
             })
     }
 
-    /// Runs `action` on the list, under the lock.
-    fn with<R>(&self, action: impl FnOnce(&mut Vec<Attribute>) -> R) -> R {
-        let object = (H::Predefined::NOUN, self.0.to_int());
-        let mut cached = lock(&CACHED);
-        let mut attributes = cached.remove(&object).unwrap_or_default();
-        let result = action(&mut attributes);
-        if !attributes.is_empty() {
-            cached.insert(object, attributes);
-        }
-        result
+    fn owner(&self) -> Owner {
+        (self.0.to_int(), H::Predefined::NOUN)
+    }
+
+    fn newest(&self) -> Option<Attribute> {
+        lock(&CACHED).of(self.owner()).next_back().cloned()
     }
 
     fn find(&self, key: Key) -> Option<Attribute> {
-        self.with(|attributes| attributes.iter().find(|attribute| attribute.keyval.key == key).cloned())
+        lock(&CACHED).get(self.owner(), key).cloned()
     }
 
     /// The value under `keyval`, if there is one.
@@ -185,10 +182,7 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
     }
 
     fn store(&self, attribute: Attribute) {
-        self.with(|attributes| {
-            attributes.retain(|old| old.keyval.key != attribute.keyval.key);
-            attributes.push(attribute);
-        });
+        lock(&CACHED).put(self.owner(), attribute.keyval.key, attribute);
     }
 
     /// Deletes the value under `keyval`, if there is one. It stays if its callback fails.
@@ -198,7 +192,7 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
 
     /// Deletes every value, newest first, and stops at a callback that fails.
     pub fn clear(&self) -> Result<()> {
-        while let Some(attribute) = self.with(|attributes| attributes.last().cloned()) {
+        while let Some(attribute) = self.newest() {
             self.remove(&attribute)?;
         }
         Ok(())
@@ -225,21 +219,23 @@ impl<A: Abi, H: Handle<Predefined: Attributed>> Attributes<A, H> {
             })
         };
         Error::check_callback("an attribute's delete callback", code)?;
-        self.with(|attributes| attributes.retain(|attribute| attribute.keyval.key != key));
+        lock(&CACHED).remove(self.owner(), key);
         Ok(())
     }
 
     /// Gives `duplicate` the values that their callbacks choose to copy. If one fails, it is left with none.
     pub fn copy_to(&self, duplicate: H) -> Result<()> {
         let duplicate = Self::of(duplicate);
-        for attribute in self.with(|attributes| attributes.clone()) {
+        let originals: Vec<_> = lock(&CACHED).of(self.owner()).cloned().collect();
+        for attribute in originals {
             match self.copy(&attribute) {
                 Ok(Some(copy)) => duplicate.store(copy),
                 Ok(None) => {}
                 Err(error) => {
-                    for copied in duplicate.with(std::mem::take).iter().rev() {
+                    while let Some(copied) = duplicate.newest() {
+                        lock(&CACHED).remove(duplicate.owner(), copied.keyval.key);
                         // The failure to copy is the one to report.
-                        let _ = duplicate.remove(copied);
+                        let _ = duplicate.remove(&copied);
                     }
                     return Err(error);
                 }
