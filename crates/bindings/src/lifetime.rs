@@ -1,6 +1,6 @@
 //! Who is using the engine, and what is left to do when the last of them stops or the process exits.
 
-#![allow(unsafe_code, reason = "asks the C library for a call at exit")]
+#![allow(unsafe_code, reason = "asks the C library for calls at exit")]
 
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
@@ -26,6 +26,11 @@ struct Users {
 unsafe extern "C" {
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
+
+/// The program's exit handlers and destructors, which may yet start a session, run before a library's.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_UNLOAD: extern "C" fn() = at_unload;
 
 /// Starts the engine for one more user.
 pub(crate) fn begin() -> Result<()> {
@@ -81,6 +86,12 @@ impl Users {
         // A rank that starts later needs this one for the host's memory, and for what it sent.
         runtime::meet_job()?;
         runtime::leave_job()
+    }
+}
+
+extern "C" fn at_unload() {
+    if USERS.try_lock().is_ok_and(|users| users.has_left && users.process == Some(std::process::id())) {
+        runtime::discard();
     }
 }
 

@@ -19,7 +19,7 @@ const LONGEST_PATH: usize = 254;
 /// thread's stack, so the sanitizers' large share is given only to their programs.
 const SPARE_TLS: usize = 4 << 10;
 const SANITIZER_TLS: usize = 2 << 20;
-/// How far into a program to look for the names of the libraries that it needs.
+/// How far into a program to look for the names of the libraries that it needs, or into a script for its commands.
 const HEAD_BYTES: u64 = 64 << 10;
 
 /// The audit library in `folder`. The loader would run a program on its old MPI if it could not load this.
@@ -54,12 +54,18 @@ pub fn arrange(environment: &mut Environment, library: Option<&Path>, program: &
     if let Some(library) = library {
         prepend(environment, "LD_AUDIT", library.into());
         // The last setting of a tunable counts, so the user's own wins.
-        let spare = if needs_sanitizer(program) { SANITIZER_TLS } else { SPARE_TLS };
+        let head = head_of(program);
+        let mentions = |name: &str| memchr::memmem::find(&head, name.as_bytes()).is_some();
+        let spare = if mentions("libtsan.so") || mentions("liblsan.so") { SANITIZER_TLS } else { SPARE_TLS };
         prepend(environment, "GLIBC_TUNABLES", format!("glibc.rtld.optional_static_tls={spare}").into());
         // With an audit library, glibc's clean-up for Valgrind frees memory that the loader never allocated.
         let mut options = OsString::from("--run-libc-freeres=no ");
         options.extend(environment.get(OsStr::new("VALGRIND_OPTS")).map(OsString::as_os_str));
         environment.insert("VALGRIND_OPTS".into(), options);
+        // Without that clean-up, the stacks that glibc keeps of ended threads would be reported as leaks.
+        if program.ends_with("valgrind") || mentions("valgrind") {
+            prepend(environment, "GLIBC_TUNABLES", "glibc.pthread.stack_cache_size=0".into());
+        }
     }
 }
 
@@ -70,8 +76,9 @@ fn prepend(environment: &mut Environment, list: &str, mut entry: OsString) {
     environment.insert(list.into(), entry);
 }
 
-fn needs_sanitizer(program: &Path) -> bool {
+/// Empty if the file cannot be read.
+fn head_of(program: &Path) -> Vec<u8> {
     let mut head = Vec::with_capacity(HEAD_BYTES as usize);
-    File::open(program).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_ok()
-        && [b"libtsan.so", b"liblsan.so"].iter().any(|name| memchr::memmem::find(&head, *name).is_some())
+    _ = File::open(program).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+    head
 }

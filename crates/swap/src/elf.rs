@@ -78,10 +78,15 @@ impl Tables {
     pub fn map(path: &CStr) -> Option<*const u8> {
         let file = fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
         let size = fs::seek(&file, fs::SeekFrom::End(0)).ok()? as usize;
+        // Valgrind takes a mapping that is readable at once for the loaded library, and then cannot walk its frames.
         // SAFETY: the kernel chooses the address.
-        let start =
-            unsafe { mm::mmap(core::ptr::null_mut(), size, ProtFlags::READ, MapFlags::PRIVATE, &file, 0) };
-        Some(start.ok()?.cast_const().cast())
+        unsafe {
+            let start =
+                mm::mmap(core::ptr::null_mut(), size, ProtFlags::empty(), MapFlags::PRIVATE, &file, 0)
+                    .ok()?;
+            mm::mprotect(start, size, mm::MprotectFlags::READ).ok()?;
+            Some(start.cast_const().cast())
+        }
     }
 
     /// # Safety

@@ -26,7 +26,7 @@ use candor_transport::Fabric;
 pub(crate) use job::{abort, appnum, has_launcher, is_on_one_host, job_identity, universe_size, world_rank};
 pub(crate) use neighbours::map_together;
 pub(crate) use network::{drain, drain_before_exit};
-pub(crate) use session::{acquire, leave_job, meet_job, release};
+pub(crate) use session::{acquire, discard, leave_job, meet_job, release};
 pub use witness::Call;
 pub use witness::tally::{Stopwatch, is_tallying};
 pub(crate) use witness::{allow_threads, begin_leaving, call_site, note_buffer, note_typed_buffer};

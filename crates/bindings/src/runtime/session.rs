@@ -104,6 +104,13 @@ pub(crate) fn leave_job() -> Result<()> {
     job::leave()
 }
 
+/// Frees the stopped engine as the process ends. Valgrind would count its hash tables as possibly lost.
+pub(crate) fn discard() {
+    if let Ok(mut session) = SESSION.try_lock() {
+        session.is_over |= session.resting.take().is_some();
+    }
+}
+
 impl Session {
     fn first_start(&mut self) -> Result<State> {
         let job = job::join()?;
