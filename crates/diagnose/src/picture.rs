@@ -1,11 +1,10 @@
-//! A snapshot of every rank, and what can be concluded from it.
+//! A snapshot of every rank, and what may be wrong with a job.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ties::Ties;
-use crate::{Activity, Detail, Snapshot, graph};
+use crate::{Activity, Detail, Snapshot};
 
 /// What is known of one rank.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,25 +85,5 @@ impl Picture {
         self.snapshots().all(|(_, snapshot)| snapshot.activity == Activity::Blocked)
             && self.is_drained()
             && self.silent_ranks().is_empty()
-    }
-
-    /// The gravest thing that this shows, given how long a stall and a wait must last to count.
-    pub(crate) fn finding(&self, stall: Duration, long_wait: Duration) -> Option<Finding> {
-        let (longest, quiet) = self.longest_wait()?;
-        let all = |test: &dyn Fn(&Snapshot) -> bool| self.snapshots().all(|(_, snapshot)| test(snapshot));
-        let ties = Ties::of(self);
-        if self.is_still() && ties.are_dead() {
-            return Some(Finding::Deadlock);
-        }
-        if ties.are_idle() && all(&|snapshot| snapshot.activity.is_waiting()) {
-            return all(&|snapshot| snapshot.quiet >= stall).then_some(Finding::Stall);
-        }
-        let knot =
-            graph::knot(self, |snapshot| snapshot.activity == Activity::Blocked && snapshot.quiet >= stall);
-        if knot.is_empty() {
-            (quiet >= long_wait).then_some(Finding::LongWait(longest))
-        } else {
-            Some(Finding::Knot(knot))
-        }
     }
 }
