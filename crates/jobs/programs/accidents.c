@@ -159,7 +159,22 @@ CASE(killed) {
 CASE(terminated) {
     MPI_Barrier(WORLD);
     if (rank != 0) receive(0, 0);
-    sleep(2);
+    /* Candor leaves the signal alone at first. */
+    for (struct sigaction now; sigaction(SIGTERM, NULL, &now) == 0 && now.sa_handler == SIG_DFL;) usleep(50000);
+    sleep(1);
+    raise(SIGTERM);
+}
+
+static void (*earlier_handler)(int);
+
+static void clean_up_and_die(int number) {
+    if (earlier_handler != SIG_DFL) return earlier_handler(number);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+CASE(dying_handler) {
+    earlier_handler = signal(SIGTERM, clean_up_and_die);
     raise(SIGTERM);
 }
 
@@ -252,6 +267,10 @@ CASE(facing_jobs) {
     MPI_Recv(&value, 1, MPI_INT, 1, 3, other_job(), MPI_STATUS_IGNORE); /* abroad */
 }
 
+CASE(sending_jobs) {
+    MPI_Send(data, LONG, MPI_CHAR, 0, 0, other_job());
+}
+
 CASE(finished_children) {
     MPI_Comm other = other_job();
     if (parents() == MPI_COMM_NULL) MPI_Recv(&value, 1, MPI_INT, 1, 3, other, MPI_STATUS_IGNORE);
@@ -326,7 +345,6 @@ CASE(dying_children) {
     sleep(2);
 }
 
-static void (*earlier_handler)(int);
 static volatile sig_atomic_t has_checkpointed;
 
 static void checkpoint(int number) {
@@ -387,6 +405,7 @@ int main(int argc, char **argv) {
         ROW(work_after_finalize), ROW(late_session), ROW(dying_children), ROW(chained_handler), ROW(until_told),
         ROW(spin_until_told), ROW(compute_until_told), ROW(barrier_when_told), ROW(facing_jobs),
         ROW(finished_children), ROW(jobs_that_take_turns), ROW(polling_for_children), ROW(long_message),
+        ROW(sending_jobs), ROW(dying_handler),
     };
     int provided;
     words = argv;
