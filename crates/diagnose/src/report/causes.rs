@@ -7,6 +7,9 @@ use crate::{Detail, Kind, Message, Operation, Picture, Standing, graph, text};
 
 /// How many ranks of a cycle are named.
 const LONGEST_CYCLE: usize = 6;
+/// Explains why sends that face each other may have worked on smaller inputs.
+const SIZE_HINT: &str =
+    "this depends on message size: short sends are buffered, long ones wait; use MPI_Sendrecv or MPI_Isend";
 
 /// A sentence for each, the likeliest first. Only `ranks` stand still.
 pub(super) fn of(picture: &Picture, ranks: &[u32]) -> Vec<String> {
@@ -21,7 +24,8 @@ pub(super) fn of(picture: &Picture, ranks: &[u32]) -> Vec<String> {
     let miss = details().find_map(|(rank, detail)| near_miss(rank, detail));
     let skipped = skipped_collective(picture, ranks);
     let departed = details().find_map(|(rank, _)| departed_peer(picture, rank));
-    causes.extend(miss.or(skipped).or(departed).or_else(|| cycle(picture, ranks)));
+    let abroad = || details().find_map(|(rank, _)| send_to_other_job(picture, rank));
+    causes.extend(miss.or(skipped).or(departed).or_else(|| cycle(picture, ranks)).or_else(abroad));
     causes
 }
 
@@ -80,6 +84,10 @@ fn call_of(picture: &Picture, rank: u32) -> Option<&str> {
     picture.detail(rank)?.stacks.first()?.call()
 }
 
+fn is_in_standard_send(picture: &Picture, rank: u32) -> bool {
+    call_of(picture, rank).is_some_and(|call| call.trim_end_matches("_c") == "MPI_Send")
+}
+
 /// The collective that most ranks are in, and the ranks that it waits for but that are somewhere else.
 fn skipped_collective(picture: &Picture, ranks: &[u32]) -> Option<String> {
     let collective = |rank: u32| {
@@ -129,6 +137,17 @@ fn departed_peer(picture: &Picture, rank: u32) -> Option<String> {
     })
 }
 
+/// A send that may be part of a cycle, of which this job's picture shows only its own ranks.
+fn send_to_other_job(picture: &Picture, rank: u32) -> Option<String> {
+    let peer = awaited(picture.detail(rank)?).first()?.peer.filter(|peer| peer.is_guest)?;
+    is_in_standard_send(picture, rank).then(|| {
+        format!(
+            "rank {rank} sends to rank {}, which does not receive it\n  if that rank is sending too, {SIZE_HINT}",
+            party(peer)
+        )
+    })
+}
+
 fn cycle(picture: &Picture, ranks: &[u32]) -> Option<String> {
     let cycle = graph::cycle(picture, ranks)?;
     let mut chain: Vec<String> = cycle.iter().take(LONGEST_CYCLE).map(u32::to_string).collect();
@@ -141,13 +160,8 @@ fn cycle(picture: &Picture, ranks: &[u32]) -> Option<String> {
             .iter()
             .all(|&rank| picture.detail(rank).and_then(|detail| awaited(detail).first()).is_some_and(test))
     };
-    let is_in_send =
-        |&rank: &u32| call_of(picture, rank).is_some_and(|call| call.trim_end_matches("_c") == "MPI_Send");
-    Some(if cycle.iter().all(is_in_send) {
-        format!(
-            "each rank sends before it receives: {chain}\n  \
-             this depends on message size: short sends are buffered, long ones wait; use MPI_Sendrecv or MPI_Isend"
-        )
+    Some(if cycle.iter().all(|&rank| is_in_standard_send(picture, rank)) {
+        format!("each rank sends before it receives: {chain}\n  {SIZE_HINT}")
     } else if all(Operation::is_send) {
         format!("each rank sends before it receives: {chain}")
     } else if all(Operation::is_unmatched_receive) {
