@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use candor_affinity::Rule;
 use candor_launcher::{Inherit, Job, Method, Program, report};
-use candor_settings::{CHECKED, Sources, switch};
+use candor_settings::{CHECKED, IN_BATCH_JOB, Sources, switch};
 
 use crate::flags::Words;
 use crate::hosts::batch::{self, System};
@@ -60,6 +60,7 @@ pub fn run(mut job: Job, launcher: Option<Launcher>) -> Result<()> {
         job.remote.executable.get_or_insert(executable.into());
         job.remote.arguments.splice(..0, arguments.iter().map(Into::into));
     }
+    job.environment.extend(batch::is_allocated().then(|| (IN_BATCH_JOB.into(), "1".into())));
     settle(&mut job)?;
     candor_launcher::launch(&job)
 }

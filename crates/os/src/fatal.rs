@@ -61,11 +61,16 @@ static GFORTRANS: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
 /// Whom to tell, and in which process: a forked child has no such thread.
 static LISTENER: OnceLock<(&Doorbell, rustix::process::Pid)> = OnceLock::new();
 
-/// Has `bell` rung when one of `signals` is about to kill the process. Any that is handled or ignored stays so.
-pub fn catch(signals: impl IntoIterator<Item = c_int>, bell: &'static Doorbell) {
+/// Has `bell` rung when a fault is about to kill the process. A signal that is handled or ignored stays so.
+pub fn catch_faults(bell: &'static Doorbell) {
     LISTENER.get_or_init(|| (bell, getpid()));
     lend_spare_stack();
-    signals.into_iter().for_each(|signal| _ = handle_if_default(signal, hold, FLAGS));
+    FAULTS.into_iter().for_each(catch);
+}
+
+/// Treats `signal` as [`catch_faults`] has treated the faults.
+pub fn catch(signal: c_int) {
+    handle_if_default(signal, hold, FLAGS);
 }
 
 /// The death that a thread is being held in, if one is.
@@ -159,11 +164,18 @@ pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 /// Installs `handler` unless the program has its own use for `signal`, and says whether it is installed.
 pub(crate) fn handle_if_default(signal: c_int, handler: Handler, flags: c_int) -> bool {
     let mut action = action_of(signal);
-    if action.sa_sigaction == libc::SIG_DFL || is_gfortrans(action.sa_sigaction) {
-        GFORTRANS.fetch_max(action.sa_sigaction, Relaxed);
+    let mut replaced = action;
+    let found = action.sa_sigaction;
+    if found == libc::SIG_DFL || is_gfortrans(found) {
+        GFORTRANS.fetch_max(found, Relaxed);
         (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | flags);
         // SAFETY: the handlers of this crate are safe in any thread at any time.
-        unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
+        unsafe { libc::sigaction(signal, &action, &mut replaced) };
+        if replaced.sa_sigaction != found {
+            // SAFETY: another thread of the program has just installed this action, and gets it back.
+            unsafe { libc::sigaction(signal, &replaced, std::ptr::null_mut()) };
+            return false;
+        }
     }
     action.sa_sigaction == handler as usize && action.sa_flags & libc::SA_SIGINFO != 0
 }

@@ -35,6 +35,11 @@ pub fn hosts(only: Option<System>) -> Result<Option<Vec<Entry>>> {
     sources.find_map(|(name, _, read)| Some(read(&text(name)?).context(name))).transpose()
 }
 
+/// Whether this process runs in an allocation of any system's.
+pub fn is_allocated() -> bool {
+    SOURCES.iter().any(|(name, ..)| crate::variable(name).is_some())
+}
+
 fn text(name: &str) -> Option<String> {
     crate::variable(name).map(|value| value.to_string_lossy().into_owned())
 }

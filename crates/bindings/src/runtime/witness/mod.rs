@@ -6,6 +6,7 @@ mod buffers;
 mod calls;
 mod contact;
 mod crash;
+mod requests;
 mod snapshot;
 pub(super) mod tally;
 
@@ -28,6 +29,7 @@ pub use calls::Call;
 pub(crate) use calls::call_site;
 pub(super) use contact::Arrangement;
 use contact::Contact;
+use requests::Requests;
 pub(crate) use snapshot::allow_threads;
 
 use super::job;
@@ -38,8 +40,6 @@ use crate::{Result, lock};
 const HEAD_START: Duration = Duration::from_secs(2);
 /// How often a rank at rest checks that the judge still asks about it.
 const TICK: Duration = Duration::from_secs(1);
-/// Each is set in the jobs of a batch system, which ends them by signalling every process at once.
-const SCHEDULERS: [&str; 3] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
 
 static BELL: OnceLock<Doorbell> = OnceLock::new();
 static HAS_STARTED: OnceLock<()> = OnceLock::new();
@@ -62,14 +62,10 @@ pub(super) fn start(arrangement: Arrangement, settings: &Settings) -> Result<()>
         long_wait: Duration::from_secs(settings.wait_report as u64),
         ends_deadlocks: settings.end_deadlocks,
     };
-    let (contact, is_under_candor) = (arrangement.complete()?, job::join()?.is_under_candor);
-    // Programs look at what handles these, so they are left alone where they come through Candor's launcher.
-    let is_scheduled = SCHEDULERS.iter().any(|variable| std::env::var_os(variable).is_some());
-    let comes_directly = |&signal: &_| !is_under_candor || is_scheduled && signal == libc::SIGTERM;
-    let requests = fatal::REQUESTS.into_iter().filter(|signal| comes_directly(signal) && !contact.is_lone());
-    fatal::catch(fatal::FAULTS.into_iter().chain(requests), bell);
+    fatal::catch_faults(bell);
     let mut witness = Witness {
-        contact,
+        contact: arrangement.complete()?,
+        requests: Requests::new(job::join()?),
         link: None,
         orders: Decoder::default(),
         limits,
@@ -124,6 +120,7 @@ fn ring() {
 
 struct Witness {
     contact: Contact,
+    requests: Requests,
     link: Option<UnixStream>,
     orders: Decoder,
     limits: Limits,
@@ -142,6 +139,7 @@ impl Witness {
                 self.claim = Some(0);
                 self.say(&Testimony::Waiting(self.limits));
             }
+            self.requests.catch_when_due();
             self.pass_on_warning();
             if self.has_told_death && self.link.is_none() {
                 fatal::release();
@@ -173,7 +171,8 @@ impl Witness {
     fn listen(&mut self, bell: &Doorbell) -> io::Result<()> {
         let mut sources = vec![PollFd::new(bell, PollFlags::IN)];
         sources.extend(self.link.iter().map(|link| PollFd::new(link, PollFlags::IN)));
-        let tick = self.claim.and_then(|_| Timespec::try_from(TICK).ok());
+        let tick = self.claim.map(|_| TICK).or_else(|| self.requests.time_left());
+        let tick = tick.and_then(|tick| Timespec::try_from(tick).ok());
         let start = Instant::now();
         let is_ready = rustix::io::retry_on_intr(|| poll(&mut sources, tick.as_ref()))? > 0;
         let has_orders = sources.get(1).is_some_and(|link| !link.revents().is_empty());
