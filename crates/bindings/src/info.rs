@@ -6,8 +6,11 @@ use std::sync::{LazyLock, Mutex};
 
 use candor_engine::Slab;
 
-use crate::abi::{Abi, Decoded, Handle, PredefinedInfo};
+use crate::abi::{Abi, Constants, Decoded, Handle, Mpich, PredefinedInfo, Standard};
 use crate::{Error, Result, lock};
+
+const LONGEST_VALUE: usize = Mpich::MAX_INFO_VAL as usize;
+const _: () = assert!(Mpich::MAX_INFO_VAL == Standard::MAX_INFO_VAL);
 
 static OBJECTS: Mutex<Slab<Info>> = Mutex::new(Slab::new());
 static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| Mutex::new(Info::of_process()));
@@ -92,9 +95,9 @@ impl Info {
         str::from_utf8(self.get(key)?).ok()?.trim().parse().ok()
     }
 
-    /// Gives `key` a value.
+    /// Gives `key` a value, which is cut at `MPI_MAX_INFO_VAL`: programs size their buffers by that.
     pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        let (key, value) = (key.as_ref(), value.as_ref().to_vec());
+        let (key, value) = (key.as_ref(), value.as_ref().iter().copied().take(LONGEST_VALUE).collect());
         let place = *self.places.entry(key.to_vec()).or_insert(self.entries.len());
         match self.entries.get_mut(place) {
             Some((_, old)) => *old = value,

@@ -64,6 +64,15 @@ static void starting_does_not_change_a_created_environment(void) {
     check_value(MPI_INFO_ENV, "thread_level", "MPI_THREAD_SINGLE");
 }
 
+static void a_long_command_line_is_cut(void) {
+    static char word[20 * MPI_MAX_INFO_VAL];
+    memset(word, 'x', sizeof word - 1);
+    MPI_Info info = GET(MPI_Info, MPI_Info_create_env, 2, (char *[]){"solve", word});
+    int length;
+    CHECK(GET(int, MPI_Info_get_valuelen, info, "argv", &length));
+    CHECK_EQ(length, MPI_MAX_INFO_VAL);
+}
+
 static bool says(MPI_Info info, const char *key, const char *expected) {
     char value[20];
     return GET(int, MPI_Info_get_string, info, key, INTS(sizeof value), value) && !strcmp(value, expected);
@@ -89,6 +98,7 @@ int main(void) {
     RUN(starting_does_not_change_a_created_environment);
     RUN(keys_keep_their_order);
     RUN(values_are_cut_to_the_buffer);
+    RUN(a_long_command_line_is_cut);
     RUN(the_abi_describes_itself);
     return finish();
 }
