@@ -58,7 +58,7 @@ mod runtime;
 
 pub use attributes::{Attributed, Attributes};
 pub use count::Count;
-pub use error::{Class, Error, ErrorHandler, Result, Subject, last_used_code};
+pub use error::{Class, Error, ErrorHandler, Result, Subject};
 pub(crate) use error::{bail, ensure};
 pub use form::Form;
 pub use info::Info;

@@ -91,26 +91,18 @@ unsafe fn duplicate<I: Integer>(value: Argument, copy: Argument, flag: Argument)
     MPI_SUCCESS
 }
 
-unsafe extern "C-unwind" {
-    fn MPII_Comm_set_attr(object: c_int, keyval: c_int, value: Argument, kind: c_int) -> c_int;
-    fn MPII_Type_set_attr(object: c_int, keyval: c_int, value: Argument, kind: c_int) -> c_int;
-    fn MPII_Win_set_attr(object: c_int, keyval: c_int, value: Argument, kind: c_int) -> c_int;
-    fn MPII_Comm_get_attr(
-        object: c_int,
-        keyval: c_int,
-        value: Argument,
-        flag: Argument,
-        kind: c_int,
-    ) -> c_int;
-    fn MPII_Type_get_attr(
-        object: c_int,
-        keyval: c_int,
-        value: Argument,
-        flag: Argument,
-        kind: c_int,
-    ) -> c_int;
-    fn MPII_Win_get_attr(object: c_int, keyval: c_int, value: Argument, flag: Argument, kind: c_int)
-    -> c_int;
+/// Declares the calls of `libmpi` that are told the language of a value.
+macro_rules! accessors {
+    ($($set:ident $get:ident),*) => {
+        unsafe extern "C-unwind" {$(
+            fn $set(object: c_int, keyval: c_int, value: Argument, kind: c_int) -> c_int;
+            fn $get(object: c_int, keyval: c_int, value: Argument, flag: Argument, kind: c_int) -> c_int;
+        )*}
+    };
+}
+
+accessors! {
+    MPII_Comm_set_attr MPII_Comm_get_attr, MPII_Type_set_attr MPII_Type_get_attr, MPII_Win_set_attr MPII_Win_get_attr
 }
 
 routine!(

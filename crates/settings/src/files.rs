@@ -5,19 +5,13 @@ use std::path::Path;
 
 use crate::Warning;
 
-/// The lines of `text`, however they end, without byte-order marks and outer blanks.
-pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    // Files that were joined with `cat` have a mark at the start of each part.
-    (1..).zip(
-        text.lines().flat_map(|line| line.split('\r')).map(|line| line.trim_start_matches('\u{feff}').trim()),
-    )
-}
-
-/// Those of the [`numbered_lines`] that hold more than a `#` comment, without it.
+/// The lines of `text` that hold more than a `#` comment, without it, each with its number. They may end in any way.
 pub fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = numbered_lines(text)
-        .map(|(number, line)| (number, line.split('#').next().unwrap_or(line).trim_end()));
-    lines.filter(|(_, line)| !line.is_empty())
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    // Files that were joined with `cat` have a byte-order mark at the start of each part.
+    let lines =
+        lines.map(|line| line.split('#').next().unwrap_or(line).trim_start_matches('\u{feff}').trim());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 
 /// The `NAME = VALUE` lines of a file that need not exist. Its flaws are warnings, since every job reads it.

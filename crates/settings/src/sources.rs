@@ -13,6 +13,8 @@ use crate::{Error, Launch, Settings, files, switch, table};
 /// Set by a launcher that has put the files' settings in the environment. It lists the names that the
 /// launcher has warned of, so that no rank does so again.
 pub const CHECKED: &str = "CANDOR_JOB_CHECKED";
+/// Set by a launcher that runs in the allocation of a batch system.
+pub const IN_BATCH_JOB: &str = "CANDOR_JOB_IN_BATCH";
 
 const SYSTEM_FILE: &str = "/etc/mvapich2.conf";
 /// How the names start that are no settings and no mistakes: the launcher's, the tests', and module files'.

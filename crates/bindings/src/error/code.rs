@@ -72,7 +72,7 @@ pub(crate) fn text<A: Abi>(code: c_int) -> Option<Vec<u8>> {
 }
 
 /// The value of the attribute `MPI_LASTUSEDCODE`: the largest class.
-pub fn last_used_code<A: Abi>() -> c_int {
+pub(crate) fn last_used_code<A: Abi>() -> c_int {
     lock(&CLASSES).last_key_value().map_or(A::ERR_LASTCODE, |(class, _)| *class)
 }
 

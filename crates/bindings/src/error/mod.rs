@@ -11,7 +11,6 @@ use std::io::Write;
 use candor_engine::Key;
 
 pub use class::Class;
-pub use code::last_used_code;
 pub use handler::{ErrorHandler, raise};
 
 use crate::abi::{Abi, DecodedComm};

@@ -4,8 +4,9 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::enter_early;
+use crate::Attributes;
 use crate::api::prelude::*;
-use crate::{Attributes, last_used_code};
+use crate::error::code::last_used_code;
 
 const PREDEFINED: usize = 7;
 
