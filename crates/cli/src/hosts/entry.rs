@@ -76,7 +76,7 @@ fn split_host(word: &str) -> (&str, Vec<&str>) {
     (host, rest.split(':').skip(1).collect())
 }
 
-/// Adapters and ports mean nothing to TCP, but one that is a mistyped count must not pass.
+/// Adapters and ports are ignored, but one that is a mistyped count must not pass.
 fn count_of<'a>(fields: &[&'a str]) -> Result<Option<&'a str>> {
     let is_adapter = |field: &str| {
         field.starts_with(char::is_alphabetic) && field.contains(|letter: char| letter.is_ascii_digit())
