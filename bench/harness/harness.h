@@ -45,6 +45,11 @@ struct row {
 /* The whole program. Each family ends with a row that has no name, and `families` with NULL. */
 int run_rows(int argc, char **argv, const struct row *const *families);
 
+/* The same for rows in other languages. A step does so many `operations`, each on `bytes`. */
+typedef void foreign_step(int bytes, int turn);
+void add_row(const char *name, int sized, int operations, foreign_step *step);
+int run_added_rows(int argc, char **argv);
+
 extern int rank, ranks;
 
 /* The two CPUs to run on. */

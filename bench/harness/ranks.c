@@ -58,8 +58,9 @@ void meet(void) {
     static uint64_t expected;
     expected += ranks;
     board->arrivals++;
-    for (double polled = now(); board->arrivals < expected;) {
-        if (ranks > 2) sched_yield();
+    for (double arrived = now(), polled = arrived; board->arrivals < expected;) {
+        /* A late rank may need this CPU, or the driver may, to wake it. */
+        if (ranks > 2 || now() - arrived > 50e-6) sched_yield();
         /* A late rank may need something that this rank's MPI has queued. */
         if (now() - polled > 1e-3) {
             int found;

@@ -75,6 +75,7 @@ static void run(const char *word) {
     struct work work = {.operations = 1, .cycle = 1, .comm = MPI_COMM_WORLD, .type = MPI_DATATYPE_NULL};
     work.row = find_row(word, &work.size);
     running = word;
+    meet();
     if (work.row->prepare) work.row->prepare(&work);
     measure(word, &work, samples, sample_seconds);
     if (work.row->finish) work.row->finish(&work);

@@ -1,6 +1,6 @@
 //! Runs one job under a time limit, and reads its samples.
 
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,78 +8,94 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::mpis::{Built, Mpi};
-use super::rows::{Medium, Table, Timing};
+use super::applications::Application;
+use super::installed::Installed;
+use super::mpis::Mpi;
+use super::stats::Placement;
+use super::tables::{Interface, Medium, Row, Sampling, Table};
 
 const TIME_LIMIT: Duration = Duration::from_secs(40);
 /// How long a launcher has to end its ranks.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// One timing of one row.
+/// One measurement of one row.
 #[derive(Debug, PartialEq)]
 pub struct Sample {
     pub row: String,
-    pub microseconds: f64,
+    /// Microseconds, or KiB of memory.
+    pub value: f64,
     /// A cache line's hop between two ranks, before and after.
     pub hops: Option<[f64; 2]>,
 }
 
 impl Sample {
-    fn parse(line: &str) -> Option<Self> {
+    /// Whether it was taken in `placement`. Any sample is in `None`.
+    pub fn is_in(&self, placement: Option<Placement>) -> bool {
+        placement.is_none_or(|placement| self.hops.is_some_and(|hops| placement.holds(hops)))
+    }
+
+    pub fn parse(line: &str) -> Option<Self> {
         let (row, time, hops) = match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [row, time, "us"] => (row, time, None),
+            [row, time, "us" | "KiB"] => (row, time, None),
             [row, time, "us", "hop", before, after] => {
                 (row, time, Some([before.parse().ok()?, after.parse().ok()?]))
             }
             _ => return None,
         };
-        Some(Self { row: row.into(), microseconds: time.parse().ok()?, hops })
+        Some(Self { row: row.into(), value: time.parse().ok()?, hops })
     }
 }
 
-/// Times `rows` in one job. One that fails part of the way still adds the samples that it took.
-pub fn run(
-    built: &Built,
-    table: &Table,
-    rows: &[&str],
-    cpus: [usize; 2],
-    samples: &mut Vec<Sample>,
-) -> Result<()> {
-    let mut command = built.launch(table)?;
-    if let Timing::Rows { samples, length } = table.timing {
-        command.args(["-s", &samples.to_string(), "-t", &length.as_millis().to_string()]);
-        command.args(["-c", &format!("{},{}", cpus[0], cpus[1])]).args(rows);
+/// Gives `row` a job of its own.
+pub fn run(installed: &Installed, table: &Table, row: &Row) -> Result<Vec<Sample>> {
+    let mut command = installed.launcher(table)?;
+    let folder = tempfile::tempdir()?;
+    let mut application = None;
+    match (table.sampling, table.interface) {
+        (_, Interface::Prebuilt) => {
+            application.insert(Application::named(&row.name)?).add_to(
+                &mut command,
+                installed,
+                folder.path(),
+            )?;
+        }
+        (Sampling::WholeJob, _) => drop(command.arg(installed.program("job"))),
+        _ => drop(command.args(installed.rows(table.interface)?).arg(&row.name)),
     }
     let (output, elapsed) = finish_within(TIME_LIMIT, &mut command)?;
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    let library = check_library(built.mpi, &stdout);
-    if library.is_ok() {
-        samples.extend(stdout.lines().filter_map(Sample::parse));
-    }
-    let stderr = String::from_utf8_lossy(&output.stderr);
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     ensure!(elapsed < TIME_LIMIT, "it did not finish in {TIME_LIMIT:?}\n{stderr}");
     ensure!(output.status.success(), "it ended with {}\n{stderr}", output.status);
-    library?;
-    // A job in a bed has printed its own time.
-    if let (Timing::WholeJob, Medium::Memory | Medium::Tcp) = (table.timing, table.medium) {
-        samples.push(Sample { row: rows[0].into(), microseconds: elapsed.as_secs_f64() * 1e6, hops: None });
+    match application {
+        Some(application) => application.check(&stdout)?,
+        None => check_library(installed.mpi, &stdout)?,
     }
-    Ok(())
+    // A job in a bed prints its own time.
+    if table.sampling == Sampling::Memory || table.medium == Medium::Hosts {
+        return Ok(stdout.lines().filter_map(Sample::parse).collect());
+    }
+    Ok(vec![Sample { row: row.name.clone(), value: elapsed.as_secs_f64() * 1e6, hops: None }])
 }
 
-fn check_library(mpi: &Mpi, stdout: &str) -> Result<()> {
+pub fn check_library(mpi: &Mpi, stdout: &str) -> Result<()> {
     let library =
         stdout.lines().find_map(|line| line.strip_prefix("library ")).context("it named no library")?;
     ensure!(library.starts_with(mpi.banner), "it ran on another library: {library}");
     Ok(())
 }
 
-/// Blocks instead of polling, since the whole of a job may take only milliseconds.
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    let child = command.stdin(Stdio::null()).spawn();
+    child.with_context(|| format!("cannot start {}", command.get_program().display()))
+}
+
 fn finish_within(limit: Duration, command: &mut Command) -> Result<(Output, Duration)> {
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let start = Instant::now();
-    let child =
-        command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    await_end(spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?, start, limit)
+}
+
+/// Ends the job if it lasts for `limit` more. Blocks instead of polling, since it may take only milliseconds.
+pub fn await_end(child: Child, start: Instant, limit: Duration) -> Result<(Output, Duration)> {
     let launcher = Pid::from_child(&child);
     let (sender, finished) = mpsc::channel();
     thread::spawn(move || sender.send((child.wait_with_output(), start.elapsed())).is_ok());
@@ -101,7 +117,7 @@ mod tests {
 
     #[test]
     fn samples_are_told_from_other_output() {
-        let sample = |hops| Some(Sample { row: "ring:8".into(), microseconds: 1.5, hops });
+        let sample = |hops| Some(Sample { row: "ring:8".into(), value: 1.5, hops });
         assert_eq!(Sample::parse("ring:8    1.5000 us   hop 0.0550 0.2300"), sample(Some([0.055, 0.23])));
         assert_eq!(Sample::parse("ring:8    1.5000 us"), sample(None));
         assert_eq!(Sample::parse("library Candor 1.0"), None);

@@ -5,7 +5,7 @@ use super::stats::median;
 /// Times that differ by less than this factor count as equal.
 const NOISE: f64 = 1.05;
 /// How many rounds must agree before a row is slower.
-const CONVINCING_ROUNDS: usize = 3;
+pub const CONVINCING_ROUNDS: usize = 3;
 
 /// One MPI's samples of one row in one placement: the round, and microseconds.
 #[derive(Default)]
@@ -58,6 +58,11 @@ pub struct Judgement {
     pub verdict: Verdict,
 }
 
+/// Whether a peer's time over Candor's shows Candor to be slower.
+pub fn loses(ratio: f64) -> bool {
+    ratio * NOISE < 1.0
+}
+
 /// Whether an MPI that takes `time` shows `floor` to be no floor.
 pub fn beats(time: f64, floor: f64) -> bool {
     time * NOISE < floor
@@ -79,8 +84,7 @@ pub fn judge(
         (0..rounds).map(|round| Some(best.median_in(round)? / candor.median_in(round)?)).collect();
 
     let compared: Vec<f64> = by_round.iter().flatten().copied().collect();
-    let loses = |ratio: &f64| ratio * NOISE < 1.0;
-    let always_loses = if compared.is_empty() { loses(&ratio) } else { compared.iter().all(loses) };
+    let always_loses = if compared.is_empty() { loses(ratio) } else { compared.iter().copied().all(loses) };
     let at_floor = floor.is_some_and(|floor| !beats(ours.min(theirs), floor) && ours <= 1.25 * floor + 0.030);
     let verdict = match always_loses {
         true if compared.len() >= CONVINCING_ROUNDS => Verdict::Slower,
