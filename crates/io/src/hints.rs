@@ -1,5 +1,7 @@
 //! The hints that have an effect. They have the standard's names or ROMIO's.
 
+use candor_settings::meaningful_lines;
+
 use crate::Aggregators;
 
 const KIB: usize = 1 << 10;
@@ -69,7 +71,8 @@ impl Hints {
     /// The defaults, changed by a file with a key and a value on each line. A key's first line counts.
     pub fn from_lines(text: &str) -> Self {
         let mut hints = Self::default();
-        hints.set_all(text.lines().rev().filter_map(|line| line.trim().split_once(char::is_whitespace)));
+        let lines: Vec<_> = meaningful_lines(text).collect();
+        hints.set_all(lines.iter().rev().filter_map(|(_, line)| line.split_once(char::is_whitespace)));
         hints
     }
 
@@ -139,5 +142,16 @@ impl Hints {
         entries.extend(self.aggregators_on_a_host.map(|most| ("cb_config_list", list(most))));
         entries.extend(self.stripe.map(|bytes| ("striping_unit", bytes.to_string())));
         entries
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_of_hints_may_have_comments_and_a_byte_order_mark() {
+        let hints = Hints::from_lines("\u{feff}cb_nodes 3\r\nstriping_unit\t4096 # a page\r\ncb_nodes 5");
+        assert_eq!((hints.aggregators, hints.stripe), (Some(3), Some(4096)));
     }
 }

@@ -37,8 +37,8 @@ fn mode<A: Abi>(amode: c_int) -> Result<Mode> {
 
 /// The hints in the file that `ROMIO_HINTS` names. As in ROMIO, one that cannot be read has none.
 fn site_hints() -> Hints {
-    let lines = std::env::var_os("ROMIO_HINTS").and_then(|path| std::fs::read_to_string(path).ok());
-    Hints::from_lines(&lines.unwrap_or_default())
+    let bytes = std::env::var_os("ROMIO_HINTS").and_then(|path| std::fs::read(path).ok());
+    Hints::from_lines(&String::from_utf8_lossy(&bytes.unwrap_or_default()))
 }
 
 /// Opens the file on every member, and gives its name, hints and first position too.
