@@ -48,7 +48,7 @@ pub fn for_spawning(job: &Job) -> Variables {
     let method = if remote.method == Method::Srun { "slurm" } else { remote.method.name() };
     let arguments: Vec<_> = remote.arguments.iter().map(|word| text::quote(word)).collect();
     let variables = [
-        ("CANDOR_JOB_HOSTS", Some(hosts[1..].into())),
+        (candor_settings::JOB_HOSTS, Some(hosts[1..].into())),
         ("HYDRA_LAUNCHER", Some(method.into())),
         ("HYDRA_LAUNCHER_EXEC", remote.executable.clone()),
         ("HYDRA_LAUNCHER_EXTRA_ARGS", Some(arguments.join(" ".as_ref())).filter(|words| !words.is_empty())),

@@ -116,15 +116,16 @@ pub struct Remote {
 
 impl Default for Remote {
     fn default() -> Self {
+        let defaults = candor_settings::Launch::default();
         Self {
             method: Method::default(),
             executable: None,
             arguments: Vec::new(),
             local_name: None,
             ports: 0..=0,
-            tree_width: 64,
-            start_timeout: Duration::from_secs(60),
-            host_timeout: Some(Duration::from_secs(120)),
+            tree_width: defaults.tree_width,
+            start_timeout: Duration::from_secs(defaults.start_timeout as u64),
+            host_timeout: Some(Duration::from_secs(defaults.host_timeout as u64)),
         }
     }
 }

@@ -42,6 +42,7 @@ use candor_os::limits::explain;
 
 pub use front::{launch, serve_if_agent};
 pub use job::{Host, Inherit, Job, Method, Output, Program, Remote, Variables};
+pub use plan::is_own_host;
 pub use swap::swapped;
 
 /// Why a job could not be run.

@@ -40,7 +40,7 @@ impl Plan {
     pub fn new(job: &Job) -> Result<Self, Error> {
         let mut job = job.clone();
         let own_name = job.remote.local_name.clone().unwrap_or_else(candor_os::net::host_name);
-        let is_local = |host: &Host| host.user.is_none() && means(&host.name, &own_name);
+        let is_local = |host: &Host| host.user.is_none() && is_own_host(&host.name, &own_name);
         for host in &mut job.hosts {
             [Some(&host.name), host.user.as_ref()].into_iter().flatten().try_for_each(|name| check(name))?;
             if is_loopback(&host.name) && is_local(host) {
@@ -150,7 +150,7 @@ fn number(mut entries: Vec<Host>, size: u32, is_local: impl Fn(&Host) -> bool) -
 }
 
 /// Whether `name` is this host, by its look alone: a resolver may be slow, or wrong.
-fn means(name: &str, own_name: &str) -> bool {
+pub fn is_own_host(name: &str, own_name: &str) -> bool {
     let is_short_for = |short: &str, long: &str| {
         long.split_once('.').is_some_and(|(first, _)| first.eq_ignore_ascii_case(short))
     };

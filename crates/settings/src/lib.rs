@@ -15,7 +15,7 @@ pub use files::meaningful_lines;
 pub use launch::{Launch, Swap};
 pub use network::{Adapters, Caching, Ports, Transports};
 use network::{GidIndex, PartitionKey, PortRange, TransportList};
-pub use sources::{CHECKED, IN_BATCH_JOB, Origin, Sources, Warning, closest};
+pub use sources::{CHECKED, IN_BATCH_JOB, JOB_HOSTS, Origin, Sources, Warning, closest};
 use table::settings;
 pub use table::{Description, Error, describe};
 use value::{Bytes, Choice, Form, Number, PowerOfTwo};

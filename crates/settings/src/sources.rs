@@ -13,6 +13,8 @@ use crate::{Error, Launch, Settings, files, switch, table};
 /// Set by a launcher that has put the files' settings in the environment. It lists the names that the
 /// launcher has warned of, so that no rank does so again.
 pub const CHECKED: &str = "CANDOR_JOB_CHECKED";
+/// Set by a launcher to the job's hosts and their slots, as in `a:4,b:4`, for ranks that spawn.
+pub const JOB_HOSTS: &str = "CANDOR_JOB_HOSTS";
 /// Set by a launcher that runs in the allocation of a batch system.
 pub const IN_BATCH_JOB: &str = "CANDOR_JOB_IN_BATCH";
 

@@ -41,7 +41,7 @@ pub(crate) fn launcher(programs: &[Program], parents: &PortName, own_size: usize
     if let Some(universe) = crate::runtime::universe_size()?.filter(|&universe| universe > own_size) {
         command.args(["-usize", &universe.to_string()]);
     }
-    let job_hosts = std::env::var("CANDOR_JOB_HOSTS").ok();
+    let job_hosts = std::env::var(candor_settings::JOB_HOSTS).ok();
     let names_hosts =
         |program: &Program| ["host", "hosts", "hostfile"].iter().any(|key| program.info.get(key).is_some());
     for (index, Program { words, count, info }) in programs.iter().enumerate() {

@@ -141,8 +141,7 @@ impl Plan {
         });
         if self.skips_own_host {
             let own = hosts::own_name();
-            let is_own = |name: &str| name == "localhost" || name.split('.').next() == own.split('.').next();
-            entries.retain(|entry| !is_own(&entry.name));
+            entries.retain(|entry| !candor_launcher::is_own_host(&entry.name, &own));
         }
         if let Some(slots) = self.per_host {
             entries.iter_mut().for_each(|entry| entry.slots = slots);
