@@ -60,6 +60,9 @@ _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* Returns the result of a system call, and ends the job if it is negative. */
 long must(long result, const char *call);
 
+/* Opens a new file in TMPDIR, and gives its name. */
+int create_file(char name[PAGE]);
+
 /* Memory */
 
 /* Where the running row's buffers come from. */
@@ -91,7 +94,7 @@ void prepare_stream(struct work *work);
 
 /* Ranks */
 
-/* Zeroed memory that all ranks map until the job ends, and that does not come from the MPI. Collective. */
+/* Zeroed memory that all ranks map, and that does not come from the MPI. Collective. */
 void *share(size_t bytes);
 
 /* Returns once every rank has called it. The MPI takes no part. */
@@ -100,11 +103,17 @@ void meet(void);
 /* Keeps this thread on one CPU. */
 void pin(int cpu);
 
+/* Undoes this thread's last `pin`. */
+void unpin(void);
+
 /* Seconds on a clock that all ranks share. */
 double now(void);
 
 /* Seconds from the earliest start to the latest end of any rank. Collective. */
 double span(double start, double end);
+
+/* How many pages all ranks have touched for the first time. Collective. */
+long page_faults(void);
 
 /* Seconds that a cache line takes to go from one of two ranks to the other. Collective. */
 double hop(void);

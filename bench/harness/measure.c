@@ -19,17 +19,18 @@ static double time_steps(struct work *work, long steps) {
 
 static double hop_of_two(void) { return ranks == 2 ? hop() : 0; }
 
-/* Returns how many steps fill a sample. */
+/* Goes on while the MPI touches new memory, as on its first lap of a ring. Returns how many steps fill a sample. */
 static long warm_up(struct work *work, double sample_seconds) {
     /* The first step may set up what the others use, so its time says nothing about them. */
     double warming = time_steps(work, 1);
     long steps = 1, done = 1;
     while (warming < LONGEST_WARM_UP * sample_seconds) {
+        long faults = page_faults();
         double seconds = time_steps(work, steps);
         warming += seconds;
         done += steps;
         if (seconds < sample_seconds / 2) steps *= seconds < sample_seconds / 8 ? 8 : 2;
-        else if (done >= 2 * work->cycle) return steps;
+        else if (done >= 2 * work->cycle && page_faults() == faults) return steps;
     }
     return steps;
 }

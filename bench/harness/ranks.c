@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,7 +19,8 @@ static struct {
     _Alignas(PAGE) _Atomic uint64_t overlaps; /* how many rank 1 has completed */
     struct {
         double start, end;
-    } times[];
+        long faults;
+    } of[];
 } *board;
 
 void *share(size_t bytes) {
@@ -39,14 +41,19 @@ void *share(size_t bytes) {
     return memory;
 }
 
-void join_ranks(void) { board = share(sizeof *board + ranks * sizeof *board->times); }
+void join_ranks(void) { board = share(sizeof *board + ranks * sizeof *board->of); }
+
+static _Thread_local cpu_set_t former_cpus;
 
 void pin(int cpu) {
     cpu_set_t only;
+    must(sched_getaffinity(0, sizeof former_cpus, &former_cpus), "sched_getaffinity");
     CPU_ZERO(&only);
     CPU_SET(cpu, &only);
     if (sched_setaffinity(0, sizeof only, &only) < 0) fail("cannot run on CPU %d: %s", cpu, strerror(errno));
 }
+
+void unpin(void) { must(sched_setaffinity(0, sizeof former_cpus, &former_cpus), "sched_setaffinity"); }
 
 double now(void) {
     struct timespec time;
@@ -71,15 +78,26 @@ void meet(void) {
 }
 
 double span(double start, double end) {
-    board->times[rank].start = start;
-    board->times[rank].end = end;
+    board->of[rank].start = start;
+    board->of[rank].end = end;
     meet();
     for (int other = 0; other < ranks; other++) {
-        if (board->times[other].start < start) start = board->times[other].start;
-        if (board->times[other].end > end) end = board->times[other].end;
+        if (board->of[other].start < start) start = board->of[other].start;
+        if (board->of[other].end > end) end = board->of[other].end;
     }
     meet();
     return end - start;
+}
+
+long page_faults(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    board->of[rank].faults = usage.ru_minflt;
+    meet();
+    long faults = 0;
+    for (int other = 0; other < ranks; other++) faults += board->of[other].faults;
+    meet();
+    return faults;
 }
 
 void complete(struct work *work, MPI_Request *request) {

@@ -1,8 +1,10 @@
 /* Runs the rows that the command line names, or that a driver asks for one at a time. */
+#define _GNU_SOURCE
 #include "../library.h"
 #include "harness.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -30,6 +32,11 @@ void fail(const char *format, ...) {
 long must(long result, const char *call) {
     if (result < 0) fail("%s failed: %s", call, strerror(errno));
     return result;
+}
+
+int create_file(char name[PAGE]) {
+    snprintf(name, PAGE, "%s/candor-bench-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    return must(mkstemp(name), "mkstemp");
 }
 
 static _Noreturn void usage(void) {
@@ -99,7 +106,12 @@ static void serve(const char *path) {
         print_library();
     }
     FILE *orders = fdopen(driver, "r");
-    for (char word[128]; fscanf(orders, "%127s", word) == 1; fflush(stdout)) {
+    for (char word[128];; fflush(stdout)) {
+        /* Waking must not move a rank from the CPU that its MPI left it on. */
+        pin(sched_getcpu());
+        int ended = fscanf(orders, "%127s", word) != 1;
+        unpin();
+        if (ended) return;
         run(word);
         if (rank == 0) puts("done");
     }

@@ -1,8 +1,6 @@
 /* MPI-IO rows, over a file that stays in the page cache. */
 #include "../harness/harness.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { INTERLEAVED_BYTES = 4 << 20 };
@@ -21,10 +19,7 @@ static MPI_Offset offset;
 static uint64_t written;
 
 static void create(struct work *work) {
-    if (rank == 0) {
-        snprintf(name, sizeof name, "%s/candor-bench-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-        close(must(mkstemp(name), "mkstemp"));
-    }
+    if (rank == 0) close(create_file(name));
     MPI_Bcast(name, sizeof name, MPI_CHAR, 0, MPI_COMM_WORLD);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
 }

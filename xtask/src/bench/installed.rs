@@ -127,8 +127,10 @@ impl Installed {
         match table.interface {
             Interface::Prebuilt => Ok(()),
             _ if table.sampling == Sampling::WholeJob => c(&self.program("job"), &["."], "-lmpi"),
-            Interface::C => c(&program, &["rows", "harness"], "-pthread -lmpi"),
-            Interface::StandardAbi => c(&program, &["rows", "harness"], "-pthread -DMPI_ABI -lmpi_abi"),
+            Interface::C => c(&program, &["rows", "floors", "harness"], "-pthread -lmpi"),
+            Interface::StandardAbi => {
+                c(&program, &["rows", "floors", "harness"], "-pthread -DMPI_ABI -lmpi_abi")
+            }
             Interface::UseMpi => fortran(""),
             Interface::UseMpiF08 => fortran("-DF08"),
             Interface::Mpi4py => c(&program, &["harness"], "-shared -fPIC -Wl,-Bsymbolic -lmpi"),

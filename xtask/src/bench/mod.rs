@@ -93,7 +93,7 @@ fn run(table: &Table, field: &mut Field, options: &Options) -> Result<Option<Sur
     let columns = measure::measure(table, field, options.rounds.unwrap_or(CONVINCING_ROUNDS));
     if table.purpose == Purpose::Plot {
         let file = options.plot.clone().unwrap_or(bench_folder()?.join("plot.svg"));
-        fs::write(&file, plot::plot(table, &columns))
+        fs::write(&file, plot::plot(table, &columns)?)
             .with_context(|| format!("cannot write {}", file.display()))?;
         println!("{} are drawn in {}.\n", table.title, file.display());
     } else {

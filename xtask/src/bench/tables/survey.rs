@@ -154,7 +154,8 @@ fn files() -> Rows {
     Rows::default()
         .sized(CONTIGUOUS_IO, &[0, 1, 3001, 100_003, 4 * M])
         .sized(&joined("i", CONTIGUOUS_IO), &[3001, M])
-        .sized(INTERLEAVED_IO, &[128, 8 * K, 16 * K, M])
+        // The shortest blocks are last, since a peer that is hopeless there would sit out the longer.
+        .sized(INTERLEAVED_IO, &[M, 16 * K, 8 * K, 128])
         .plain("iwrite-all:8192 iread-all:8192 file-open")
 }
 

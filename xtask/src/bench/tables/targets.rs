@@ -4,49 +4,49 @@ use super::{Interface, Medium, Purpose, Row, Sampling, Table};
 
 /// Each line is a row, and then its floors.
 const TWO_RANKS: &str = "
-    pingpong:8              floor-pingpong
-    pingpong:1024           floor-copy:1024
-    pingpong:16384          floor-copy:16384
-    pingpong:262144         floor-copy:262144
-    pingpong:4194304        floor-copy:4194304
-    stream:8
-    stream:4096
-    stream:131072
-    posted:2048
-    vector:262144
-    face:128
-    barrier                 floor-exchange
-    allreduce:8             floor-exchange
-    allreduce:8192
-    allreduce:1048576
-    iallreduce:8            floor-exchange
-    allreduce-init:8        floor-exchange
-    bcast:1048576
-    alltoall:65536
-    dup
-    split
-    put-allocated:8
-    put-created:8           floor-round-trip
-    fetch-add-allocated
-    fetch-add-created       floor-round-trip
-    accumulate-allocated:65536
-    write-all:128";
+    pingpong:8                  floor-pingpong
+    pingpong:1024               floor-copy:1024 floor-copy-streaming:1024
+    pingpong:16384              floor-copy:16384 floor-copy-streaming:16384
+    pingpong:262144             floor-copy:262144 floor-copy-streaming:262144
+    pingpong:4194304            floor-copy:4194304 floor-copy-streaming:4194304
+    stream:8                    floor-words
+    stream:4096                 floor-stream:4096 floor-stream-streaming:4096
+    stream:131072               floor-stream:131072 floor-stream-streaming:131072
+    posted:2048                 floor-words
+    vector:262144               floor-vector:262144 floor-vector-streaming:262144
+    face:128                    floor-face:128 floor-face-streaming:128
+    barrier                     floor-exchange
+    allreduce:8                 floor-exchange
+    allreduce:8192              floor-allreduce:8192 floor-allreduce-streaming:8192
+    allreduce:1048576           floor-allreduce:1048576 floor-allreduce-streaming:1048576
+    iallreduce:8                floor-exchange
+    allreduce-init:8            floor-exchange
+    bcast:1048576               floor-bcast:1048576 floor-bcast-streaming:1048576
+    alltoall:65536              floor-alltoall:65536 floor-alltoall-streaming:65536
+    dup                         floor-exchange
+    split                       floor-round-trip
+    put-allocated:8             floor-put
+    put-created:8               floor-round-trip
+    fetch-add-allocated         floor-fetch-add
+    fetch-add-created           floor-round-trip
+    accumulate-allocated:65536  floor-accumulate:65536
+    write-all:128               floor-write:4194304";
 
 const TCP: &str = "
     pingpong:8        floor-tcp:8
     pingpong:16384    floor-tcp:16384
     pingpong:1048576  floor-tcp:1048576
-    stream:8
-    stream:4096
+    stream:8          floor-tcp-stream:8
+    stream:4096       floor-tcp-stream:4096
     allreduce:8       floor-tcp-exchange:8";
 
 const CROWDED: &str = "
-    ring:1024
-    barrier
-    allreduce:8
-    allreduce:262144
-    bcast:65536
-    alltoall:1024";
+    ring:1024         floor-crowded-ring:1024
+    barrier           floor-crowded-barrier
+    allreduce:8       floor-crowded-allreduce:8
+    allreduce:262144  floor-crowded-allreduce:262144
+    bcast:65536       floor-crowded-bcast:65536
+    alltoall:1024     floor-crowded-alltoall:1024";
 
 const OVERLAP: &str = "
     isend-overlap:4194304
@@ -71,8 +71,8 @@ pub fn tables() -> Vec<Table> {
         |name, title, ranks, target| Table::new(name, title, ranks, Sampling::WholeJob, rows("job", target));
     let memory =
         |name, title, ranks| Table::new(name, title, ranks, Sampling::Memory, rows("memory:1024", 2.0));
-    let curves =
-        ["pingpong", "stream"].map(|kind| (0..=13).map(move |power| format!("{kind}:{}", 1 << (2 * power))));
+    let curves = [("pingpong", 0..=16), ("stream", 6..=26)]
+        .map(|(kind, powers)| powers.step_by(2).map(move |power| format!("{kind}:{}", 1 << power)));
     vec![
         doubled(paired("two", "Two ranks", rows(TWO_RANKS, 2.0))),
         doubled(Table { medium: Medium::Tcp, ..paired("tcp", "Two ranks over TCP", rows(TCP, 2.0)) }),
@@ -108,6 +108,7 @@ pub fn tables() -> Vec<Table> {
         },
         Table {
             purpose: Purpose::Plot,
+            passes: 2,
             ..Table::new(
                 "plot",
                 "Latency and bandwidth",

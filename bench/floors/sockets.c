@@ -9,8 +9,7 @@
 
 static int connection = -1;
 
-static void prepare_connection(struct work *work) {
-    prepare_round_trip(work);
+static void connect_ranks(void) {
     if (connection >= 0) return;
     struct sockaddr_in *address = share(sizeof *address);
     socklen_t length = sizeof *address;
@@ -34,16 +33,27 @@ static size_t moved(ssize_t result) {
     return result < 0 && errno == EAGAIN ? 0 : must(result, "send or recv");
 }
 
+static void send_all(const char *buffer, size_t bytes) {
+    for (size_t done = 0; done < bytes;) done += moved(send(connection, buffer + done, bytes - done, MSG_DONTWAIT));
+}
+
+static void receive_all(char *buffer, size_t bytes) {
+    for (size_t done = 0; done < bytes;) done += moved(recv(connection, buffer + done, bytes - done, MSG_DONTWAIT));
+}
+
 static void put(struct work *work, uint64_t turn) {
     write_lines(work->out, work->size, mark(turn, rank));
-    for (size_t done = 0; done < (size_t)work->size;)
-        done += moved(send(connection, work->out + done, work->size - done, MSG_DONTWAIT));
+    send_all(work->out, work->size);
 }
 
 static void get(struct work *work, uint64_t turn) {
-    for (size_t done = 0; done < (size_t)work->size;)
-        done += moved(recv(connection, work->in + done, work->size - done, MSG_DONTWAIT));
+    receive_all(work->in, work->size);
     check_lines(work->in, work->size, mark(turn, !rank));
+}
+
+static void prepare_pingpong(struct work *work) {
+    connect_ranks();
+    prepare_round_trip(work);
 }
 
 static void socket_pingpong(struct work *work, uint64_t turn) {
@@ -54,8 +64,8 @@ static void socket_pingpong(struct work *work, uint64_t turn) {
 
 static void prepare_exchange(struct work *work) {
     if (work->size > PAGE) fail("more than %d bytes may not fit in the socket", PAGE);
-    prepare_connection(work);
-    work->operations = 1;
+    connect_ranks();
+    prepare_buffers(work);
 }
 
 static void socket_exchange(struct work *work, uint64_t turn) {
@@ -63,8 +73,29 @@ static void socket_exchange(struct work *work, uint64_t turn) {
     get(work, turn);
 }
 
-const struct row socket_rows[] = {
-    {"floor-tcp", "BYTES", TWO_RANKS, prepare_connection, socket_pingpong},
+static void prepare_socket_stream(struct work *work) {
+    connect_ranks();
+    prepare_stream(work);
+}
+
+/* The window's messages lie end to end, and go in one write. */
+static void socket_stream(struct work *work, uint64_t turn) {
+    size_t size = work->size;
+    char answer = 0;
+    if (rank == 0) {
+        for (int at = 0; at < work->operations; at++) write_lines(work->out + at * size, size, mark(turn, at));
+        send_all(work->out, work->operations * size);
+        receive_all(&answer, 1);
+    } else {
+        receive_all(work->in, work->operations * size);
+        for (int at = 0; at < work->operations; at++) check_lines(work->in + at * size, size, mark(turn, at));
+        send_all(&answer, 1);
+    }
+}
+
+const struct row socket_floors[] = {
+    {"floor-tcp", "BYTES", TWO_RANKS, prepare_pingpong, socket_pingpong},
     {"floor-tcp-exchange", "BYTES", TWO_RANKS, prepare_exchange, socket_exchange},
+    {"floor-tcp-stream", "BYTES", TWO_RANKS, prepare_socket_stream, socket_stream},
     {0},
 };
