@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use crate::sys::{self, Handle, Verbs, check, ibv_context, ibv_device};
 
+const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
+
 /// Whether the kernel knows of any adapter. This opens no library.
 pub fn is_present() -> bool {
     std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut entries| entries.next().is_some())
@@ -109,6 +111,8 @@ pub struct Limits {
     pub atomics: Atomics,
     /// Its paging on demand.
     pub paging: Paging,
+    /// Whether it is the kernel's Soft-RoCE, which mishandles some repeated packets.
+    pub is_soft_roce: bool,
 }
 
 /// Something that befell an adapter.
@@ -240,6 +244,7 @@ fn limits(calls: &Verbs, context: &Handle<ibv_context>) -> io::Result<Limits> {
             read: connected(sys::IBV_ODP_SUPPORT_READ),
             atomic: connected(sys::IBV_ODP_SUPPORT_ATOMIC),
         },
+        is_soft_roce: plain.vendor_id == SOFT_ROCE_VENDOR,
     })
 }
 

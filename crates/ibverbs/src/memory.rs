@@ -32,6 +32,11 @@ impl Access {
     pub const REMOTE_ATOMIC: Self = Self(sys::IBV_ACCESS_REMOTE_ATOMIC | sys::IBV_ACCESS_LOCAL_WRITE);
     /// It is not pinned, and follows the process's mappings.
     pub const ON_DEMAND: Self = Self(sys::IBV_ACCESS_ON_DEMAND);
+
+    /// Whether it has all of `other`.
+    pub fn allows(self, other: Self) -> bool {
+        self | other == self
+    }
 }
 
 impl BitOr for Access {

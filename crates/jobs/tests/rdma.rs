@@ -10,15 +10,16 @@ use candor_jobs::{Guests, Outcome, Program, file, skip};
 static GUESTS: LazyLock<Option<Guests>> =
     LazyLock::new(|| Guests::boot(Path::new(env!("CARGO_TARGET_TMPDIR"))));
 
-/// No rank spins, and nothing is ever late. `job N COMMAND` spreads ranks over both guests, and `lose P LINK...`
-/// drops that share of the links' packets until the script ends.
+/// No rank spins, and nothing is ever late. `job N COMMAND` spreads ranks over both guests. Until the script
+/// ends, `impair HOW LINK...` gives links to netem, and `lose P LINK...` drops that share of their packets.
 const PRELUDE: &str = r#"
     export CANDOR_TRANSPORT=shm,verbs CANDOR_VERBS_REPORT=1 CANDOR_SLEEP_AFTER=0 CANDOR_CPUS=crowded
     export CANDOR_START_TIMEOUT=0 CANDOR_START_REPORT=0 CANDOR_HOST_TIMEOUT=0 CANDOR_STALL_REPORT=900
     export CANDOR_TCP_TIMEOUT=900 CANDOR_VERBS_TIMEOUT=21 CANDOR_VERBS_RETRIES=7
     job() { mpiexec -launcher rsh -launcher-exec /run/bed/bed-rsh -hosts h1,h2,h3,h4 -n "$@"; }
     shape() { bed-all sh -c "for link in ${*:3}; do tc qdisc $1 dev \$link root $2; done"; }
-    lose() { links=${*:2}; trap 'shape del "" $links' EXIT; shape add "netem loss $1" $links; }
+    impair() { links=${*:2}; trap 'shape del "" $links' EXIT; shape add "netem $1" $links; }
+    lose() { impair "loss $1" "${@:2}"; }
 "#;
 
 const ROCE: &str = "MV2_USE_RoCE=1";
@@ -35,6 +36,7 @@ const LOW_THRESHOLDS: &str = "CANDOR_EAGER_LIMIT=16K CANDOR_VERBS_REGISTER_FROM=
 type Run = (&'static str, usize, &'static str);
 
 const TOUR: Run = ("many_ranks.c", 3, "");
+/// Four threads, which take turns under the program's own mutex.
 const STRESS: Run = ("polled_traffic.c", 2, "4");
 const CANCEL: Run = ("cancel.c", 2, "");
 const MATCHING: Run = ("matching.c", 2, "");
@@ -114,7 +116,9 @@ fn roce_with_the_defaults() {
 
 #[test]
 fn iwarp_with_the_defaults() {
-    conforms(&[IWARP], "", &[TOUR, STRESS, CANCEL], "managed_pair extra_rail own_receive remote_read stripe");
+    let counters =
+        "managed_pair extra_rail inline_send buffered_send unsignalled_send own_receive remote_read stripe";
+    conforms(&[IWARP], "", &[TOUR, STRESS, CANCEL], counters);
 }
 
 #[test]
@@ -128,13 +132,17 @@ fn iwarp_with_everything_tiny() {
     conforms(&[IWARP, TINY], "", &[TOUR, STRESS], "credit_stall queue_stall ring_write remote_read stripe");
 }
 
-/// It fails about one run in three, for the fault that docs/rdma.md lists among its limits.
+/// The timeout is so short that packets which were only late are repeated too.
 #[test]
 fn roce_with_packet_loss() {
-    if !is_thorough() {
-        return skip("a known fault can fail it; CANDOR_TEST_RDMA=all runs it");
-    }
     conforms(&[ROCE, "CANDOR_VERBS_TIMEOUT=12"], "lose 5% eth0 eth1", &[STRESS], "remote_read");
+}
+
+/// Reads on the slow rail are repeated, and their keys would be gone by the time that they arrive.
+#[test]
+fn roce_with_a_rail_that_is_slower_than_the_timeout() {
+    let settings = [ROCE, "CANDOR_VERBS_TIMEOUT=12 CANDOR_VERBS_CACHE=own CANDOR_VERBS_REGISTER_FROM=4K"];
+    all_pass(&settings, "impair 'delay 50ms' eth0", &[STRESS], "stripe uncached_registration");
 }
 
 #[test]
@@ -182,20 +190,23 @@ fn without_the_kernels_reports_only_candors_own_memory_stays_registered() {
 }
 
 /// The launch lines with which MVAPICH2 hung or crashed. One rail, with few buffers, saves time.
-fn launches(source: &str, ranks: usize, script: &str) -> Option<Outcome> {
-    let settings = "MV2_NUM_HCAS=1 CANDOR_VERBS_SENDS=8 CANDOR_VERBS_RECEIVES=16";
-    let outcome = run(settings, script, &[&Program::compile(source)?])?;
-    let passed = outcome.stdout.lines().filter(|line| line.ends_with(" passed")).count();
-    let reports = outcome.stderr.lines().filter(|line| line.contains(" uses rxe")).count();
-    assert!(outcome.status.success() && [passed, reports] == [ranks; 2], "{outcome}");
-    assert!(outcome.stderr.contains(" connection="), "{outcome}");
-    Some(outcome)
+fn launches(source: &str, ranks: usize, script: &str) -> Option<()> {
+    let program = Program::compile(source)?;
+    for (adapters, device) in [(ROCE, "rxe")].into_iter().chain(is_thorough().then_some((IWARP, "siw"))) {
+        let settings = format!("{adapters} MV2_NUM_HCAS=1 CANDOR_VERBS_SENDS=8 CANDOR_VERBS_RECEIVES=16");
+        let outcome = run(&settings, script, &[&program])?;
+        let passed = outcome.stdout.lines().filter(|line| line.ends_with(" passed")).count();
+        let reports = outcome.stderr.lines().filter(|line| line.contains(&format!(" uses {device}"))).count();
+        assert!(outcome.status.success() && [passed, reports] == [ranks; 2], "{outcome}");
+        assert!(outcome.stderr.contains(" connection="), "{outcome}");
+    }
+    Some(())
 }
 
 #[test]
 fn hydra_s_command_line_runs_64_ranks_at_two_a_host() {
     let script = r#"printf 'h%s\n' {1..32} >hosts.txt; export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=/run/bed/bed-rsh
-                    HYDRA_DEBUG=1 MV2_USE_RoCE=1 mpirun -f hosts.txt -np 64 -ppn 2 "$1""#;
+                    HYDRA_DEBUG=1 mpirun -f hosts.txt -np 64 -ppn 2 "$1""#;
     launches("whereabouts.c", 64, script);
 }
 
@@ -208,6 +219,13 @@ fn mpirun_rsh_s_command_line_runs_18_and_32_ranks() {
             &format!("printf 'node1\\nnode2\\n' >ma; mpirun_rsh -ssh -np {ranks} -hostfile ./ma \"$1\""),
         );
     }
+}
+
+#[test]
+fn mpirun_rsh_s_command_line_runs_polled_traffic_from_two_threads() {
+    let script = r#"ln -sf /run/bed/bed-rsh rsh; PATH=$PWD:$PATH
+                    mpirun_rsh -rsh -np 2 h1 h2 MV2_ENABLE_AFFINITY=0 OMP_NUM_THREADS=2 MV2_DEBUG_SHOW_BACKTRACE=1 "$1" 2"#;
+    launches("polled_traffic.c", 2, script);
 }
 
 #[test]

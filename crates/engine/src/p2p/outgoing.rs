@@ -119,7 +119,7 @@ impl Outgoing {
             (self.may_expose, self.exposure) =
                 (false, adapter.expose(&self.data, Rights::Read).map(Box::new));
         }
-        self.exposure.as_ref().map(|exposure| exposure.start)
+        self.exposure.as_ref().map(|exposure| exposure.start_for(self.peer))
     }
 
     fn stream(

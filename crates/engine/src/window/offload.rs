@@ -139,7 +139,7 @@ impl<T: Transport> Engine<T> {
             }
             if let Some(exposure) = &window.exposure {
                 let shape = Shape { size: own.memory.len(), unit: own.unit };
-                let pass = Pass { start: exposure.start, shape, has_atomics: exposure.has_atomics };
+                let pass = Pass { start: exposure.start_for(peer), shape, has_atomics: exposure.has_atomics };
                 links.listed(peer).answers.push_back(Transfer::of(Packet::Pass(window.id), pass.encode()));
             }
         }

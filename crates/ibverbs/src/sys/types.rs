@@ -53,7 +53,8 @@ structures! {
     }
     ibv_device_attr {
         fw_ver: [c_char; 64], node_guid: u64, sys_image_guid: u64, max_mr_size: u64, page_size_cap: u64,
-        _a: [u32; 3], max_qp: c_int, max_qp_wr: c_int, device_cap_flags: c_uint, _b: [c_int; 3], max_cqe: c_int,
+        vendor_id: u32, _a: [u32; 2], max_qp: c_int,
+        max_qp_wr: c_int, device_cap_flags: c_uint, _b: [c_int; 3], max_cqe: c_int,
         max_mr: c_int, max_pd: c_int, max_qp_rd_atom: c_int, _c: [c_int; 2], max_qp_init_rd_atom: c_int,
         _d: c_int, atomic_cap: c_uint, _e: [c_int; 8], max_ah: c_int, _f: [c_int; 2], max_srq: c_int,
         max_srq_wr: c_int, max_srq_sge: c_int, max_pkeys: u16, local_ca_ack_delay: u8, phys_port_cnt: u8,

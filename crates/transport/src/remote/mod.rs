@@ -54,11 +54,23 @@ pub enum Rights {
 
 /// Memory that peers can reach for as long as this lives.
 pub struct Exposure {
-    /// Its first byte, for them.
-    pub start: RemoteAddress,
+    pub(crate) start: RemoteAddress,
     /// Whether the adapters do atomic operations on it.
     pub has_atomics: bool,
-    pub(crate) _registration: Arc<dyn Send + Sync>,
+    pub(crate) loan: Arc<dyn Loan>,
+}
+
+impl Exposure {
+    /// Its first byte, to be told to `peer` and no other.
+    pub fn start_for(&self, peer: Peer) -> RemoteAddress {
+        self.loan.note_borrower(peer);
+        self.start
+    }
+}
+
+/// What keeps exposed memory within reach.
+pub(crate) trait Loan: Send + Sync {
+    fn note_borrower(&self, _peer: Peer) {}
 }
 
 /// What an adapter does to a peer's memory.

@@ -6,7 +6,9 @@ use candor_datatype::Buffer;
 
 use super::{Endpoint, State};
 use crate::Peer;
-use crate::remote::{Exposure, MOST_RAILS, Operation, RemoteAddress, RemoteMemory, Reuse, Rights, Ticket};
+use crate::remote::{
+    Exposure, Loan, MOST_RAILS, Operation, RemoteAddress, RemoteMemory, Reuse, Rights, Ticket,
+};
 
 /// One call in so many is refused.
 const REFUSALS: u8 = 8;
@@ -16,6 +18,8 @@ pub(super) struct Exposed {
     rights: Rights,
     owner: Weak<()>,
 }
+
+impl Loan for () {}
 
 pub(super) struct Work {
     due: u64,
@@ -72,7 +76,7 @@ impl RemoteMemory for Endpoint {
         let (exposed, registration) = (&mut state.nodes[self.me as usize].exposed, Arc::new(()));
         let start = RemoteAddress { address: address_of(memory) as u64, keys: [exposed.len() as u32; _] };
         exposed.push(Exposed { memory: memory.clone(), rights, owner: Arc::downgrade(&registration) });
-        Some(Exposure { start, has_atomics: true, _registration: registration })
+        Some(Exposure { start, has_atomics: true, loan: registration })
     }
 
     fn start(

@@ -27,6 +27,8 @@ crate::counters! {
     CreditStall,
     /// A packet was turned away for want of a buffer or a place in a queue.
     QueueStall,
+    /// A read was turned away until the packets before it were acknowledged, as Soft-RoCE needs.
+    ReadStall,
     /// A message without packets gave credit, or told of sleeping or waking.
     Notice,
     /// A read followed the last packets of a quiet connection, so that their loss would show.
@@ -67,6 +69,8 @@ crate::counters! {
     StaleRegistration,
     /// One was dropped to make room.
     EvictedRegistration,
+    /// A peer confirmed that none of its reads can still come, and keys that it had were withdrawn.
+    Withdrawal,
     /// Memory could not be registered, or the limit on locked memory left no room for it.
     RefusedRegistration,
 }

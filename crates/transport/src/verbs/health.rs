@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use candor_ibverbs::{Fault, PortState};
 
 use super::link::{Course, Link};
+use super::remote::Withdrawals;
 use super::{Counter, Rail, Verbs, is_required};
 use crate::tcp::GRACE;
 use crate::{Failure, Peer};
@@ -152,6 +153,7 @@ impl Verbs {
         if let Some(connection) = link.open() {
             connection.abandon(&mut self.rails[connection.rail()]);
         }
+        link.withdrawals = Withdrawals::default();
         link.datagrams.iter_mut().for_each(|datagrams| datagrams.stream.abandon());
         if link.course != Course::Left {
             link.course = end;

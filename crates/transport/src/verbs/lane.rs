@@ -19,6 +19,8 @@ pub enum Release {
     Buffer(u32),
     /// All that was posted before has reached the peer's memory.
     Echo,
+    /// The same, for a peer that waits to withdraw keys.
+    Clearance,
     Token(u64),
 }
 
@@ -33,11 +35,15 @@ pub struct Lane {
     pub(super) path: usize,
     /// The peer's pad.
     pad: Remote,
+    /// The longest payload of a packet.
+    mtu: usize,
     depth: usize,
     /// How many places of the send queue are taken.
     taken: usize,
     /// How many of the last requests were not signalled.
     silent: usize,
+    /// How many places reach up to the last send or write.
+    unacknowledged: usize,
     /// For how many steps of the timer nothing but nudges has been posted.
     quiet_steps: u8,
     /// The signalled requests, each with its number and how many places it frees.
@@ -51,6 +57,7 @@ impl Lane {
         path: usize,
         rails: (usize, usize),
         pad: Remote,
+        mtu: usize,
         depth: usize,
     ) -> Self {
         let (rail, peer_rail) = rails;
@@ -60,9 +67,11 @@ impl Lane {
             pair,
             path,
             pad,
+            mtu,
             depth,
             taken: 0,
             silent: 0,
+            unacknowledged: 0,
             quiet_steps: 0,
             signalled: VecDeque::new(),
             next_number: 0,
@@ -94,6 +103,9 @@ impl Lane {
         self.taken += 1;
         self.silent += 1;
         self.quiet_steps = 0;
+        if matches!(work.action, Action::Send | Action::Write(_)) {
+            self.unacknowledged = self.taken;
+        }
         if is_signalled {
             self.signalled.push_back((self.next_number, std::mem::take(&mut self.silent), release));
             self.next_number = self.next_number.wrapping_add(1);
@@ -109,15 +121,34 @@ impl Lane {
         let (_, places, release) =
             place.and_then(|place| self.signalled.remove(place)).expect("a request completes once");
         self.taken -= places;
+        self.unacknowledged = self.unacknowledged.saturating_sub(places);
         rail.signals -= 1;
         release
     }
 
-    /// Reads `len` bytes of the peer's pad. On iWARP no other completion shows that anything has arrived.
-    pub(super) fn echo(&mut self, rail: &mut Rail, len: usize) -> io::Result<()> {
+    /// Whether `work` is a read that must wait for the acknowledgements that are due.
+    ///
+    /// If one is repeated between the packets of a read, Soft-RoCE completes the read as a success with bytes missing,
+    /// and ends the connection.
+    pub(super) fn endangers(&self, rail: &Rail, work: &Work) -> bool {
+        let is_long_read = matches!(work.action, Action::Read(_)) && work.local.len as usize > self.mtu;
+        is_long_read && self.unacknowledged > 0 && rail.device.limits().is_soft_roce
+    }
+
+    /// Sees to it that a completion follows all that is posted, if there is room.
+    pub(super) fn signal(&mut self, rail: &mut Rail) -> io::Result<()> {
+        if self.silent > 0 && self.has_room(rail) { self.echo(rail, Release::Echo) } else { Ok(()) }
+    }
+
+    /// Reads a byte of the peer's pad. On iWARP no other completion shows that anything has arrived.
+    pub(super) fn echo(&mut self, rail: &mut Rail, release: Release) -> io::Result<()> {
+        self.read_pad(rail, 1, release)
+    }
+
+    fn read_pad(&mut self, rail: &mut Rail, len: usize, release: Release) -> io::Result<()> {
         let work = Work { local: rail.pad.local(0, len), action: Action::Read(self.pad) };
         // SAFETY: the pad outlives the queue pair, and is never looked at.
-        unsafe { self.post(rail, work, Release::Echo) }.map(drop)
+        unsafe { self.post(rail, work, release) }.map(drop)
     }
 
     /// Whether a nudge may yet be needed. Under iWARP, TCP sees to lost packets.
@@ -132,18 +163,18 @@ impl Lane {
         }
         let steps = self.quiet_steps + 1;
         let is_due = steps > 1 && steps.is_power_of_two() && self.has_room(rail);
-        let posted = if is_due { self.echo(rail, 1) } else { Ok(()) };
+        let posted = if is_due { self.echo(rail, Release::Echo) } else { Ok(()) };
         self.quiet_steps = steps;
         posted.map(|()| is_due)
     }
 
-    /// Sends a packet of `mtu` bytes each way, with no help from the peer's process. It ends as an echo.
-    pub(super) fn try_path(&mut self, rail: &mut Rail, mtu: usize) -> io::Result<()> {
-        let work = Work { local: rail.pad.local(0, mtu), action: Action::Write(self.pad) };
+    /// Sends a full-sized packet each way, with no help from the peer's process. It ends as an echo.
+    pub(super) fn try_path(&mut self, rail: &mut Rail) -> io::Result<()> {
+        let work = Work { local: rail.pad.local(0, self.mtu), action: Action::Write(self.pad) };
         let manner = Manner { is_signalled: false, is_inline: false };
         // SAFETY: as above.
         unsafe { self.pair.post(Purpose::Unsignalled.encode(), work, manner) }?;
         (self.taken, self.silent) = (1, 1);
-        self.echo(rail, mtu)
+        self.read_pad(rail, self.mtu, Release::Echo)
     }
 }

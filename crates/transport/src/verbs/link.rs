@@ -4,6 +4,7 @@ use super::Verbs;
 use super::card::{self, Card, Outlet, Path};
 use super::connection::Connection;
 use super::datagram::Correspondence;
+use super::remote::Withdrawals;
 use super::setup::Setup;
 use crate::Peer;
 
@@ -28,6 +29,7 @@ pub struct Link {
     /// It is kept whatever the course becomes, since what has arrived on it must still be taken.
     pub connection: Option<Connection>,
     pub datagrams: Option<Box<Correspondence>>,
+    pub withdrawals: Withdrawals,
     /// How many packets the engine has handed over, and been handed.
     pub sent: u64,
     pub received: u64,
@@ -85,6 +87,7 @@ impl Verbs {
             setup: None,
             connection: None,
             datagrams: None,
+            withdrawals: Withdrawals::default(),
             sent: 0,
             received: 0,
             burst: (0, 0),

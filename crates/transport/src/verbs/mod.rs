@@ -31,6 +31,7 @@ use candor_settings::{Adapters, Settings};
 use rustc_hash::FxHashMap;
 
 pub use card::Card;
+use connection::OVERHEAD;
 pub use counters::{Counter, Counters};
 pub use lane::Lane;
 use link::Link;
@@ -61,6 +62,7 @@ pub struct Surroundings {
 enum Source {
     Timer,
     Manager,
+    Retired,
     Completions(usize),
     Events(usize),
 }
@@ -70,8 +72,9 @@ impl Source {
         match self {
             Self::Timer => 0,
             Self::Manager => 1,
-            Self::Completions(rail) => 2 + 2 * rail as u8,
-            Self::Events(rail) => 3 + 2 * rail as u8,
+            Self::Retired => 2,
+            Self::Completions(rail) => 3 + 2 * rail as u8,
+            Self::Events(rail) => 4 + 2 * rail as u8,
         }
     }
 }
@@ -86,6 +89,8 @@ pub struct Verbs {
     card: Card,
     job: Surroundings,
     settings: Settings,
+    /// That of a packet, on any rail.
+    longest_payload: usize,
     counters: Counters,
     /// The tokens of the requests that have completed.
     finished: VecDeque<u64>,
@@ -157,7 +162,11 @@ impl Verbs {
         Ok(Self {
             links: Vec::new(),
             indices: FxHashMap::default(),
-            remote: Remote::new(&rails, settings),
+            remote: Remote::new(&rails, settings).map_err(fail)?,
+            longest_payload: rails
+                .iter()
+                .map(|rail| rail.sizes.outgoing - OVERHEAD)
+                .fold(settings.verbs_buffer_size, usize::min),
             rails,
             card: Card { host: job.me.host.clone(), outlets },
             job,
@@ -197,6 +206,7 @@ impl Verbs {
     /// Shows `watch` each descriptor that can need attention, with its bit for [`Verbs::attend`].
     pub(crate) fn sources(&self, mut watch: impl FnMut(BorrowedFd, u8) -> io::Result<()>) -> io::Result<()> {
         watch(self.timer.as_fd(), Source::Timer.number())?;
+        watch(self.remote.retired.as_fd(), Source::Retired.number())?;
         self.manager.iter().try_for_each(|manager| watch(manager.as_fd(), Source::Manager.number()))?;
         self.rails.iter().enumerate().try_for_each(|(index, rail)| {
             watch(rail.completions.as_fd(), Source::Completions(index).number())?;

@@ -80,6 +80,9 @@ impl Verbs {
                 moved |= self.rearm(rail, receiver);
             }
         }
+        if is_ready(Source::Retired) {
+            self.withdraw_retired();
+        }
         if is_ready(Source::Timer) {
             moved |= self.tick();
         }
@@ -240,6 +243,7 @@ impl Verbs {
             match connection.lanes[number].complete(&mut self.rails[rail], request) {
                 Release::Buffer(buffer) => self.rails[rail].stock().free.push(buffer),
                 Release::Token(token) if fault.is_none() => self.finished.push_back(token),
+                Release::Clearance if fault.is_none() => self.note_clear_lane(index),
                 _ => {}
             }
         }

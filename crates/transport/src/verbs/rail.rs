@@ -5,7 +5,7 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use candor_ibverbs::{
-    Access, CompletionQueue, Depths, Device, Pinned, Port, QueuePair, Route, SharedQueue, cm,
+    Access, CompletionQueue, Depths, Device, Limits, Pinned, Port, QueuePair, Route, SharedQueue, cm,
 };
 use candor_settings::Settings;
 use rustc_hash::FxHashMap;
@@ -26,6 +26,8 @@ const SPARE_CONNECTIONS: usize = 1024;
 const FAILING_CONNECTIONS: usize = 64;
 /// The longest packet of any port.
 const PAD: usize = 4096;
+/// A second.
+const PATIENT_TIMEOUT: usize = 18;
 /// The global route header, which comes before every datagram.
 pub const ROUTE_HEADER: usize = 40;
 
@@ -74,6 +76,8 @@ pub struct Rail {
 pub struct Sizes {
     /// The bytes of a buffer.
     pub buffer: usize,
+    /// The most bytes that one request sends or writes.
+    pub outgoing: usize,
     pub sends: usize,
     pub receives: usize,
     /// How many datagrams can wait to be taken.
@@ -119,6 +123,7 @@ impl Rail {
         let completions = limits.completion_depth.min(fixed + each * needs.peers.min(most));
         let sizes = Sizes {
             buffer: settings.verbs_buffer_size + OVERHEAD,
+            outgoing: longest_outgoing(&limits, &port, settings),
             queue: settings.verbs_queue.min(limits.queue_depth),
             inline: settings.verbs_inline,
             sends,
@@ -233,6 +238,13 @@ impl Rail {
             traffic_class: settings.verbs_traffic_class as u8,
         }
     }
+}
+
+/// Soft-RoCE loses count if it times out twice over a request of several packets whose acknowledgement was only late.
+/// That takes a timeout as short as the delays of the kernel's scheduler.
+fn longest_outgoing(limits: &Limits, port: &Port, settings: &Settings) -> usize {
+    let is_hasty = limits.is_soft_roce && settings.verbs_timeout < PATIENT_TIMEOUT;
+    if is_hasty { port.mtu.into() } else { port.max_message }
 }
 
 /// The listener serves every address. One for IPv6 takes IPv4 too, but a kernel may lack it.

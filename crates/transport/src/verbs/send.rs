@@ -29,7 +29,7 @@ impl Verbs {
     pub(crate) fn max_payload(&self, peer: Peer) -> Option<usize> {
         let is_on_tcp = |&index: &usize| matches!(self.links[index].course, Course::Tcp(_));
         let is_carried = peer < self.job.me.size && !self.indices.get(&peer).is_some_and(is_on_tcp);
-        is_carried.then_some(self.settings.verbs_buffer_size)
+        is_carried.then_some(self.longest_payload)
     }
 
     /// Finds room for a packet. Unless that is TCP's, [`Verbs::reserve`] and [`Verbs::commit`] must follow.
@@ -102,16 +102,14 @@ impl Verbs {
         };
         let link = &mut self.links[index];
         link.sent += 1;
-        // The last piece of a long message must not wait for company.
-        let before = if link.burst.0 == self.turn && 2 * len <= self.settings.verbs_buffer_size {
-            link.burst.1
-        } else {
-            0
-        };
-        link.burst = (self.turn, before.saturating_add(1));
+        // The pieces of a long message are no stream, so its last does not wait for company.
+        let is_short = 2 * len <= self.longest_payload;
+        let before = if link.burst.0 == self.turn { link.burst.1 } else { 0 };
+        link.burst = (self.turn, before.saturating_add(is_short.into()));
         let connection = link.connection.as_mut().expect("the packet was admitted");
         let rail = &mut self.rails[connection.rail()];
-        if link.burst.1 <= BURST || !self.settings.verbs_batch || !connection.can_join(rail, len) {
+        if link.burst.1 <= BURST || !is_short || !self.settings.verbs_batch || !connection.can_join(rail, len)
+        {
             if let Err(error) = connection.flush(rail, &mut self.counters) {
                 self.break_link(index, 0, &error);
             }
@@ -154,7 +152,7 @@ impl Verbs {
     pub(super) fn serve_due(&mut self) {
         let mut due = std::mem::take(&mut self.due);
         due.retain(|&index| {
-            let is_due = self.serve_connection(index) | self.mail(index);
+            let is_due = self.serve_connection(index) | self.clear_lanes(index) | self.mail(index);
             self.links[index].is_due = is_due;
             is_due
         });
@@ -189,6 +187,7 @@ impl Verbs {
     }
 
     /// Posts to one of the [lanes](Self::lanes) to `peer`. When it has completed, `token` is among the finished.
+    /// If there is no room, this or other work must be offered again after each poll, since packets may wait for it.
     ///
     /// # Safety
     /// The bytes are valid, and left to the adapter until then.
@@ -198,14 +197,26 @@ impl Verbs {
         let flushed = connection.flush(&mut self.rails[connection.rail()], &mut self.counters);
         let own = &mut connection.lanes[lane];
         let rail = &mut self.rails[own.rail];
-        if flushed.is_ok() && !own.has_room(rail) {
-            return Err(Blocked::Full);
+        let is_endangered = own.endangers(rail, &work);
+        connection.yields_to_read = is_endangered && lane == 0;
+        let posted = flushed.and_then(|()| {
+            if is_endangered {
+                self.counters.count(Counter::ReadStall);
+                own.signal(rail).map(|()| false)
+            } else if own.has_room(rail) {
+                // SAFETY: the caller's promise.
+                unsafe { own.post(rail, work, Release::Token(token)) }.map(|_| true)
+            } else {
+                Ok(false)
+            }
+        });
+        match posted {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Blocked::Full),
+            Err(error) => {
+                self.break_link(index, lane, &error);
+                Err(Blocked::Lost)
+            }
         }
-        // SAFETY: the caller's promise.
-        let posted = flushed.and_then(|()| unsafe { own.post(rail, work, Release::Token(token)) });
-        posted.map(drop).map_err(|error| {
-            self.break_link(index, lane, &error);
-            Blocked::Lost
-        })
     }
 }

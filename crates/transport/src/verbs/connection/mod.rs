@@ -40,6 +40,8 @@ pub struct Connection {
     peer_ring: Remote,
     /// Whether packets were posted after the last echo.
     needs_echo: bool,
+    /// Whether packets are held back, since a read waits for the acknowledgement of those before it.
+    pub yields_to_read: bool,
 }
 
 impl Connection {
@@ -48,8 +50,16 @@ impl Connection {
         let count = rail.sizes.own_receives;
         let receives =
             (count > 0).then(|| Buffers::new(&rail.device, count, rail.sizes.buffer)).transpose()?;
-        let (flow, peer_ring) = (Flow::new(window), Remote::default());
-        let open = Self { lanes, flow, batch: None, receives, ring: None, peer_ring, needs_echo: false };
+        let open = Self {
+            lanes,
+            flow: Flow::new(window),
+            batch: None,
+            receives,
+            ring: None,
+            peer_ring: Remote::default(),
+            needs_echo: false,
+            yields_to_read: false,
+        };
         (0..count as u32).try_for_each(|buffer| open.offer(buffer)).map(|()| open)
     }
 
@@ -67,7 +77,8 @@ impl Connection {
     /// Whether the batch has room for a payload of `len` bytes.
     #[inline]
     pub fn can_join(&self, rail: &Rail, len: usize) -> bool {
-        self.batch.is_some_and(|batch| batch.len + len + OVERHEAD <= rail.sizes.buffer)
+        self.batch
+            .is_some_and(|batch| batch.len + len + OVERHEAD <= rail.sizes.buffer.min(rail.sizes.outgoing))
     }
 
     pub fn has_batch(&self) -> bool {
@@ -95,7 +106,7 @@ impl Connection {
 
     #[inline]
     fn take_buffer(&self, rail: &mut Rail) -> Option<u32> {
-        self.lanes[0].has_room(rail).then(|| rail.stock().free.pop())?
+        (self.lanes[0].has_room(rail) && !self.yields_to_read).then(|| rail.stock().free.pop())?
     }
 
     /// Adds a packet to the batch, and gives the room for its payload.
@@ -180,7 +191,7 @@ impl Connection {
         self.flush(rail, counters)?;
         if self.needs_echo && self.lanes[0].has_room(rail) {
             self.needs_echo = false;
-            self.lanes[0].echo(rail, 1)?;
+            self.lanes[0].echo(rail, Release::Echo)?;
         }
         Ok(())
     }

@@ -4,8 +4,11 @@
 mod registry;
 mod schedule;
 mod staging;
+mod withdrawal;
 
+use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use candor_datatype::Buffer;
 use candor_settings::Settings;
@@ -14,6 +17,8 @@ pub use self::registry::lockable;
 use self::registry::{Purpose, Registry};
 use self::schedule::{Schedule, Source, Task};
 use self::staging::{SLOT_SIZE, Staging};
+use self::withdrawal::Retired;
+pub use self::withdrawal::Withdrawals;
 use super::rail::Rail;
 use super::{Counter, Counters, Verbs};
 use crate::remote::{Exposure, Operation, RemoteAddress, RemoteMemory, Reuse, Rights, Ticket};
@@ -22,20 +27,27 @@ use crate::{Peer, Receiver};
 pub(super) struct Remote {
     schedule: Schedule,
     registry: Registry,
+    pub retired: Arc<Retired>,
     /// Made when it is first needed.
     staging: Option<Staging>,
     is_allowed: bool,
 }
 
 impl Remote {
-    pub fn new(rails: &[Rail], settings: &Settings) -> Self {
-        Self {
+    pub fn new(rails: &[Rail], settings: &Settings) -> io::Result<Self> {
+        let retired = Arc::new(Retired::new()?);
+        Ok(Self {
             schedule: Schedule::new(rails, settings),
-            registry: Registry::new(rails.iter().map(|rail| rail.device.clone()).collect(), settings),
+            registry: Registry::new(
+                rails.iter().map(|rail| rail.device.clone()).collect(),
+                retired.clone(),
+                settings,
+            ),
+            retired,
             staging: None,
             // On an older kernel, a `fork` can leave the adapter with pages that only the child has.
             is_allowed: settings.verbs_remote_memory && candor_ibverbs::fork_copies_pinned_pages(),
-        }
+        })
     }
 
     fn staging(&mut self, counters: &mut Counters) -> Option<&mut Staging> {
@@ -122,10 +134,10 @@ impl RemoteMemory for Verbs {
             Rights::All => registry.for_window(bytes.clone(), &mut self.counters),
         }?;
         let key = |rail: usize| {
-            registration.regions.get(rail).map_or(0, |region| region.remote(std::ptr::null()).key)
+            registration.regions().get(rail).map_or(0, |region| region.remote(std::ptr::null()).key)
         };
         let start = RemoteAddress { address: bytes.start as u64, keys: std::array::from_fn(key) };
-        Some(Exposure { start, has_atomics: registry.has_atomics(), _registration: registration })
+        Some(Exposure { start, has_atomics: registry.has_atomics(), loan: registration })
     }
 
     fn start(

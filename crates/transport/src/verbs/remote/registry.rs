@@ -4,16 +4,20 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use candor_ibverbs::{Access, Atomics, Device, Region};
 use candor_os::pages::{self, Warranty};
 use candor_settings::{Caching, Settings};
+use rustc_hash::FxHashSet;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::withdrawal::Retired;
+use crate::Peer;
+use crate::remote::Loan;
 use crate::verbs::{Counter, Counters};
 
 /// How many registrations are kept. An adapter has room for some hundred thousand, among all ranks of its host.
@@ -31,16 +35,47 @@ pub(super) enum Purpose {
 }
 
 /// Memory that every rail's adapter has, until this is dropped.
-pub(super) struct Registration {
-    pub regions: Vec<Region>,
+pub(super) struct Pins {
+    regions: Vec<Region>,
     /// What it adds to `pinned`.
     charge: usize,
     pinned: Arc<AtomicUsize>,
 }
 
-impl Drop for Registration {
+impl Drop for Pins {
     fn drop(&mut self) {
         self.pinned.fetch_sub(self.charge, Relaxed);
+    }
+}
+
+/// Memory that this process has a use for.
+pub(super) struct Registration {
+    pins: Arc<Pins>,
+    /// The peers that have its keys, and where it then waits for them. Absent if no read can come late.
+    borrowers: Option<(Mutex<FxHashSet<Peer>>, Arc<Retired>)>,
+}
+
+impl Registration {
+    /// One for each rail.
+    pub fn regions(&self) -> &[Region] {
+        &self.pins.regions
+    }
+}
+
+impl Loan for Registration {
+    fn note_borrower(&self, peer: Peer) {
+        if let Some((peers, _)) = &self.borrowers {
+            peers.lock().expect("nothing panics with it").insert(peer);
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if let Some((peers, retired)) = &mut self.borrowers {
+            let peers = peers.get_mut().expect("nothing panics with it");
+            peers.drain().for_each(|peer| retired.add(peer, self.pins.clone()));
+        }
     }
 }
 
@@ -64,10 +99,11 @@ pub(super) struct Registry {
     /// How much is pinned here, as the kernel counts it, and how much may be.
     pinned: Arc<AtomicUsize>,
     allowance: usize,
+    retired: Arc<Retired>,
 }
 
 impl Registry {
-    pub fn new(devices: Vec<Device>, settings: &Settings) -> Self {
+    pub fn new(devices: Vec<Device>, retired: Arc<Retired>, settings: &Settings) -> Self {
         Self {
             allowance: allowance(devices.len()),
             devices,
@@ -78,6 +114,7 @@ impl Registry {
             shortest: settings.verbs_register_from,
             losses_seen: 0,
             pinned: Arc::default(),
+            retired,
         }
     }
 
@@ -186,16 +223,20 @@ impl Registry {
     pub fn make_room(&mut self, len: usize, counters: &mut Counters) -> bool {
         let is_idle = |cached: &Cached| Arc::strong_count(&cached.registration) == 1;
         let wanted = len.saturating_mul(self.devices.len());
-        while self.pinned.load(Relaxed).saturating_add(wanted) > self.allowance {
-            let Some(oldest) = self.cache.iter().position(is_idle).filter(|_| wanted <= self.allowance)
-            else {
-                counters.count(Counter::RefusedRegistration);
-                return false;
-            };
-            self.cache.remove(oldest);
+        let lack = || self.pinned.load(Relaxed).saturating_add(wanted).saturating_sub(self.allowance);
+        let mut unfreed = if wanted <= self.allowance { lack() } else { 0 };
+        while unfreed > 0
+            && let Some(oldest) = self.cache.iter().position(is_idle)
+        {
+            unfreed = unfreed.saturating_sub(self.cache.remove(oldest).registration.pins.charge);
             counters.count(Counter::EvictedRegistration);
         }
-        true
+        // What peers have borrowed is unpinned only later.
+        let has_room = lack() == 0;
+        if !has_room {
+            counters.count(Counter::RefusedRegistration);
+        }
+        has_room
     }
 
     pub fn register(
@@ -217,7 +258,13 @@ impl Registry {
         };
         let charge = len * self.devices.len();
         self.pinned.fetch_add(charge, Relaxed);
-        Some(Arc::new(Registration { regions, charge, pinned: self.pinned.clone() }))
+        // Under iWARP nothing is repeated. On one rail, the packet that ends a message follows all its reads.
+        let is_window = access.allows(Access::REMOTE_WRITE);
+        let may_be_late = !self.devices.iter().all(Device::is_iwarp) && (is_window || self.devices.len() > 1);
+        Some(Arc::new(Registration {
+            pins: Arc::new(Pins { regions, charge, pinned: self.pinned.clone() }),
+            borrowers: may_be_late.then(|| (Mutex::default(), self.retired.clone())),
+        }))
     }
 }
 

@@ -83,6 +83,7 @@ pub(super) struct Schedule {
     queues: FxHashMap<Peer, Queue>,
     held_up: Vec<Peer>,
     longest_piece: usize,
+    longest_write: usize,
     is_iwarp: Vec<bool>,
 }
 
@@ -96,6 +97,7 @@ impl Schedule {
                 .iter()
                 .map(|rail| rail.port.max_message)
                 .fold(settings.verbs_stripe_size, usize::min),
+            longest_write: rails.iter().map(|rail| rail.sizes.outgoing).fold(usize::MAX, usize::min),
             is_iwarp: rails.iter().map(|rail| rail.device.is_iwarp()).collect(),
         }
     }
@@ -131,7 +133,7 @@ impl Schedule {
             key: remote.keys[lanes[lane].peer_rail],
         };
         let piece = |lane: usize, registration: &Registration, start, len: usize, action| {
-            let local = registration.regions[lanes[lane].rail].local(start, len);
+            let local = registration.regions()[lanes[lane].rail].local(start, len);
             Piece { lane, work: Work { local, action }, token: (id << 32 | lane << 28 | len) as u64 }
         };
         if let Some(lane) = *unconfirmed {
@@ -151,8 +153,13 @@ impl Schedule {
                 Action::CompareSwap { remote: there(lane, 0), expected, new }
             }
         };
-        let share =
-            len.div_ceil(usable).next_multiple_of(SLOT_SIZE).min(self.longest_piece).min(len - posted);
+        let most = if *operation == Operation::Write { self.longest_write } else { usize::MAX };
+        let share = len
+            .div_ceil(usable)
+            .next_multiple_of(SLOT_SIZE)
+            .min(self.longest_piece)
+            .min(most)
+            .min(len - posted);
         Some(piece(lane, &source.registration, with_exposed_provenance(source.start + posted), share, action))
     }
 

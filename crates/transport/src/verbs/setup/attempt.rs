@@ -165,14 +165,14 @@ impl Verbs {
         pair: QueuePair,
         pad: Remote,
     ) -> io::Result<Lane> {
-        let ends = self.links[index].paths[path];
+        let (ends, mtu) = (self.links[index].paths[path], self.mtu(index, path).into());
         let rail = &mut self.rails[ends.own.rail];
         if rail.owners.len() >= rail.capacity {
             let capacity = rail.capacity;
             return Err(io::Error::other(format!("the completion queue serves only {capacity} connections")));
         }
         rail.owners.insert(pair.number(), index);
-        Ok(Lane::new(pair, path, (ends.own.rail, ends.peer.rail), pad, rail.sizes.queue))
+        Ok(Lane::new(pair, path, (ends.own.rail, ends.peer.rail), pad, mtu, rail.sizes.queue))
     }
 
     /// The leader's next step once a path's other end is known.
@@ -180,10 +180,10 @@ impl Verbs {
         self.advance(index, path, |verbs, attempt| match attempt {
             Attempt::Managed(pad, None) => Ok(Attempt::Managed(pad, Some(verbs.resolve(index, path)?))),
             Attempt::Joined(mut lane) => {
-                let (mtu, deadline) = (verbs.mtu(index, path).into(), Instant::now() + verbs.trial_time());
+                let deadline = Instant::now() + verbs.trial_time();
                 verbs.setup(index).deadline = Some(deadline);
                 verbs.wake_at(deadline);
-                match lane.try_path(&mut verbs.rails[lane.rail], mtu) {
+                match lane.try_path(&mut verbs.rails[lane.rail]) {
                     Ok(()) => Ok(Attempt::Joined(lane)),
                     Err(error) => {
                         verbs.discard(Attempt::Joined(lane));

@@ -71,6 +71,10 @@ pub enum Note {
     /// The sender has a ring here for the receiver's messages.
     Ring(Place),
     Datagram(Vec<u8>),
+    /// The sender will withdraw keys, once no repetition of a read that has completed can reach it.
+    Withdrawal,
+    /// None can.
+    Clearance,
 }
 
 /// What a set-up waits for.
@@ -119,7 +123,7 @@ impl Verbs {
         self.letters.drain(..).map(move |(peer, note)| (peer, encode(note)))
     }
 
-    fn tell(&mut self, index: usize, note: Note) {
+    pub(super) fn tell(&mut self, index: usize, note: Note) {
         self.letters.push((self.links[index].peer, note));
     }
 
@@ -161,6 +165,8 @@ impl Verbs {
         let is_idle = awaited.is_none() && link.connection.is_none();
         match (note, &link.course, awaited) {
             (Note::Datagram(bytes), ..) => self.take_detoured(index, &bytes, receiver),
+            (Note::Withdrawal, ..) => self.hear_withdrawal(index),
+            (Note::Clearance, ..) => self.hear_clearance(index),
             (Note::Ring(start), ..) => {
                 link.connection.iter_mut().for_each(|open| open.gain_ring(start.into()))
             }

@@ -16,7 +16,7 @@
 #define AT(address) ((void *)(uintptr_t)(address))
 
 enum { MOST = 4096, INLINE = 64, MTU = 1024, DEPTH = 512, READS = 4, TRIES = 20, GRH = 40 };
-enum { ETHERNET = 1, PLAIN = 2, DOWN = 4 };
+enum { ETHERNET = 1, PLAIN = 2, DOWN = 4, SOFT = 8, PAGING = 16 };
 static const uint16_t partitions[] = {0xffff, 0x8042};
 
 struct adapter {
@@ -57,6 +57,8 @@ struct pair {
     struct receives own;
     struct queue sends;
     unsigned freed, tries;
+    /* On a soft adapter, the last read. It is repeated as late as can be: just ahead of the next request. */
+    struct request repeated;
     struct request at[DEPTH];
 };
 struct completion {
@@ -83,6 +85,7 @@ static unsigned push(struct queue *queue) {
 }
 
 static struct adapter *adapter_of(struct ibv_context *context) { return (struct adapter *)context->device; }
+static int is_soft(struct pair *pair) { return adapter_of(pair->qp.context)->traits & SOFT; }
 static int chance(unsigned percent) { return rand_r(&fabric.seed) % 100u < percent; }
 
 static union ibv_gid gid_of(struct adapter *adapter) {
@@ -137,6 +140,13 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
     struct pair *pair = (struct pair *)qp;
     assert(qp->state >= IBV_QPS_RTS && pair->sends.tail - pair->freed < pair->sends.depth);
+    /* A soft adapter spoils a read of several packets if the acknowledgement of an earlier request is repeated. */
+    if (is_soft(pair) && wr->opcode == IBV_WR_RDMA_READ && wr->sg_list->length > MTU)
+        for (unsigned place = pair->sends.head; place != pair->sends.tail; place++)
+            assert(pair->at[place % pair->sends.depth].wr.opcode == IBV_WR_RDMA_READ);
+    /* With a short timeout, it loses count of the packets of any other. */
+    if (is_soft(pair) && wr->opcode != IBV_WR_RDMA_READ && pair->attr.timeout < 18)
+        assert(wr->sg_list->length <= MTU);
     struct request *request = &pair->at[push(&pair->sends)];
     request->wr = *wr, request->bytes = *wr->sg_list;
     if (wr->send_flags & IBV_SEND_INLINE) {
@@ -187,6 +197,10 @@ static int execute(struct pair *pair, struct request *request) {
     struct pair *to = reach(pair, &pair->attr.ah_attr, pair->attr.dest_qp_num);
     if (!to) return ++pair->tries < TRIES ? -1 : (pair->qp.state = IBV_QPS_ERR, IBV_WC_RETRY_EXC_ERR);
     assert(to->attr.dest_qp_num == pair->qp.qp_num && to->attr.rq_psn == pair->attr.sq_psn);
+    struct request *old = &pair->repeated;
+    if (old->bytes.length)
+        checked(to->qp.pd, old->wr.wr.rdma.rkey, old->wr.wr.rdma.remote_addr, old->bytes.length, 0);
+    *old = is_soft(pair) && wr->opcode == IBV_WR_RDMA_READ ? *request : (struct request){0};
     uint64_t address = wr->wr.rdma.remote_addr;
     if (wr->opcode == IBV_WR_RDMA_WRITE) {
         memcpy(checked(to->qp.pd, wr->wr.rdma.rkey, address, len, IBV_ACCESS_REMOTE_WRITE), bytes, len);
@@ -213,6 +227,8 @@ void fabric_set(unsigned index, int traits, int wire) {
     if (index >= fabric.adapter_count) fabric.adapter_count = index + 1;
 }
 
+int fabric_has_key(unsigned key) { return fabric.regions[key] != NULL; }
+
 /* Carries out some requests, and says whether there were any. */
 int fabric_step(void) {
     int any = 0;
@@ -238,8 +254,19 @@ struct ibv_device **ibv_get_device_list(int *count) {
     return list;
 }
 
+static int query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+                           struct ibv_device_attr_ex *attr, size_t size) {
+    if (!(adapter_of(context)->traits & PAGING)) return EOPNOTSUPP;
+    attr->odp_caps.general_caps = IBV_ODP_SUPPORT;
+    attr->odp_caps.per_transport_caps.rc_odp_caps = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
+    return ibv_query_device(context, &attr->orig_attr);
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device) {
-    struct ibv_context *context = NEW(struct ibv_context);
+    struct verbs_context *extended = NEW(struct verbs_context);
+    struct ibv_context *context = &extended->context;
+    extended->sz = sizeof *extended, extended->query_device_ex = query_device_ex;
+    context->abi_compat = __VERBS_ABI_IS_EXTENDED;
     context->device = device, context->async_fd = eventfd(0, EFD_CLOEXEC);
     context->ops = (struct ibv_context_ops){.poll_cq = poll_cq,
                                             .req_notify_cq = arm,
@@ -252,6 +279,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device) {
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) {
     int shared = adapter_of(context)->traits & PLAIN ? 0 : DEPTH;
     *attr = (struct ibv_device_attr){.phys_port_cnt = 1,
+                                     .vendor_id = adapter_of(context)->traits & SOFT ? 0xffffff : 0,
                                      .max_qp_wr = DEPTH,
                                      .max_cqe = MOST,
                                      .max_srq = shared,
@@ -267,7 +295,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
     attr->state = adapter->traits & DOWN ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
     attr->link_layer = adapter->traits & ETHERNET ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
     attr->lid = adapter->traits & ETHERNET ? 0 : adapter->number;
-    attr->active_mtu = IBV_MTU_1024, attr->gid_tbl_len = 1, attr->pkey_tbl_len = 2;
+    attr->active_mtu = IBV_MTU_1024, attr->gid_tbl_len = 1, attr->pkey_tbl_len = 2, attr->max_msg_sz = 1 << 30;
     return 0;
 }
 
@@ -289,7 +317,10 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
     return pd->context = context, pd;
 }
 
+enum ibv_fork_status ibv_is_fork_initialized(void) { return IBV_FORK_UNNEEDED; }
+
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t len, int access) {
+    assert(!(access & IBV_ACCESS_ON_DEMAND) || adapter_of(pd->context)->traits & PAGING);
     struct region *region = NEW(struct region);
     uint32_t key = ++fabric.region_count;
     *region = (struct region){{.pd = pd, .addr = start, .length = len, .lkey = key, .rkey = key}, access};
@@ -342,7 +373,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *to, int mask) {
     if (mask & IBV_QP_PKEY_INDEX) attr->pkey_index = to->pkey_index, attr->qkey = to->qkey;
     if (mask & IBV_QP_AV)
         attr->ah_attr = to->ah_attr, attr->dest_qp_num = to->dest_qp_num, attr->rq_psn = to->rq_psn;
-    if (mask & IBV_QP_SQ_PSN) attr->sq_psn = to->sq_psn;
+    if (mask & IBV_QP_SQ_PSN) attr->sq_psn = to->sq_psn, attr->timeout = to->timeout;
     return 0;
 }
 
@@ -357,7 +388,9 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 void ibv_ack_async_event(struct ibv_async_event *event) {}
 void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count) {}
 void ibv_free_device_list(struct ibv_device **list) { free(list); }
-int ibv_close_device(struct ibv_context *context) { return close(context->async_fd), free(context), 0; }
+int ibv_close_device(struct ibv_context *context) {
+    return close(context->async_fd), free(verbs_get_ctx(context)), 0;
+}
 int ibv_dealloc_pd(struct ibv_pd *pd) { return free(pd), 0; }
 int ibv_dereg_mr(struct ibv_mr *mr) { return fabric.regions[mr->lkey] = NULL, free(mr), 0; }
 int ibv_destroy_comp_channel(struct ibv_comp_channel *channel) {

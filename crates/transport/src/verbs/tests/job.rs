@@ -15,6 +15,7 @@ use candor_settings::Settings;
 use libloading::Library;
 use rustix::event::{PollFd, PollFlags, poll};
 
+use crate::remote::Ticket;
 use crate::tcp::{self, Identity, Name, Reach, Tcp};
 use crate::verbs::{Card, Counter, Surroundings, Survey, Verbs, datagram};
 use crate::{Appetite, Header, Network, Peer, Receiver};
@@ -24,6 +25,9 @@ pub const INFINIBAND: c_int = 0;
 pub const ETHERNET: c_int = 1;
 pub const PLAIN: c_int = 2;
 pub const DOWN: c_int = 4;
+/// It has the faults of Soft-RoCE.
+pub const SOFT: c_int = 8;
+pub const PAGING: c_int = 16;
 
 type Cards = (tcp::Card, Option<Card>);
 
@@ -65,6 +69,12 @@ pub fn set_adapter(index: usize, traits: c_int, wire: c_int) {
     }
 }
 
+/// Whether an adapter has a region with this key.
+pub fn has_key(key: u32) -> bool {
+    // SAFETY: that is its type.
+    unsafe { LIBRARY.get::<extern "C" fn(c_uint) -> c_int>("fabric_has_key").unwrap()(key) != 0 }
+}
+
 /// Carries out some requests, and says whether there were any.
 fn step_fabric() -> bool {
     // SAFETY: that is its type.
@@ -73,11 +83,11 @@ fn step_fabric() -> bool {
     STEP() != 0
 }
 
-/// The packet of this number from one rank to another.
-fn packet(from: Peer, to: Peer, number: u64) -> (Header, Vec<u8>) {
+/// The packet of this number from one rank to another, with at most `limit` bytes.
+fn packet(from: Peer, to: Peer, number: u64, limit: usize) -> (Header, Vec<u8>) {
     let words = [from.into(), to.into(), number];
     let random = &mut fastrand::Rng::with_seed(number << 16 | words[0] << 8 | words[1]);
-    let longest = [0, 24, 24, 24, 200, 2048][random.usize(..6)];
+    let longest = [0, 24, 24, 24, 200, 2048][random.usize(..6)].min(limit);
     let mut payload = vec![0; random.usize(longest / 2..=longest)];
     random.fill(&mut payload);
     (Header { kind: random.u8(..u8::MAX), words }, payload)
@@ -87,13 +97,16 @@ fn packet(from: Peer, to: Peer, number: u64) -> (Header, Vec<u8>) {
 struct Inbox {
     rank: Peer,
     counts: Vec<u64>,
+    finished: usize,
+    /// The longest payload, which is the same for all ranks.
+    limit: usize,
 }
 
 impl Receiver for Inbox {
     fn receive(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Appetite {
         let count = &mut self.counts[peer as usize];
         assert!(
-            (header, payload.to_vec()) == packet(peer, self.rank, *count),
+            (header, payload.to_vec()) == packet(peer, self.rank, *count, self.limit),
             "{header:?} is not number {count}"
         );
         *count += 1;
@@ -102,6 +115,10 @@ impl Receiver for Inbox {
 
     fn room_for(&mut self, _: Header, _: usize) -> Option<Buffer> {
         None
+    }
+
+    fn finished(&mut self, _: Ticket) {
+        self.finished += 1;
     }
 }
 
@@ -117,6 +134,11 @@ pub struct Rank {
 impl Rank {
     pub fn verbs(&mut self) -> &mut Verbs {
         self.network.as_mut().and_then(Network::verbs_mut).unwrap()
+    }
+
+    /// How many operations on remote memory have finished.
+    pub fn finished(&self) -> usize {
+        self.inbox.finished
     }
 }
 
@@ -170,7 +192,9 @@ impl Job {
                 verbs.as_ref().map(|verbs| verbs.card().clone()),
             );
             cards[rank as usize].set(own).unwrap();
-            let (network, inbox) = (Network::new(tcp, verbs).ok(), Inbox { rank, counts: vec![0; size] });
+            let limit = verbs.as_ref().map_or(usize::MAX, |verbs| verbs.longest_payload);
+            let (network, inbox) =
+                (Network::new(tcp, verbs).ok(), Inbox { rank, counts: vec![0; size], finished: 0, limit });
             Rank { network, inbox, sent: vec![0; size], is_asleep: false, is_leaving: false }
         };
         let ranks = (0..).zip(hosts).map(start).collect();
@@ -260,7 +284,7 @@ impl Job {
         let mut moved = network.poll(&mut rank.inbox);
         for (to, (sent, &goal)) in (0..).zip(rank.sent.iter_mut().zip(goals)) {
             for number in (*sent..goal).take(random.usize(1..12)) {
-                let (header, payload) = packet(index as Peer, to, number);
+                let (header, payload) = packet(index as Peer, to, number, rank.inbox.limit);
                 if network.send_from(to, header, &Buffer::holding(&payload), 0, payload.len()).is_err() {
                     break;
                 }

@@ -1,6 +1,7 @@
 //! The whole transport on simulated adapters, which refuse what hardware would and software forgives.
 
 mod job;
+mod remote;
 
 use super::Counter::{self, *};
 use job::{DOWN, ETHERNET, INFINIBAND, Job, PLAIN, Rank, WARNINGS, can_run, set_adapter};
