@@ -79,6 +79,16 @@ fn streams_cross_the_tree_whole() {
 }
 
 #[test]
+fn a_hundred_megabytes_of_input_wait_outside_the_launcher() {
+    // Under this limit on their data, no process could keep it for a rank that reads late or never.
+    let script = r#"
+        ulimit -d 80000; echo 'ulimit -d 80000' >"$BED_DIR/.bashrc"
+        head -c 100000000 /dev/zero | mpiexec -n 1 sh -c 'sleep 2; wc -c'
+        head -c 100000000 /dev/zero | mpiexec -n 1 sleep 1; echo ${PIPESTATUS[*]}"#;
+    prints(1, script, "100000000\n141 0\n");
+}
+
+#[test]
 fn a_stuck_reader_holds_back_the_ranks_and_not_the_end() {
     let script = r#"
         mkfifo stuck; exec 3<>stuck
@@ -141,6 +151,27 @@ fn nothing_outlives_a_killed_launcher_or_agent() {
         family 2>err; kill -KILL $(cut -d' ' -f4 /proc/$(cat agent2)/stat); wait $!; grep -o 'lost node3' err
         await is_clean"#;
     prints(3, script, "1\nlost node2\nlost node3\n");
+}
+
+#[test]
+fn no_process_or_file_of_an_mpi_job_outlives_a_killed_rank() {
+    let Some(program) = Program::compile("besieged.c") else { return };
+    let script = r#"
+        files() { for node in node1 node2; do bed-on $node find /dev/shm /tmp -xdev -mindepth 1 -maxdepth 1; done; }
+        files >before; touch init
+        mpiexec -ppn 2 -n 4 sh -c 'echo $$ >pid$PMI_RANK; exec $0' $1 >out &
+        await has_lines 4 out; kill -KILL $(cat pid3); wait $!; echo $?; await is_clean
+        for pid in $(cat pid?); do await test ! -e /proc/$pid/exe; done; files | diff before -"#;
+    let Some(outcome) = run(2, script, &[&program]) else { return };
+    assert!(outcome.status.success() && outcome.stdout == "137\n", "{outcome}");
+}
+
+#[test]
+fn a_job_under_nohup_outlives_a_hang_up() {
+    let script = r#"
+        nohup mpiexec -hosts head,node1 bash -c 'trap "echo caught; exit" USR1; echo >>up; sleep 1000 & wait' &
+        await has_lines 2 up; kill -HUP $!; kill -USR1 $!; wait $!; echo $?"#;
+    prints(1, script, "caught\ncaught\n0\n");
 }
 
 #[test]

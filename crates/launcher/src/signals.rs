@@ -28,6 +28,12 @@ impl Signals {
             for signal in ENDING.into_iter().chain(PASSED_ON).chain([Signal::CHILD]) {
                 libc::sigaddset(&mut set, signal.as_raw());
             }
+            // A signal that is blocked arrives though it is ignored, and `nohup` ignores this one.
+            let mut on_hang_up: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut on_hang_up);
+            if on_hang_up.sa_sigaction == libc::SIG_IGN {
+                libc::sigdelset(&mut set, libc::SIGHUP);
+            }
             let descriptor = libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
             if descriptor < 0 {
                 return Err(io::Error::last_os_error());

@@ -11,6 +11,14 @@ fn the_first_failure_gives_the_status() {
 }
 
 #[test]
+fn the_status_is_right_a_thousand_times() {
+    run(r#"for run in {0..999}; do
+               mpiexec -n 2 sh -c "exit \$((PMI_RANK == $run % 2 ? $run % 200 : 0))" 2>/dev/null; echo $(($? - run % 200))
+           done | uniq -c"#)
+    .prints("   1000 0\n");
+}
+
+#[test]
 fn deaths_that_are_seen_together_keep_their_order() {
     run(r#"ranks 2 'mpi_init; echo $$ >pid$PMI_RANK; echo $PPID >agent; await test -e go$PMI_RANK; exit $((5 + PMI_RANK))' &
            await test -s pid0 -a -s pid1 -a -s agent; agent=$(cat agent); echo $agent >stopped
@@ -126,6 +134,15 @@ fn nothing_outlives_a_killed_agent() {
         "{FAMILY}; kill -KILL $(cat agent); wait $!; status=$?; all_in_state Z pids && exit $status"
     ))
     .fails(137, "the launcher's agent was killed by signal 9 (SIGKILL), which ended the job");
+}
+
+#[test]
+fn nothing_outlives_a_killed_rank() {
+    run(&format!(
+        "exec 2>/dev/null; export DETACH=setsid {FAMILY}; kill -KILL $(tail -1 pids); touch finish; wait $!; echo $?
+         all_in_state Z pids && all_in_state Z agent && ls -A"
+    ))
+    .prints("137\nagent\nfinish\npids\nprefix\n");
 }
 
 #[test]

@@ -80,6 +80,19 @@ fn only_rank_0_has_input() {
 }
 
 #[test]
+fn a_hundred_megabytes_of_input_are_read_late_or_never() {
+    run("head -c 100000000 /dev/zero | ranks 2 'sleep 0.5; wc -c' | sort; head -c 100000000 /dev/zero | mpiexec -n 2 echo ends")
+        .prints("0\n100000000\nends\nends\n");
+}
+
+#[test]
+fn any_stream_may_be_closed() {
+    run("ranks 2 'cat; echo out; echo err >&2' <&- 2>&-").prints("out\nout\n");
+    run("ranks 2 'mpi_init; seq 100000; seq 100000 >&2; mpi_finalize; exit $((5 * PMI_RANK))' <&- >&- 2>&-")
+        .is(5, "", "");
+}
+
+#[test]
 fn unread_input_is_left_for_the_next_command() {
     run("echo kept | { mpiexec -n 2 true; cat; }; yes | mpiexec true").prints("kept\n");
 }
