@@ -107,6 +107,21 @@ fn a_firewall_that_refuses_is_reported() {
 }
 
 #[test]
+fn a_range_of_ports_gets_through_a_firewall_and_must_have_one_for_each_rank() {
+    passes(
+        r#"for n in 1 2; do
+               bed-on node$n nft 'table inet wall { chain i { type filter hook input priority 0
+                   tcp flags == syn tcp dport != 50000-50001 reject with tcp reset; }; }' || exit
+           done
+           MPIEXEC_PORT_RANGE=50000:50001 mpiexec -hosts node1:2,node2:2 "$1" hosts"#,
+    );
+    fails(
+        r#"CANDOR_TCP_PORTS=50000:50000 mpiexec -hosts node1:2,node2 "$1" hosts"#,
+        &["no port is free", "CANDOR_TCP_PORTS"],
+    );
+}
+
+#[test]
 fn settings_that_cannot_work_are_named() {
     fails("CANDOR_TRANSPORT=shm job hosts", &["several hosts", "CANDOR_TRANSPORT"]);
     let unlike =

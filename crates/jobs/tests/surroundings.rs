@@ -101,9 +101,25 @@ fn a_process_that_is_bound_to_one_cpu_sees_the_quota_of_all() {
             mkdir -p {.,cpu}$path; echo cpu >.$path/cgroup.controllers; echo 1000 1000 >.$path/cpu.max
             echo 1000 | tee cpu$path/cpu.cfs_{quota,period}_us
         done
-        taskset -c $(grep Cpus_allowed_list /proc/self/status | grep -o "[0-9]*$") candor doctor'"#;
+        taskset -c $(grep Cpus_allowed_list /proc/self/status | grep -o "[0-9]*$") candor doctor; mpiexec -n 2 $0' $program"#;
     let Some(outcome) = run_as_root(script) else { return };
     assert!(outcome.stdout.contains("quota pays for 1 CPUs"), "{outcome}");
+    assert_eq!(outcome.stdout.matches(" passed\n").count(), 2, "{outcome}");
+}
+
+#[test]
+fn a_host_that_does_not_overcommit_gives_shared_memory_at_once_or_refuses_it() {
+    // A plain file stands for the kernel's setting, and a limit on data for the memory that can be committed.
+    let strictly = |job| {
+        run_as_root(&format!(
+            "echo 2 >mode; unshare --mount sh -c 'mount --bind mode /proc/sys/vm/overcommit_memory && {job} $0' $program"
+        ))
+    };
+    assert_passed(strictly("mpiexec -n 3"), 3);
+    assert_refused(
+        strictly("CANDOR_RING_SIZE=16M mpiexec -n 3 prlimit --data=100000000"),
+        "vm.overcommit_memory is 2; a lower CANDOR_PRIVATE_RINGS",
+    );
 }
 
 #[test]
@@ -111,6 +127,19 @@ fn no_folder_need_be_writable() {
     let script = "unshare --mount sh -ec 'for folder in /dev/shm /var/tmp /run; do mount -t tmpfs -o ro,size=4k none $folder; done
                   mount --bind -o ro /tmp /tmp; cd $PWD; HOME=/var/tmp mpiexec -n 3 $0' $program";
     assert_passed(run_as_root(script), 3);
+}
+
+#[test]
+fn dev_shm_may_be_missing_and_the_temporary_folder_full() {
+    let script = "unshare --mount sh -ec 'mount -t tmpfs none /dev; mknod /dev/null c 1 3
+                  mount -t tmpfs -o size=4k none /var/tmp; head -c 4k $0 >/var/tmp/full
+                  TMPDIR=/var/tmp HOME=/var/tmp mpiexec -n 3 $0' $program";
+    assert_passed(run_as_root(script), 3);
+}
+
+#[test]
+fn a_rank_of_another_user_gets_no_memory() {
+    assert_refused(run_as_root("mpiexec -n 1 $program : -n 1 $nobody $program"), "belongs to another user");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod lock;
 mod mapping;
 pub mod net;
 pub mod pages;
+pub mod password;
 pub mod sample;
 pub mod stack;
 pub mod sync;
@@ -19,7 +20,7 @@ mod words;
 pub use clock::JobClock;
 pub use doorbell::{BellAddress, Doorbell};
 pub use lock::{BiasedLock, Guard};
-pub use mapping::Mapping;
+pub use mapping::{Mapping, ensure_room};
 pub use words::Words;
 
 /// A monotonic time that all processes of the host can compare.

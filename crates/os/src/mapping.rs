@@ -4,11 +4,17 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::{self, NonNull};
+use std::sync::LazyLock;
 
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, fstat, ftruncate, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 use rustix::process::{Resource, getrlimit};
+
+/// Whether the host promises no more memory than it has.
+static IS_STRICT: LazyLock<bool> = LazyLock::new(|| {
+    std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+});
 
 /// A shared mapping of a whole memory file. Its pages cost nothing until they are touched.
 pub struct Mapping {
@@ -33,7 +39,9 @@ impl Mapping {
         }
         let file = memfd_create("candor", MemfdFlags::CLOEXEC)?;
         ftruncate(&file, len as u64)?;
-        if std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2")) {
+        if *IS_STRICT {
+            // Taking pages until one is refused would starve every process first.
+            ensure_room(len)?;
             commit(&file, len)?;
         }
         Ok(file)
@@ -78,17 +86,22 @@ impl Mapping {
     }
 }
 
-/// Takes all pages of `file` now. A host that does not overcommit refuses a page that is touched later with SIGBUS.
-fn commit(file: &OwnedFd, len: usize) -> io::Result<()> {
-    // A private mapping is refused as a whole. Taking pages until one is refused would starve every process first.
+/// Fails with [`io::ErrorKind::OutOfMemory`] if the host does not overcommit, and has no `len` bytes left.
+pub fn ensure_room(len: usize) -> io::Result<()> {
     // SAFETY: the kernel chooses the address, and nothing uses the range.
-    let trial = unsafe {
+    let trial = || unsafe {
         mmap_anonymous(ptr::null_mut(), len.max(1), ProtFlags::WRITE, MapFlags::PRIVATE)
             .and_then(|start| munmap(start, len.max(1)))
     };
-    trial.map_err(|_| {
-        io::Error::other(format!("the host has no {len} bytes to commit, and vm.overcommit_memory is 2"))
-    })?;
+    if *IS_STRICT && trial().is_err() {
+        let cause = format!("the host has no {len} more bytes to commit, and vm.overcommit_memory is 2");
+        return Err(io::Error::new(io::ErrorKind::OutOfMemory, cause));
+    }
+    Ok(())
+}
+
+/// Takes all pages of `file` now. A host that does not overcommit refuses a page that is touched later with SIGBUS.
+fn commit(file: &OwnedFd, len: usize) -> io::Result<()> {
     // A signal undoes the call that it interrupts, so each is short.
     const STEP: usize = 256 << 10;
     let take =

@@ -1,7 +1,7 @@
 //! Starts and stops the engine. Starting is counted, and waits for other ranks only if they must trade addresses.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
@@ -20,6 +20,9 @@ use super::wait::Waiting;
 use super::{Engine, STATE, State, network, witness};
 use crate::error::report;
 use crate::{Class, Error, Result, lock};
+
+/// What a rank has yet to take when the shared memory is made: the stacks of its threads, and its heap.
+const RANK_BYTES: usize = 6 << 20;
 
 static SESSION: Mutex<Session> =
     Mutex::new(Session { users: 0, service: None, giver: None, resting: None, is_over: false });
@@ -111,6 +114,20 @@ pub(crate) fn discard() {
     }
 }
 
+/// Leaves room for the ranks themselves, since glibc would end them with no word of the cause.
+fn create_segment(ranks: usize, settings: &Settings) -> io::Result<(Arc<Segment>, OwnedFd)> {
+    let made = Segment::create(ranks, settings);
+    made.and_then(|made| candor_os::ensure_room(ranks * RANK_BYTES).map(|()| made)).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::OutOfMemory => io::Error::other(format!(
+                "{}; a lower CANDOR_PRIVATE_RINGS or CANDOR_RING_SIZE needs less",
+                explain(&error)
+            )),
+            _ => error,
+        }
+    })
+}
+
 impl Session {
     fn first_start(&mut self) -> Result<State> {
         let job = job::join()?;
@@ -134,12 +151,12 @@ impl Session {
     fn share_memory(&mut self, job: &Job, settings: &Settings) -> io::Result<Arc<Segment>> {
         let ranks = job.layout.count_on(job.host()) as usize;
         if ranks == 1 {
-            return Ok(Segment::create(ranks, settings)?.0);
+            return Ok(create_segment(ranks, settings)?.0);
         }
         match handover::meet(&job.meeting_place())? {
             Meeting::Given(file) => Segment::open(file, ranks, settings),
             Meeting::First(giver) => {
-                let (segment, file) = Segment::create(ranks, settings)?;
+                let (segment, file) = create_segment(ranks, settings)?;
                 let latch = giver.latch();
                 let thread = candor_os::thread::spawn_without_signals("candor-giver", move || {
                     if let Err(error) = giver.give(file.as_fd(), ranks - 1) {
