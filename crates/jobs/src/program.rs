@@ -38,11 +38,16 @@ impl Program {
         Self::build_with(wrapper, &["-g"], source)
     }
 
+    /// Compiles a C file of `programs/` that makes no MPI call.
+    pub fn compile_without_mpi(source: &str) -> Option<Self> {
+        Self::build(Command::new("cc"), source)
+    }
+
     /// Compiles a C file of `programs/` into a shared library, and gives it after a program without MPI that runs it.
     pub fn compile_for_dlopen(source: &str) -> Option<[Self; 2]> {
         let mut wrapper = Command::new(candor()?.join("bin/mpicc"));
         wrapper.args(["-shared", "-fPIC"]);
-        Some([Self::build(Command::new("cc"), "loader.c")?, Self::build(wrapper, source)?])
+        Some([Self::compile_without_mpi("loader.c")?, Self::build(wrapper, source)?])
     }
 
     /// Compiles a C file of `programs/` for the standard ABI, with the `mpicc_abi` under `prefix`.
@@ -90,6 +95,11 @@ impl Program {
         let output = compiler.output().unwrap_or_else(|error| panic!("cannot run {compiler:?}: {error}"));
         assert!(output.status.success(), "{compiler:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
         Some(Self { candor, path, _build_folder: Some(folder) })
+    }
+
+    /// Where the executable is.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// A job of this program on `ranks` ranks.

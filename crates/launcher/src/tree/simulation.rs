@@ -33,6 +33,8 @@ struct Cluster {
     /// Each signal that a rank got, with its place and the time.
     signals: Vec<(HostId, usize, Signal, Duration)>,
     said: Vec<String>,
+    /// How many messages have gone between agents.
+    messages: usize,
     start: Instant,
     now: Instant,
 }
@@ -57,8 +59,18 @@ impl Cluster {
         let root = Agent { node: Node::root(plan.clone(), now), parent: None, is_done: false };
         let (answers, signals, said, stirred) = Default::default();
         let agents = [(None, root)].into();
-        let mut this =
-            Self { plan, agents, stirred, cut: cut.into(), answers, signals, said, start: now, now };
+        let mut this = Self {
+            plan,
+            agents,
+            stirred,
+            cut: cut.into(),
+            answers,
+            signals,
+            said,
+            messages: 0,
+            start: now,
+            now,
+        };
         this.act(None, |_, _| {});
         this
     }
@@ -95,6 +107,7 @@ impl Cluster {
     }
 
     fn deliver(&mut self, from: Id, to: Peer, message: Message) {
+        self.messages += 1;
         let sender = &self.agents[&from];
         let (id, peer) = match to {
             Peer::Parent => sender.parent.map(|(id, index)| (id, Peer::Child(index))).unwrap(),
@@ -164,6 +177,11 @@ fn a_huge_job_trades_values_and_ends() {
         cluster.send(rank, &[INIT, if rank % 1000 == 0 { &put } else { "" }, BARRIER]);
     }
     assert_eq!(cluster.answers.values().filter(|line| line.contains("barrier_out")).count(), 100_000);
+    let depth = |id| std::iter::successors(Some(id), |id| Some(cluster.agents[id].parent?.0)).count() - 1;
+    let levels = cluster.agents.keys().map(|&id| depth(id)).max().unwrap();
+    assert_eq!(levels, 500_usize.ilog(8) as usize + 1);
+    // A few for each host and level, and none for a rank.
+    assert!(cluster.messages <= 500 * 4 * levels, "{} messages", cluster.messages);
     for rank in (0..100_000).step_by(1000) {
         cluster.send(99_999 - rank, &[&format!("cmd=get kvsname=j key=k{rank}\n")]);
         assert!(cluster.answers[&cluster.place(99_999 - rank)].contains(&format!("value=v{rank}")));

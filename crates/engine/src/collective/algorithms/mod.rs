@@ -3,6 +3,8 @@
 mod across_hosts;
 mod between_groups;
 mod copying;
+#[cfg(test)]
+mod growth;
 mod partial;
 mod reducing;
 mod relaying;
