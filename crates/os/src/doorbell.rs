@@ -1,5 +1,6 @@
-//! A descriptor to sleep on, which any process of the host can make readable.
+//! A descriptor to sleep on, which any process of the host that knows its address can make readable.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
@@ -11,8 +12,10 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, Soc
 
 /// The length of the abstract names that the kernel chooses: see unix(7), "Autobind feature".
 const NAME_LEN: usize = 5;
+/// How many rings one wait silences, so that it ends however fast they come.
+const MOST_RINGS: usize = 1024;
 
-/// The name of an abstract Unix socket, as a non-zero number that fits in shared memory.
+/// The name of an abstract Unix socket and a password, as a non-zero number that fits in shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BellAddress(pub u64);
 
@@ -27,13 +30,18 @@ impl BellAddress {
         let socket = new_socket()?;
         net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
         let name = SocketAddrUnix::try_from(net::getsockname(&socket)?)?;
-        let mut bytes = [0; 8];
+        let mut bytes = RandomState::new().hash_one(()).to_le_bytes();
         bytes[..NAME_LEN].copy_from_slice(name.abstract_name().expect("autobind gives an abstract name"));
         Ok((socket, Self(u64::from_le_bytes(bytes))))
     }
 
     fn name(self) -> SocketAddrUnix {
         SocketAddrUnix::new_abstract_name(&self.0.to_le_bytes()[..NAME_LEN]).expect("the name is short")
+    }
+
+    /// Any user can list the names.
+    fn password(self) -> [u8; 8 - NAME_LEN] {
+        *self.0.to_le_bytes().last_chunk().expect("it is shorter")
     }
 }
 
@@ -66,7 +74,8 @@ impl Doorbell {
 
     /// Rings the bell at `address`. False means that the ring was lost, for want of a descriptor.
     pub fn ring(&self, address: BellAddress) -> bool {
-        let send = |socket: &OwnedFd| net::sendto(socket, &[], SendFlags::NOSIGNAL, &address.name());
+        let send =
+            |socket: &OwnedFd| net::sendto(socket, &address.password(), SendFlags::NOSIGNAL, &address.name());
         // Unanswered rings count against the socket that sent them, and a few hundred fill it. A new socket
         // is refused only by a bell that is full, and so is ringing already.
         send(&self.socket) != Err(Errno::AGAIN) || new_socket().map(|spare| send(&spare)).is_ok()
@@ -80,7 +89,18 @@ impl Doorbell {
             [&self.socket, companion.unwrap_or(&self.socket)].map(|file| PollFd::new(file, PollFlags::IN));
         let watched = if companion.is_some() { 2 } else { 1 };
         if poll(&mut files[..watched], limit.as_ref()).is_ok() && !files[0].revents().is_empty() {
-            while net::recv(&self.socket, &mut [0; 1], RecvFlags::empty()).is_ok() {}
+            self.silence();
+        }
+    }
+
+    fn silence(&self) {
+        let (password, mut is_stranger_heard) = (self.address.password(), false);
+        for _ in 0..MOST_RINGS {
+            let mut ring = password.map(|byte| !byte);
+            let Ok(_) = net::recv(&self.socket, &mut ring, RecvFlags::empty()) else { return };
+            if ring != password && !std::mem::replace(&mut is_stranger_heard, true) {
+                crate::password::demand(&self.socket, &password);
+            }
         }
     }
 }
@@ -105,6 +125,19 @@ mod tests {
             assert!((0..20).all(|_| ringer.ring(sleeper.address())));
             assert_eq!(poll(&mut [PollFd::new(sleeper, PollFlags::IN)], Some(&Timespec::default())), Ok(1));
         }
+    }
+
+    #[test]
+    fn a_stranger_wakes_a_sleeper_only_once() {
+        let (sleeper, ringer) = (Doorbell::new().unwrap(), Doorbell::new().unwrap());
+        let is_woken_through = |address| {
+            assert!(ringer.ring(address));
+            let rung = poll(&mut [PollFd::new(&sleeper, PollFlags::IN)], Some(&Timespec::default()));
+            sleeper.wait(Some(Duration::ZERO));
+            rung == Ok(1)
+        };
+        let (right, wrong) = (sleeper.address(), BellAddress(sleeper.address().0 ^ 1 << 63));
+        assert_eq!([wrong, wrong, right, wrong].map(is_woken_through), [true, false, true, false]);
     }
 
     #[test]

@@ -5,6 +5,11 @@ use std::io;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
+/// How many connections that have proved nothing a listener may keep: those `wanted`, if they leave enough descriptors.
+pub fn room_for_strangers(wanted: usize) -> usize {
+    getrlimit(Resource::Nofile).maximum.map_or(wanted, |files| wanted.min(files as usize / 4))
+}
+
 /// The error in words. If it may come from a limit, they name that.
 pub fn explain(error: &io::Error) -> String {
     let remedy = match Errno::from_io_error(error) {

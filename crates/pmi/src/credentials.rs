@@ -9,7 +9,7 @@ pub(crate) const KEY: &str = "candor-job";
 /// Candor's launcher names a job with this and its identity, which spares the ranks asking for it.
 const NAME_PREFIX: &str = "candor-";
 
-/// A job's random identity, which anyone may learn, and its secret, which only its processes may.
+/// A job's random identity, which its owner sees and its sockets' names are hashed from, and its secret.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Credentials([u8; Self::BYTES]);
 

@@ -50,6 +50,9 @@ impl Desk {
             let (mut control, flags) =
                 (RecvAncillaryBuffer::new(&mut space), RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC);
             let datagram = net::recvmsg(self, &mut [IoSliceMut::new(&mut text)], &mut control, flags).ok()?;
+            if !text.starts_with(self.key.as_bytes()) {
+                candor_os::password::demand(self, self.key.as_bytes());
+            }
             let rank = str::from_utf8(&text[..datagram.bytes.min(text.len())]).ok();
             let rank = rank.and_then(|text| text.strip_prefix(&self.key)?.strip_prefix(' ')?.parse().ok());
             if let (Some(rank), Some(RecvAncillaryMessage::ScmRights(mut files))) =

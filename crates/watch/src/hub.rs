@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use candor_diagnose::wire::encode;
 use candor_diagnose::{Charter, Gate, Hello, Order, Snapshot, Testimony, hub_name};
 use candor_os::handover::is_own_user;
+use candor_os::limits::room_for_strangers;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustix::net::{SocketFlags, accept_with};
@@ -23,6 +24,10 @@ const LOCAL: Token = Token(usize::MAX - 1);
 const GATE: Token = Token(usize::MAX - 2);
 /// Past this many connections that have not shown the key, the oldest is closed.
 const STRANGERS: usize = 128;
+/// How many events one round of serving takes, how many calls at each listener, and how many rounds there are.
+const EVENTS: usize = 64;
+const CALLS: usize = 16;
+const ROUNDS: usize = 16;
 
 /// Something for whoever holds a hub to pass on.
 #[derive(Debug)]
@@ -108,19 +113,19 @@ impl Hub {
         self.links.iter().any(|(_, link)| link.role == Role::Candidate)
     }
 
-    /// Does all that can be done now.
+    /// Does what can be done now. If callers keep coming it stops all the same, and its descriptor says so anew.
     pub fn serve(&mut self) -> io::Result<()> {
-        let mut events = Events::with_capacity(64);
-        loop {
+        let mut events = Events::with_capacity(EVENTS);
+        for round in 1.. {
             self.poll.poll(&mut events, Some(Duration::ZERO))?;
-            if events.is_empty() {
-                break;
-            }
             for event in &events {
                 match event.token() {
-                    token @ (LOCAL | GATE) => self.admit(token),
+                    token @ (LOCAL | GATE) => self.admit(token)?,
                     Token(link) => self.tend(link),
                 }
+            }
+            if events.is_empty() || round >= ROUNDS && events.iter().count() < EVENTS {
+                break;
             }
         }
         self.with_court(|court, now| court.judge.handle_time(now));
@@ -199,12 +204,15 @@ impl Hub {
         Some(self.links.insert(link))
     }
 
-    fn admit(&mut self, token: Token) {
-        loop {
-            let listener =
-                self.gate.as_ref().filter(|_| token == GATE).map_or(&self.listener, |(gate, _)| gate);
-            let Ok(socket) = accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) else {
-                return;
+    fn listener(&self, token: Token) -> &OwnedFd {
+        self.gate.as_ref().filter(|_| token == GATE).map_or(&self.listener, |(gate, _)| gate)
+    }
+
+    fn admit(&mut self, token: Token) -> io::Result<()> {
+        for _ in 0..CALLS {
+            let Ok(socket) = accept_with(self.listener(token), SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)
+            else {
+                return Ok(());
             };
             if token == GATE {
                 let stranger = self.add(socket, Role::Stranger);
@@ -212,13 +220,19 @@ impl Hub {
                 self.strangers
                     .retain(|&link| self.links.get(link).is_some_and(|link| link.role == Role::Stranger));
                 self.strangers.extend(stranger);
-                if self.strangers.len() > STRANGERS {
+                if self.strangers.len() > room_for_strangers(STRANGERS) {
                     self.strangers.pop_front().map(|oldest| self.links.remove(oldest));
                 }
             } else if is_own_user(&socket).is_ok_and(|is_own| is_own) {
                 self.add(socket, Role::Neighbour);
             }
         }
+        // This makes a new event of the calls that are left.
+        self.poll.registry().reregister(
+            &mut SourceFd(&self.listener(token).as_raw_fd()),
+            token,
+            Interest::READABLE,
+        )
     }
 
     fn tend(&mut self, link: usize) {

@@ -4,6 +4,7 @@
 
 use std::ffi::c_int;
 use std::fmt::Display;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Mutex, OnceLock};
 
 use candor_pmi::{Client, Credentials, Layout};
@@ -35,6 +36,11 @@ impl Job {
     /// This process's host in the layout.
     pub fn host(&self) -> u32 {
         self.layout.host_of(self.rank)
+    }
+
+    /// What it is called on the network. Any caller learns that, so it must not tell the names of the job's sockets.
+    pub fn public_name(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(self.name)
     }
 
     /// The name at which the ranks of this host find each other. Several hosts may be one machine.

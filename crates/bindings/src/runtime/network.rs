@@ -17,8 +17,11 @@ use super::{STATE, State, enter};
 use crate::error::report;
 use crate::{Class, Error, Result, ensure};
 
-/// The key under which each rank publishes the fingerprint of its settings, and its cards for verbs and for TCP.
+/// The key under which each rank publishes its version, the fingerprint of its settings, and its cards for verbs and for TCP.
 const CARDS: &str = "net";
+
+/// Starts what a process tells others of itself, so that any version can read it.
+const VERSION: &[u8] = concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes();
 
 /// How long a process that exits without finalizing stays to send what it has queued.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -43,7 +46,7 @@ impl State {
         self.start_network(verbs)?;
         let for_tcp = self.listen(if hosts == 1 { Reach::Loopback } else { Reach::Network })?.encode();
         let (mark, len) = (mark(&settings).to_le_bytes(), (for_verbs.len() as u16).to_le_bytes());
-        job::put(CARDS, &[&mark[..], &len, &for_verbs, &for_tcp].concat())?;
+        job::put(CARDS, &[VERSION, &mark, &len, &for_verbs, &for_tcp].concat())?;
         job::fence()
     }
 
@@ -85,11 +88,14 @@ impl State {
     /// What a process of another job needs for [`State::add_peer`]. It holds this job's secret.
     pub fn card(&mut self) -> Result<Vec<u8>> {
         let card = self.listen_for_guests()?;
-        Ok([&secret()?[..], &card.encode()].concat())
+        Ok([VERSION, &secret()?, &card.encode()].concat())
     }
 
     /// Makes the process of another job that gave out `card` the peer of this number, unless it already is.
     pub fn add_peer(&mut self, peer: Peer, card: &[u8]) -> Result<()> {
+        let card = past_version(card).map_err(|cause| {
+            Error::new(Class::Other, format_args!("the other job cannot be joined: {cause}"))
+        })?;
         let decoded =
             card.split_first_chunk().and_then(|(secret, card)| Some((*secret, Card::decode(card)?)));
         let (secret, card) =
@@ -118,7 +124,7 @@ fn secret() -> Result<Secret> {
 
 fn identity() -> Result<Identity> {
     let job = job::join()?;
-    let name = Name { job: job.name, rank: job.rank };
+    let name = Name { job: job.public_name(), rank: job.rank };
     Ok(Identity { name, size: job.size, host: candor_os::net::host_name(), secret: secret()? })
 }
 
@@ -150,12 +156,19 @@ fn mark(settings: &Settings) -> u64 {
 
 fn find_cards(rank: Peer, own_mark: u64) -> std::result::Result<(Card, Option<verbs::Card>), String> {
     let bytes = job::get(rank, CARDS).map_err(|error| format!("its address is not known: {error:?}"))?;
-    let cards = bytes.strip_prefix(&own_mark.to_le_bytes()).and_then(|bytes| {
+    let cards = past_version(&bytes)?.strip_prefix(&own_mark.to_le_bytes()).and_then(|bytes| {
         let (&len, bytes) = bytes.split_first_chunk()?;
         let (for_verbs, for_tcp) = bytes.split_at_checked(u16::from_le_bytes(len).into())?;
         Some((Card::decode(for_tcp)?, verbs::Card::decode(for_verbs)))
     });
-    cards.ok_or_else(|| "the two have different CANDOR_* settings or versions of Candor".to_owned())
+    cards.ok_or_else(|| "the two have different CANDOR_* settings".to_owned())
+}
+
+fn past_version(bytes: &[u8]) -> std::result::Result<&[u8], String> {
+    bytes.strip_prefix(VERSION).ok_or_else(|| {
+        let theirs = bytes.split(|&byte| byte == 0).next().unwrap_or_default().escape_ascii();
+        format!("it has Candor {theirs}, but this process has Candor {}", env!("CARGO_PKG_VERSION"))
+    })
 }
 
 /// Waits until all that this process has sent has left it.

@@ -65,11 +65,23 @@ impl Reception {
 
     /// The children that have called since the last time, each with its connection.
     pub fn admit(&mut self, watch: Watch) -> io::Result<Vec<(usize, TcpStream)>> {
-        while let Ok((caller, _)) = self.listener.accept() {
-            watch.add(&caller, Interest::READABLE)?;
-            self.callers.push_back(caller);
-        }
         let mut admitted = Vec::new();
+        loop {
+            // Each batch is heard before the next is taken, so strangers never hold more descriptors than two.
+            let before = self.callers.len();
+            for caller in self.listener.incoming().map_while(Result::ok).take(MOST_STRANGERS) {
+                watch.add(&caller, Interest::READABLE)?;
+                self.callers.push_back(caller);
+            }
+            let is_last = self.callers.len() - before < MOST_STRANGERS;
+            self.hear_callers(watch, &mut admitted)?;
+            if is_last {
+                return Ok(admitted);
+            }
+        }
+    }
+
+    fn hear_callers(&mut self, watch: Watch, admitted: &mut Vec<(usize, TcpStream)>) -> io::Result<()> {
         for mut caller in std::mem::take(&mut self.callers) {
             let mut hello = [0; HELLO_BYTES];
             match caller.peek(&mut hello) {
@@ -85,7 +97,7 @@ impl Reception {
             }
         }
         self.callers.drain(..self.callers.len().saturating_sub(self.awaited.len() + MOST_STRANGERS));
-        Ok(admitted)
+        Ok(())
     }
 
     pub fn awaits_any(&self) -> bool {

@@ -13,6 +13,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use candor_os::limits::room_for_strangers;
 use candor_os::net::interfaces;
 use candor_settings::Settings;
 use rustix::event::{PollFd, PollFlags};
@@ -133,7 +134,7 @@ impl Port {
                 let challenge = random()?;
                 // A new socket has room for it, and the next read notices one that is already closed.
                 let _ = send(&socket, &challenge, SendFlags::NOSIGNAL);
-                if callers.len() == MOST_CALLERS {
+                if callers.len() >= room_for_strangers(MOST_CALLERS) {
                     callers.pop_front();
                 }
                 callers.push_back(Caller { socket, challenge, heard: Vec::new() });

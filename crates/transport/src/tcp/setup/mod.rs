@@ -12,6 +12,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use candor_os::limits::room_for_strangers;
 use candor_os::net::{Interface, interfaces};
 use candor_settings::Settings;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -66,8 +67,10 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn new(me: Identity, directory: Directory, poller: Arc<Poller>, timeout: Timeout) -> Self {
+        let mut switchboard = Switchboard::new(me.clone(), timeout);
+        switchboard.most_callers = room_for_strangers(switchboard.most_callers);
         Self {
-            switchboard: Switchboard::new(me.clone(), timeout),
+            switchboard,
             me,
             poller,
             timeout,

@@ -67,6 +67,8 @@ pub struct Switchboard {
     /// Each with the part of its next message that has arrived. The oldest is first.
     lines: BTreeMap<Line, (Awaited, Vec<u8>)>,
     callers: usize,
+    /// For how many of those the process has descriptors to spare.
+    pub most_callers: usize,
     next_line: Line,
     actions: VecDeque<Action>,
 }
@@ -81,6 +83,7 @@ impl Switchboard {
             dials: BTreeMap::new(),
             lines: BTreeMap::new(),
             callers: 0,
+            most_callers: usize::MAX,
             next_line: 0,
             actions: VecDeque::new(),
         }
@@ -126,7 +129,7 @@ impl Switchboard {
 
     /// Takes a call, and names its line. Strangers that say nothing cannot use up the descriptors.
     pub fn answer(&mut self) -> Line {
-        if self.callers >= self.me.size as usize + self.guests.len() + SPARE_CALLERS {
+        if self.callers >= self.most_callers.min(self.me.size as usize + self.guests.len() + SPARE_CALLERS) {
             let oldest = self.lines.iter().find(|(_, (awaited, _))| matches!(awaited, Awaited::Hello));
             self.close(*oldest.expect("callers are counted").0);
         }
