@@ -3,14 +3,14 @@
 #[cfg(loom)]
 pub use loom::{
     cell::UnsafeCell,
+    sync::Mutex,
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize},
-    sync::{Mutex, MutexGuard},
     thread::yield_now,
 };
 #[cfg(not(loom))]
 pub use std::{
+    sync::Mutex,
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize},
-    sync::{Mutex, MutexGuard},
     thread::yield_now,
 };
 

@@ -105,13 +105,13 @@ pub(crate) fn enter() -> Result<Mpi> {
     Mpi::new(STATE.lock()).ok_or_else(not_running)
 }
 
-/// Locks the state if that costs nothing.
+/// Locks the state if that needs no waiting.
 ///
 /// The hottest calls first try a quick way, which handles plain arguments and reports nothing. At anything
 /// unusual it gives up with no effect, and the call starts again on the general way, out of line.
 #[inline(always)]
 pub(crate) fn enter_quickly() -> Option<Mpi> {
-    Mpi::new(STATE.try_as_favourite()?)
+    Mpi::new(STATE.try_lock()?)
 }
 
 #[cold]
@@ -131,6 +131,14 @@ impl Mpi {
         drop(self);
         action();
         enter()
+    }
+
+    /// Lets the threads that wait for the lock have it first.
+    #[cold]
+    fn step_aside(self) -> Result<Self> {
+        drop(self);
+        std::thread::yield_now();
+        Self::new(STATE.lock_in_turn()).ok_or_else(not_running)
     }
 }
 

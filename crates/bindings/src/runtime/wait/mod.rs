@@ -82,10 +82,12 @@ impl Patience {
     /// Lets a moment pass, unless the short wait is over.
     #[inline(always)]
     pub fn linger(&mut self) -> bool {
-        if self.spins > 0 {
+        if STATE.is_wanted() {
+            return false;
+        } else if self.spins > 0 {
             self.spins -= 1;
             std::hint::spin_loop();
-        } else if self.yields > 0 && !STATE.is_wanted() && !turns::prefers_sleep() {
+        } else if self.yields > 0 && !turns::prefers_sleep() {
             self.yields -= 1;
             rustix::thread::sched_yield();
         } else {
@@ -124,8 +126,10 @@ impl Mpi {
                 self.engine.transport_mut().flush();
                 return Ok((self, result));
             }
-            if !self.spin() || STATE.is_wanted() {
+            if !self.spin() {
                 self = self.wait_for_anything(&focus)?;
+            } else if STATE.is_overdue() {
+                self = self.step_aside()?;
             }
         }
     }
@@ -146,9 +150,6 @@ impl Mpi {
         if self.has_chores() {
             return self.run_callbacks();
         }
-        if STATE.is_wanted() {
-            return self.unlocked(std::thread::yield_now);
-        }
         let mut vigil = None;
         let blamed = tally::is_tallying().then(|| (Instant::now(), self.engine.awaited_for(&reason(&self))));
         self = self.sit_out_lull(reason, &mut vigil)?;
@@ -166,7 +167,7 @@ impl Mpi {
         loop {
             // Nobody else can get in while the lock is held, so it is let go only for a thread that wants it.
             if STATE.is_wanted() {
-                self = self.unlocked(std::thread::yield_now)?
+                self = self.step_aside()?
             } else if !is_sleepy && !turns::prefers_sleep() {
                 // Where the job's own ranks share a CPU, a slow yield may be no more than their turns.
                 if crowded { std::thread::yield_now() } else { turns::give() }
@@ -271,7 +272,7 @@ impl State {
         loop {
             match self.engine.reap_success(request) {
                 Ok(status) => return Some(status),
-                Err(is_pending) if is_pending && !STATE.is_wanted() && self.spin() => {}
+                Err(is_pending) if is_pending && !STATE.is_overdue() && self.spin() => {}
                 Err(_) => return None,
             }
         }

@@ -7,7 +7,7 @@ use candor_engine::Focus;
 use super::{KNOCK_AFTER, LONGEST_NAP, Reason, SUSPECT_AFTER, Waiting};
 use crate::Result;
 use crate::runtime::vigil::{RECORD_AFTER, Vigil};
-use crate::runtime::{Mpi, State};
+use crate::runtime::{Mpi, STATE, State};
 
 /// How many tests in vain make a program that polls yield.
 const TESTS_TO_YIELD: u32 = 256;
@@ -62,7 +62,7 @@ impl Mpi {
         if tests & (self.waiting.polling.stride - 1) == 0 {
             self.tend_polling_program(&focus);
         }
-        if tests.is_multiple_of(TESTS_TO_YIELD) || self.is_crowded() {
+        if tests.is_multiple_of(TESTS_TO_YIELD) || self.is_crowded() || STATE.is_wanted() {
             drop(self);
             std::thread::yield_now();
         }

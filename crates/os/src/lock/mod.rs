@@ -1,68 +1,66 @@
 //! A lock that one chosen thread takes with plain loads and stores.
 #![allow(unsafe_code, reason = "a lock lends its value from behind a shared reference")]
 
+/// Loom's primitives cannot be made in a constant.
+macro_rules! const_unless_loom {
+    ($(#[$doc:meta])* pub fn $($rest:tt)*) => {
+        $(#[$doc])* #[cfg(loom)] pub fn $($rest)*
+        $(#[$doc])* #[cfg(not(loom))] pub const fn $($rest)*
+    };
+}
+
+mod turnstile;
+
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, UnsafeCell, light_fence, yield_now};
+use self::turnstile::Turnstile;
+use crate::sync::{AtomicBool, AtomicUsize, UnsafeCell, light_fence};
 use crate::thread::identity;
 
 const NOBODY: usize = 0;
 
 /// A mutex with a favourite thread.
 ///
-/// The favourite marks itself inside, then checks that it is still the favourite. Any other thread takes a
-/// real mutex, withdraws the favour, and then looks for the mark. `membarrier` between those two steps
+/// The favourite marks itself inside, then checks that it is still the favourite. Any other thread passes a
+/// turnstile, withdraws the favour, and then looks for the mark. `membarrier` between those two steps
 /// orders both sides, so the favourite needs no fence. A visitor gives the favour back; a second thread
 /// that calls [`BiasedLock::lock`] ends it for good.
 pub struct BiasedLock<T> {
     favourite: AtomicUsize,
     favourite_inside: AtomicBool,
-    /// How many threads are queueing for the lock, so that a holder who only spins can step aside.
-    queueing: AtomicUsize,
-    /// Holds whether a favourite was ever chosen.
-    mutex: Mutex<bool>,
-    /// The mutex's guard while it is held. Keeping it here lets a [`Guard`] live in one register.
-    held: UnsafeCell<ManuallyDrop<Option<Held>>>,
+    has_had_favourite: AtomicBool,
+    /// The favourite that a visitor must put back. Keeping it here lets a [`Guard`] live in one register.
+    displaced: AtomicUsize,
+    turnstile: Turnstile,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: one guard exists at a time, so the value only moves between threads.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
-// SAFETY: `held` is empty unless a guard borrows the lock.
-unsafe impl<T: Send> Send for BiasedLock<T> {}
 
-macro_rules! constructor {
-    ($($constness:tt)?) => {
+impl<T> BiasedLock<T> {
+    const_unless_loom! {
         /// A lock with no favourite yet.
-        pub $($constness)? fn new(value: T) -> Self {
+        pub fn new(value: T) -> Self {
             Self {
                 favourite: AtomicUsize::new(NOBODY),
                 favourite_inside: AtomicBool::new(false),
-                queueing: AtomicUsize::new(0),
-                mutex: Mutex::new(false),
-                held: UnsafeCell::new(ManuallyDrop::new(None)),
+                has_had_favourite: AtomicBool::new(false),
+                displaced: AtomicUsize::new(NOBODY),
+                turnstile: Turnstile::new(),
                 value: UnsafeCell::new(value),
             }
         }
-    };
-}
-
-impl<T> BiasedLock<T> {
-    #[cfg(loom)]
-    constructor!();
-    #[cfg(not(loom))]
-    constructor!(const);
+    }
 
     /// Makes the calling thread the favourite, unless there has been one or the kernel forbids `membarrier`.
     ///
     /// This is quickest while the process has one thread.
     pub fn favour_this_thread(&self) {
-        let mut chosen = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        if !std::mem::replace(&mut *chosen, true) && heavy_fence::enable() {
+        let _guard = self.lock();
+        if !self.has_had_favourite.swap(true, Relaxed) && heavy_fence::enable() {
             self.favourite.store(identity(), Relaxed);
         }
     }
@@ -70,26 +68,40 @@ impl<T> BiasedLock<T> {
     /// Waits for the lock.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        match self.try_as_favourite() {
-            Some(guard) => guard,
-            None => {
-                self.lock_mutex();
-                self.guard(false)
-            }
-        }
+        self.try_lock().unwrap_or_else(|| self.lock_in_turn())
     }
 
-    /// Takes the lock if this thread is the favourite and nobody is visiting.
+    /// Takes the lock if that needs no waiting and no system call.
     #[inline(always)]
-    pub fn try_as_favourite(&self) -> Option<Guard<'_, T>> {
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         let me = identity();
         if self.favourite.load(Relaxed) != me || self.favourite_inside.load(Relaxed) {
-            return None;
+            std::hint::cold_path();
+            return self.try_with_no_favourite().then(|| self.guard(false));
         }
         self.favourite_inside.store(true, Relaxed);
         light_fence();
         let guard = self.guard(true);
         if self.favourite.load(Acquire) == me { Some(guard) } else { None }
+    }
+
+    #[inline(never)]
+    fn try_with_no_favourite(&self) -> bool {
+        if !self.turnstile.try_enter() {
+            return false;
+        }
+        let is_free = self.favourite.load(Relaxed) == NOBODY;
+        if !is_free {
+            self.turnstile.leave();
+        }
+        is_free
+    }
+
+    /// Waits for the lock, behind the threads that are waiting now.
+    #[inline(always)]
+    pub fn lock_in_turn(&self) -> Guard<'_, T> {
+        self.queue_up();
+        self.guard(false)
     }
 
     #[inline(always)]
@@ -98,41 +110,40 @@ impl<T> BiasedLock<T> {
     }
 
     #[cold]
-    fn lock_mutex(&self) {
-        self.queueing.fetch_add(1, Relaxed);
-        let mutex = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+    fn queue_up(&self) {
+        self.turnstile.enter_in_turn();
         let favourite = self.favourite.load(Relaxed);
         if favourite == identity() {
             assert!(!self.favourite_inside.load(Relaxed), "the lock is not re-entrant");
         } else if favourite != NOBODY {
             self.withdraw_favour();
-            while self.favourite_inside.load(Acquire) {
-                yield_now();
-            }
+            self.turnstile.insist(|| !self.favourite_inside.load(Acquire));
         }
-        self.queueing.fetch_sub(1, Relaxed);
-        self.hold(mutex, NOBODY);
     }
 
     /// Takes the lock if it is free, and leaves the favourite its favour.
     pub fn try_visit(&self) -> Option<Guard<'_, T>> {
-        if self.favourite_inside.load(Relaxed) {
+        if self.favourite_inside.load(Relaxed) || !self.turnstile.try_enter() {
             return None;
         }
-        let mutex = self.mutex.try_lock().ok()?;
-        let favourite = self.favourite.load(Relaxed);
-        self.hold(mutex, favourite);
-        let guard = self.guard(false);
+        let (favourite, guard) = (self.favourite.load(Relaxed), self.guard(false));
         if favourite != NOBODY {
+            self.displaced.store(favourite, Relaxed);
             self.withdraw_favour();
         }
         (!self.favourite_inside.load(Acquire)).then_some(guard)
     }
 
-    /// Whether a thread is waiting for the lock.
+    /// Whether a thread is waiting for the lock. A holder that only waits should then step aside.
     #[inline(always)]
     pub fn is_wanted(&self) -> bool {
-        self.queueing.load(Relaxed) != 0
+        self.turnstile.is_wanted()
+    }
+
+    /// Whether one has waited so long that a holder should step aside though it has work.
+    #[inline(always)]
+    pub fn is_overdue(&self) -> bool {
+        self.turnstile.is_overdue()
     }
 
     fn withdraw_favour(&self) {
@@ -140,28 +151,15 @@ impl<T> BiasedLock<T> {
         heavy_fence::run();
     }
 
-    fn hold(&self, mutex: MutexGuard<'_, bool>, displaced: usize) {
-        // SAFETY: the mutex guards `held`; and the `Guard` that follows borrows the lock until it empties `held`.
-        self.held.with_mut(|held| unsafe {
-            let mutex = std::mem::transmute::<MutexGuard<'_, bool>, MutexGuard<'static, bool>>(mutex);
-            **held = Some(Held { _mutex: mutex, displaced });
-        });
-    }
-
     #[cold]
-    fn unlock_mutex(&self) {
-        // SAFETY: this thread has the mutex, which guards `held`.
-        let held = self.held.with_mut(|held| unsafe { (*held).take() }).expect("the mutex is held");
-        if held.displaced != NOBODY {
-            self.favourite.store(held.displaced, Release);
+    fn leave_turnstile(&self) {
+        let displaced = self.displaced.load(Relaxed);
+        if displaced != NOBODY {
+            self.displaced.store(NOBODY, Relaxed);
+            self.favourite.store(displaced, Release);
         }
+        self.turnstile.leave();
     }
-}
-
-struct Held {
-    _mutex: MutexGuard<'static, bool>,
-    /// The favourite that a visitor must put back.
-    displaced: usize,
 }
 
 /// The right to use a [`BiasedLock`]'s value.
@@ -200,7 +198,11 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.biased { self.lock.favourite_inside.store(false, Release) } else { self.lock.unlock_mutex() }
+        if self.biased {
+            self.lock.favourite_inside.store(false, Release)
+        } else {
+            self.lock.leave_turnstile()
+        }
     }
 }
 
@@ -247,6 +249,21 @@ mod tests {
             other.join().unwrap()
         });
         assert_eq!(*lock.lock(), 2 * ROUNDS + visits);
+    }
+
+    #[test]
+    fn threads_that_never_pause_all_get_their_turns() {
+        const THREADS: usize = 5;
+        let lock = BiasedLock::new([0; THREADS]);
+        let work = |me: usize| loop {
+            let mut turns = lock.lock();
+            turns[me] += 1;
+            if turns.iter().all(|&turns| turns >= 1000) {
+                return;
+            }
+        };
+        std::thread::scope(|scope| (0..THREADS).for_each(|me| drop(scope.spawn(move || work(me)))));
+        assert!(!lock.is_wanted() && !lock.is_overdue());
     }
 }
 
