@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::Arc;
 
-use crate::copy::{copy, copy_long, finish_streaming};
+use crate::copy::{copy, copy_long, copy_part, finish_streaming};
 use crate::{Datatype, Kernel, Stores};
 
 /// How much is staged on the stack between two buffers that are both scattered.
@@ -213,7 +213,7 @@ impl Buffer {
         // SAFETY: the range is inside the buffer, which its maker vouched for.
         unsafe {
             match self.layout() {
-                None => copy(data.as_ptr(), self.start.wrapping_add(offset), data.len()),
+                None => copy_part(data.as_ptr(), self.start.wrapping_add(offset), data.len(), self.len),
                 Some((datatype, skip)) => datatype.unpack(self.start, skip + offset, data),
             }
         }
@@ -234,7 +234,7 @@ impl Buffer {
                 let (target, origin) = (target.wrapping_add(to), origin.wrapping_add(from));
                 if target != origin {
                     // SAFETY: both ranges are inside their buffers.
-                    unsafe { copy(origin, target, len) };
+                    unsafe { copy_part(origin, target, len, self.len) };
                 }
             }
             (None, Some(origin)) if len > 0 => {
@@ -256,7 +256,8 @@ impl Buffer {
         if place(self, to) == place(source, from) {
             return;
         }
-        let mut stage = [0; STAGE];
+        // Clearing the whole stage would take longer than a short copy.
+        let stage: &mut [u8] = if len <= STAGE / 16 { &mut [0; STAGE / 16] } else { &mut [0; STAGE] };
         for done in (0..len).step_by(STAGE) {
             let stage = &mut stage[..STAGE.min(len - done)];
             source.read(from + done, stage);
@@ -265,6 +266,7 @@ impl Buffer {
     }
 
     /// Sets each element to `left op self`. Both are runs of bytes, of one length.
+    #[inline(always)]
     pub fn combine(&self, kernel: Kernel, left: &Self) {
         self.fold_run(0, self.len, kernel, [Operand::Buffer(left, 0), Operand::Buffer(self, 0)].into_iter());
     }

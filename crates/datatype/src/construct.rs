@@ -51,6 +51,23 @@ impl TypeMap {
         Some(Self { bounds: self.bounds.resized(lb, extent)?, ..self })
     }
 
+    /// What [`concatenate`] gives for blocks of one positive length, unless that is an error.
+    fn at_like_blocks(&self, blocks: &[(i64, i64)], unit: isize) -> Option<Self> {
+        let length = blocks.first()?.0;
+        let block =
+            self.repeated(usize::try_from(length).ok().filter(|&length| length > 0)?, self.extent())?;
+        let (mut places, mut lowest, mut highest) =
+            (Vec::with_capacity(blocks.len()), isize::MAX, isize::MIN);
+        for &(other, at) in blocks {
+            let place = (at as isize).checked_mul(unit).filter(|_| other == length)?;
+            (lowest, highest) = (lowest.min(place), highest.max(place));
+            places.push(place);
+        }
+        isize::try_from(block.layout.size().checked_mul(places.len())?).ok()?;
+        let bounds = block.bounds.shifted(lowest)?.union(block.bounds.shifted(highest)?)?;
+        Some(Self { bounds, layout: block.layout.at_each(places), ..block })
+    }
+
     fn block(&self, length: Argument) -> Result<Self, Error> {
         self.repeated(length.count()?, self.extent()).ok_or(Error::Overflow(length))
     }
@@ -179,7 +196,11 @@ impl Datatype {
     }
 
     fn scattered(&self, blocks: impl IntoIterator<Item = (i64, i64)>, unit: isize) -> Result<Self, Error> {
-        let map = concatenate(blocks.into_iter().map(|(length, at)| (length, at, self)), unit)?;
+        let blocks = Vec::from_iter(blocks);
+        let map = match self.map.at_like_blocks(&blocks, unit) {
+            Some(map) => map,
+            None => concatenate(blocks.into_iter().map(|(length, at)| (length, at, self)), unit)?,
+        };
         // Even with no data, a reduction on the new type must find the old one's kernel.
         Ok(Self::new(TypeMap { signature: self.map.signature.clone(), ..map }))
     }

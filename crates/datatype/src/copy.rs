@@ -3,10 +3,22 @@
 
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// From this length on, the C library copies with `rep movsb`. Between cores that share no cache, that runs
 /// at half speed unless both addresses are aligned alike, and `malloc`'s seldom are.
 const LONG: usize = 2048;
+
+/// From this length on, a copy has no ring on either side, and the C library's is the quicker.
+const LOCAL: usize = 256 << 10;
+
+static UNCACHED_FROM: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Tells copies how large the last cache is, which a destination shares with its source.
+pub fn set_cache_size(bytes: usize) {
+    UNCACHED_FROM.store(bytes / 2, Relaxed);
+}
 
 /// How a copy writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +34,17 @@ pub enum Stores {
 #[inline(always)]
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: promised by the caller.
+    unsafe { copy_part(from, to, len, 0) }
+}
+
+/// [`copy`] into a buffer of `whole` bytes. One that could not stay in the caches is written past them, which
+/// saves reading it first.
+///
+/// # Safety
+/// As for [`copy`].
+#[inline(always)]
+pub(crate) unsafe fn copy_part(from: *const u8, to: *mut u8, len: usize, whole: usize) {
+    // SAFETY: promised by the caller.
     unsafe {
         match len {
             8..=16 => ends::<u64>(from, to, len),
@@ -30,6 +53,10 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             2..=3 => ends::<u16>(from, to, len),
             1 => ends::<u8>(from, to, len),
             0 => {}
+            LONG.. if whole >= UNCACHED_FROM.load(Relaxed) => {
+                copy_long(from, to, len, Stores::Streaming);
+                finish_streaming();
+            }
             _ => copy_run(from, to, len),
         }
     }
@@ -55,7 +82,13 @@ unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
 #[inline]
 pub(crate) unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: promised by the caller.
-    unsafe { if len < LONG { ptr::copy(from, to, len) } else { copy_long(from, to, len, Stores::Cached) } }
+    unsafe {
+        if (LONG..LOCAL).contains(&len) {
+            copy_long(from, to, len, Stores::Cached)
+        } else {
+            ptr::copy(from, to, len)
+        }
+    }
 }
 
 /// Orders streaming stores before whatever is stored next.

@@ -23,7 +23,7 @@ mod word;
 
 pub use array::{DistributedDimension, Distribution, Order, SubarrayDimension};
 pub use buffer::{Buffer, Operand, Plain};
-pub use copy::Stores;
+pub use copy::{Stores, set_cache_size};
 pub use datatype::Datatype;
 pub use error::{Argument, Error};
 pub use layout::Runs;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::bounds::Bounds;
 use crate::construct::TypeMap;
-use crate::copy::copy;
+use crate::copy::copy_part;
 use crate::layout::Layout;
 use crate::signature::Signature;
 use crate::{Buffer, Datatype, Error, Plain, Predefined};
@@ -98,7 +98,7 @@ impl Plain {
         assert!(self.len() == source.len());
         let (from, to) = source.address().zip(self.address()).expect("both are runs");
         // SAFETY: both buffers' makers vouched for that many bytes.
-        unsafe { copy(from, to, self.len()) }
+        unsafe { copy_part(from, to, self.len(), self.len()) }
     }
 
     /// The bytes of `placement`, with its base at `base`, if they lie inside.

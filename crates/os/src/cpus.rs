@@ -22,6 +22,12 @@ pub fn quota() -> Option<u32> {
     Some(usable.ok()?.get() as u32).filter(|&usable| allowed.is_ok_and(|allowed| usable < allowed.count()))
 }
 
+/// How many bytes a core's last cache holds. The C library would give the sum of all on some CPUs.
+pub fn cache_size() -> Option<usize> {
+    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
+    size.trim_end().strip_suffix('K')?.parse::<usize>().ok().map(|kib| kib << 10)
+}
+
 /// Moves the calling thread to the CPU that is `index` places round its mask, and leaves it free to move again.
 pub fn move_to(index: usize) {
     let Ok(all) = sched_getaffinity(None) else { return };

@@ -139,6 +139,7 @@ impl Session {
         let neighbours = Neighbours::new(job.rank, ranks, settings.transports.shm, job.size, host_of);
         let memory = SharedMemory::new(segment, neighbours.own_place(), Some(doorbell.clone()), &settings)
             .map_err(cannot("join the job"))?;
+        candor_os::cpus::cache_size().into_iter().for_each(candor_datatype::set_cache_size);
         let process = Process { job: job.name as u32, rank: job.rank };
         let fabric = Fabric::new(memory, neighbours, doorbell.clone());
         let mut state = State::new(Engine::new(fabric, process, job.size, settings), Waiting::new(doorbell));

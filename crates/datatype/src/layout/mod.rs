@@ -101,16 +101,33 @@ impl Layout {
         }
     }
 
+    /// The [sequence](Self::sequence) of this layout, shifted by each of `places`.
+    pub fn at_each(&self, places: Vec<isize>) -> Self {
+        let runs = places.len()
+            - places.windows(2).filter(|pair| pair[1].wrapping_sub(pair[0]) == self.size as isize).count();
+        let may_merge_evenly = runs < places.len() && places.len().is_multiple_of(runs);
+        if self.node.is_none() && self.size > 0 && runs * WORTHWHILE_MERGE > places.len() && !may_merge_evenly
+        {
+            return self.clone().shifted(places[0]).looped_at(places);
+        }
+        Self::sequence(places.into_iter().map(|place| self.clone().shifted(place)).collect())
+    }
+
     /// A loop over parts that differ only in their offsets.
     fn looped(parts: &[Self]) -> Self {
-        let first = &parts[0];
-        let offsets: Box<[isize]> = parts.iter().map(|part| part.offset.wrapping_sub(first.offset)).collect();
-        let stride = offsets.get(1).copied().unwrap_or(0);
-        if offsets.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == stride) {
-            return first.repeated(parts.len(), stride);
+        parts[0].looped_at(parts.iter().map(|part| part.offset).collect())
+    }
+
+    /// A loop that starts with this layout, and whose items are as far apart as `places`.
+    fn looped_at(&self, mut places: Vec<isize>) -> Self {
+        let (first, count) = (places[0], places.len());
+        let stride = places.get(1).map_or(0, |second| second.wrapping_sub(first));
+        if places.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == stride) {
+            return self.repeated(count, stride);
         }
-        let node = Node::Indexed { offsets, item: first.at_zero() };
-        Self { offset: first.offset, size: first.size * parts.len(), node: Some(Arc::new(node)) }
+        places.iter_mut().for_each(|place| *place = place.wrapping_sub(first));
+        let node = Node::Indexed { offsets: places.into(), item: self.at_zero() };
+        Self { offset: self.offset, size: self.size * count, node: Some(Arc::new(node)) }
     }
 
     fn listed(mut parts: Vec<Self>) -> Self {
