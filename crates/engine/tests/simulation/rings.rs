@@ -6,12 +6,13 @@ use candor_transport::{Appetite, Header, Transport};
 use fastrand::Rng;
 
 use crate::job::{Job, pick};
+use crate::memory::noise;
 
 /// Only the ends of each payload are written, so gigabytes pass in moments.
 #[test]
 fn a_ring_outlives_its_32_bit_count_of_bytes() {
-    for private_rings in [0, 1] {
-        let job = Job::standard(0, 2).with(|settings| {
+    for (private_rings, size) in [(0, 2), (1, 2), (0, 9), (1, 9)] {
+        let job = Job::standard(0, size).with(|settings| {
             (settings.ring_size, settings.fragment_size) = (16 << 20, 4 << 20);
             (settings.ring_packets, settings.private_rings) = (16, private_rings);
         });
@@ -32,5 +33,39 @@ fn a_ring_outlives_its_32_bit_count_of_bytes() {
             });
             assert!(any, "the ring is both full and empty after {received} bytes");
         }
+    }
+}
+
+/// Sends in bursts to a reader that catches up after each, and says how much of the ring was used.
+fn span_of_payloads(private_rings: usize, burst: usize) -> usize {
+    let job = Job::standard(0, 17)
+        .with(|settings| (settings.private_rings, settings.private_ring_after) = (private_rings, 0));
+    let (mut random, mut ends) = (Rng::with_seed(0), job.fabrics());
+    let mut places = Vec::new();
+    for _ in 0..500 {
+        let mut sent: VecDeque<_> =
+            (0..burst).map(|_| noise(random.u64(..), random.usize(33..4000))).collect();
+        for bytes in &sent {
+            let header = Header { kind: 0, words: [0; 3] };
+            ends[0]
+                .send(1, header, bytes.len(), |room| room.copy_from_slice(bytes))
+                .expect("a rewind costs no room");
+        }
+        while !sent.is_empty() {
+            ends[1].poll(|_, _, payload| {
+                assert!(sent.pop_front().is_some_and(|bytes| bytes == payload));
+                places.push(payload.as_ptr().addr());
+                Appetite::More
+            });
+        }
+    }
+    places.iter().max().unwrap() - places.iter().min().unwrap()
+}
+
+#[test]
+fn a_ring_among_many_starts_again_at_its_front_when_all_is_read() {
+    for private_rings in [0, 1] {
+        assert!(span_of_payloads(private_rings, 1) < 40 << 10);
+        assert!(span_of_payloads(private_rings, 100) > 150 << 10);
     }
 }

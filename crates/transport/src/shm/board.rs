@@ -13,13 +13,16 @@ use candor_os::sync::{AtomicU32, AtomicU64, UnsafeCell};
 use candor_settings::StorePolicy;
 
 use super::Bell;
-use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_write};
+use super::shared::{Apart, Bulk, LINE, Shared, prefetch_for_read, prefetch_for_write};
 use super::stores::StoreChooser;
 use super::wake::{Ringer, Waker};
 use crate::{INLINE_BYTES, Peer};
 
 /// How many operations a member can post ahead of the slowest.
 const NOTICES: usize = if cfg!(loom) { 2 } else { 64 };
+
+/// How many operations ahead a reader asks for notices.
+const AHEAD: usize = 4;
 
 /// How much of a slot is used before its owner looks whether it can go back to the front.
 const WARM_BYTES: usize = 64 << 10;
@@ -320,6 +323,14 @@ impl<R: Ringer> Board<R> {
     #[inline(always)]
     pub fn prepare_next(&self) {
         prefetch_for_write(&self.own.head.notices[(self.operation as usize + 1) % NOTICES]);
+    }
+
+    /// Asks for a notice that a `writer` who runs ahead may have posted. One that does not is not disturbed.
+    #[inline(always)]
+    pub fn look_ahead(&self, writer: usize) {
+        prefetch_for_read(
+            &self.members[writer].slot.head.notices[(self.operation as usize + AHEAD) % NOTICES],
+        );
     }
 
     /// Moves on to everyone's next chunk.

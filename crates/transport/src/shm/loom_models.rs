@@ -23,7 +23,7 @@ fn array<T: Default>(len: usize) -> Shared<[T]> {
 }
 
 fn ring() -> Ring {
-    Ring { ends: Shared::leak(Box::default()), cells: array(2), bulk: array(256) }
+    Ring { ends: Shared::leak(Box::default()), cells: array(2), bulk: array(256), warm: 64 }
 }
 
 fn push(writer: &mut Writer, sender: Peer, number: u8, len: usize) {

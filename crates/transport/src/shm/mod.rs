@@ -29,7 +29,7 @@ pub use slots::{Slots, Ticket};
 use stores::StoreChooser;
 use wake::{Presence, Ringer, Waker};
 
-use crate::{Appetite, Blocked, Failure, Header, Peer, Transport};
+use crate::{Appetite, Blocked, Failure, Header, INLINE_BYTES, Peer, Transport};
 
 /// The last packet that a sender puts in the shared ring. It names the private ring that has the rest.
 const MOVED: u8 = u8::MAX;
@@ -67,6 +67,14 @@ enum PathStep {
 }
 
 impl Path {
+    /// A reply often follows a packet, and taking its line from the peer takes longer than getting to it.
+    #[inline(always)]
+    fn expect_reply(paths: &mut [Option<Box<Self>>], sender: Peer) {
+        if let Some(Some(path)) = paths.get_mut(sender as usize) {
+            path.writer.prepare_reply();
+        }
+    }
+
     /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.
     #[cold]
     fn tend<'a>(
@@ -287,14 +295,19 @@ impl Transport for SharedMemory {
                 continue;
             }
             any = true;
-            for _ in 0..BURST {
+            for taken in 0..BURST {
+                let mut had_payload = false;
                 let appetite = reader.pop(
                     #[inline(always)]
                     |sender, header, payload| {
+                        if taken == 0 {
+                            Path::expect_reply(&mut self.paths, sender);
+                        }
                         if header.kind == MOVED {
                             moved_to = Some(header.words[0] as usize);
                             return Some(Appetite::Enough);
                         }
+                        had_payload = payload.len() > INLINE_BYTES;
                         Some(receive(sender, header, payload))
                     },
                 );
@@ -305,6 +318,9 @@ impl Transport for SharedMemory {
                     break;
                 }
                 reader.look_ahead();
+                if had_payload {
+                    reader.look_at_payload();
+                }
             }
         }
         if let Some(number) = moved_to {
@@ -340,10 +356,7 @@ impl Transport for SharedMemory {
         let result = reader.pop(
             #[inline(always)]
             |sender, header, payload| {
-                // A reply often follows, and taking its line from the peer takes longer than getting to it.
-                if let Some(Some(path)) = self.paths.get_mut(sender as usize) {
-                    path.writer.prepare_reply();
-                }
+                Path::expect_reply(&mut self.paths, sender);
                 if header.kind == MOVED { None } else { take(header, payload) }
             },
         )?;

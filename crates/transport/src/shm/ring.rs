@@ -3,6 +3,9 @@
 //! Each packet takes one cell: a cache line that holds its ready flag, its header and a short payload.
 //! Longer payloads lie in the same order in a ring of bytes beside the cells. So a cell only ever holds a
 //! stamp of this lap or the last, and nobody needs to clear it.
+//!
+//! A rank with many rings would touch megabytes if each went through all its bytes. So past a ring's warm part,
+//! a writer that finds every payload read starts again at the front.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,10 +21,13 @@ pub(super) const BATCHES: usize = 4;
 /// How many cells ahead a writer asks for lines, so that a stream of packets does not wait for each in turn.
 const AHEAD: u32 = 6;
 
+/// Says that the payload lies at the front.
+const REWOUND: u64 = 1 << 39;
+
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Cell {
-    /// From the low end: the lap's stamp (8 bits), the kind (8), the payload's length (24), the sender (24).
+    /// From the low end: the lap's stamp (8 bits), the kind (8), the payload's length (23), [`REWOUND`], the sender (24).
     flag: AtomicU64,
     body: UnsafeCell<Body>,
 }
@@ -74,6 +80,8 @@ pub(super) struct Ring {
     pub ends: Shared<Ends>,
     pub cells: Shared<[Cell]>,
     pub bulk: Bulk,
+    /// How much of the bulk is used before writers try to rewind. With all of it, they never do.
+    pub warm: usize,
 }
 
 impl Ring {
@@ -105,6 +113,17 @@ impl Ring {
         )
     }
 
+    /// The same cell, with the bytes at the start of their next lap.
+    #[inline(always)]
+    fn front(&self, at: Position) -> Position {
+        Position { bytes: (at.bytes | (self.bulk.len() as u32 - 1)).wrapping_add(1), ..at }
+    }
+
+    #[inline(always)]
+    fn is_cold(&self, at: Position, len: usize) -> bool {
+        len > INLINE_BYTES && at.bytes as usize & (self.bulk.len() - 1) >= self.warm
+    }
+
     #[inline(always)]
     fn holds(&self, from: Position, to: Position) -> bool {
         let (cells, bytes) = to.since(from);
@@ -120,8 +139,11 @@ pub(super) struct Writer {
     /// Whether the next packet answers one, and so is not part of a stream.
     replying: bool,
     next: Position,
-    /// A copy of the reader's position, fetched again only when the ring seems full.
+    /// A copy of the reader's position, fetched again only when the ring seems full, or to rewind.
     released: Position,
+    /// Where it last tried to rewind, and how many bytes that has skipped in all. Both wrap.
+    last_try: u32,
+    skipped: u32,
 }
 
 impl Writer {
@@ -134,6 +156,8 @@ impl Writer {
             replying: false,
             next: Position::default(),
             released: Position::default(),
+            last_try: 0,
+            skipped: 0,
         }
     }
 
@@ -170,7 +194,7 @@ impl Writer {
     /// How much payload has been written, wrapping. It stays 0 on a contested ring.
     #[inline(always)]
     pub(super) fn written(&self) -> u32 {
-        self.next.bytes
+        self.next.bytes.wrapping_sub(self.skipped)
     }
 
     /// Asks for the lines of this part of the payloads to come.
@@ -192,7 +216,7 @@ impl Writer {
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
         let at = if self.contested { self.reserve_among_many(len) } else { self.reserve_alone(len) };
-        let Some(at) = at else { return false };
+        let Some((at, rewound)) = at else { return false };
         let cell = self.ring.cell(at);
         if len <= INLINE_BYTES {
             prefetch_for_write(cell);
@@ -212,38 +236,77 @@ impl Writer {
         body.words = header.words;
         let stamp = u64::from(self.ring.stamp(at));
         cell.flag.store(
-            stamp | u64::from(header.kind) << 8 | (len as u64) << 16 | u64::from(sender) << 40,
+            stamp | u64::from(header.kind) << 8 | (len as u64) << 16 | rewound | u64::from(sender) << 40,
             Release,
         );
         true
     }
 
+    /// Gives the packet's place, and [`REWOUND`] or 0.
     #[inline(always)]
-    fn reserve_alone(&mut self, len: usize) -> Option<Position> {
+    fn reserve_alone(&mut self, len: usize) -> Option<(Position, u64)> {
+        if self.ring.is_cold(self.next, len)
+            && let Some(front) = self.rewind_alone(len)
+        {
+            return Some((front, REWOUND));
+        }
         let (_, end) = self.ring.place(self.next, len);
         if !self.ring.holds(self.released, end) {
-            self.released = Position::from_bits(self.ring.ends.released.0.load(Acquire));
+            self.look_at_reader();
             if !self.ring.holds(self.released, end) {
                 return None;
             }
         }
-        Some(std::mem::replace(&mut self.next, end))
+        Some((std::mem::replace(&mut self.next, end), 0))
+    }
+
+    #[inline(always)]
+    fn look_at_reader(&mut self) {
+        let seen = Position::from_bits(self.ring.ends.released.0.load(Acquire));
+        // A reader that has yet to follow a rewind seems further behind than it is.
+        let is_before_rewind = (seen.since(self.released).1 as i32) < 0;
+        self.released = if is_before_rewind { Position { cells: seen.cells, ..self.released } } else { seen };
+    }
+
+    /// Looking at the reader's position costs a cache miss, so a stream does that once for each warm part.
+    #[inline(never)]
+    fn rewind_alone(&mut self, len: usize) -> Option<Position> {
+        if (self.next.bytes.wrapping_sub(self.last_try) as usize) < self.ring.warm {
+            return None;
+        }
+        self.last_try = self.next.bytes;
+        self.look_at_reader();
+        let (cells, bytes) = self.next.since(self.released);
+        if bytes != 0 || cells == self.ring.cells.len() {
+            return None;
+        }
+        let front = self.ring.front(self.next);
+        self.skipped = self.skipped.wrapping_add(front.since(self.next).1 as u32);
+        (self.released.bytes, self.next) = (front.bytes, self.ring.place(front, len).1);
+        Some(front)
     }
 
     /// Keeps no copy of the reader's position: others could move the counters a whole turn past it.
     #[inline(never)]
-    fn reserve_among_many(&mut self, len: usize) -> Option<Position> {
+    fn reserve_among_many(&mut self, len: usize) -> Option<(Position, u64)> {
         let Ends { released, reserved } = &*self.ring.ends;
         loop {
-            let from = released.0.load(Acquire);
-            let at = Position::from_bits(reserved.0.load(Relaxed));
+            let seen = Position::from_bits(released.0.load(Acquire));
+            let next = Position::from_bits(reserved.0.load(Relaxed));
+            let rewinds = self.ring.is_cold(next, len) && seen.bytes == next.bytes;
+            let (from, at) =
+                if rewinds { (self.ring.front(seen), self.ring.front(next)) } else { (seen, next) };
             let (_, end) = self.ring.place(at, len);
-            if self.ring.holds(Position::from_bits(from), end) {
-                if reserved.0.compare_exchange(at.bits(), end.bits(), Relaxed, Relaxed).is_ok() {
-                    return Some(at);
+            if !self.ring.holds(from, end) {
+                if released.0.load(Relaxed) == seen.bits() {
+                    return None;
                 }
-            } else if released.0.load(Relaxed) == from {
-                return None;
+            } else if reserved.0.compare_exchange(next.bits(), end.bits(), Relaxed, Relaxed).is_ok() {
+                if rewinds {
+                    // The skipped bytes are free now. Should the reader have moved, they are once it has this packet.
+                    let _ = released.0.compare_exchange(seen.bits(), from.bits(), Release, Relaxed);
+                }
+                return Some((at, if rewinds { REWOUND } else { 0 }));
             }
         }
     }
@@ -254,13 +317,16 @@ pub(super) struct Reader {
     ring: Ring,
     next: Position,
     released: Position,
+    /// How many bytes it gives back at once. Writers can rewind only if it holds none back.
+    batch: usize,
 }
 
 impl Reader {
     /// # Safety
     /// The ring gets no other reader.
     pub(super) unsafe fn new(ring: Ring) -> Self {
-        Self { ring, next: Position::default(), released: Position::default() }
+        let batch = if ring.warm < ring.bulk.len() { 1 } else { ring.bulk.len() / BATCHES };
+        Self { ring, next: Position::default(), released: Position::default(), batch }
     }
 
     #[inline(always)]
@@ -276,8 +342,9 @@ impl Reader {
         if flag as u8 != self.ring.stamp(self.next) {
             return None;
         }
-        let len = (flag >> 16) as usize & 0xff_ffff;
-        let (start, end) = self.ring.place(self.next, len);
+        let len = (flag >> 16) as usize & 0x7f_ffff;
+        let rewinds = len > INLINE_BYTES && flag & REWOUND != 0;
+        let (start, end) = self.ring.place(if rewinds { self.ring.front(self.next) } else { self.next }, len);
         // SAFETY: the writer has committed the cell and its payload, and they are not released yet.
         let body = cell.body.with(|body| unsafe { &*body });
         let payload = if len <= INLINE_BYTES {
@@ -300,13 +367,23 @@ impl Reader {
         );
     }
 
+    /// Asks for the start of the next payload, so that it comes along with its cell and not after it.
+    #[inline(always)]
+    pub(super) fn look_at_payload(&self) {
+        for offset in [0, LINE] {
+            prefetch_for_read(
+                &self.ring.bulk[(self.next.bytes as usize + offset) & (self.ring.bulk.len() - 1)],
+            );
+        }
+    }
+
     /// Gives consumed space back if there is a batch of it, and says whether it did.
     ///
     /// What it holds back leaves room for any one packet, with the bytes that it may skip.
     #[inline(always)]
     pub(super) fn release(&mut self) -> bool {
         let (cells, bytes) = self.next.since(self.released);
-        let due = cells * BATCHES >= self.ring.cells.len() || bytes * BATCHES >= self.ring.bulk.len();
+        let due = cells * BATCHES >= self.ring.cells.len() || bytes >= self.batch;
         if due {
             self.released = self.next;
             self.ring.ends.released.0.store(self.next.bits(), Release);

@@ -19,6 +19,8 @@ use super::wake::Presence;
 use crate::Peer;
 
 const PAGE: usize = 4096;
+/// The warm parts of a rank's rings share the size of one, among at most so many.
+const MOST_SHARES: usize = 64;
 
 /// What the ranks know about the host together.
 #[repr(C)]
@@ -149,6 +151,7 @@ impl Segment {
             ends: self.one(ring_ends, item),
             cells: self.slice(ring_cells, item),
             bulk: self.slice(ring_bulk, item),
+            warm: (ring_bulk.len / (ranks - 1).clamp(1, MOST_SHARES)).max(1),
         }
     }
 

@@ -12,14 +12,16 @@ use candor_datatype::Stores;
 use candor_settings::StorePolicy;
 
 /// Shorter copies are always cached.
-const SHORTEST: usize = 4096;
+const SHORTEST: usize = 2048;
+/// Cutting data more finely than this costs more than its reader gains.
+const PIECE: usize = 4096;
 /// Lengths are judged apart, by powers of two from the shortest.
-const CLASSES: usize = 4;
-/// One copy in this many is timed.
-const TIMED_EVERY: u32 = 32;
-/// One timed copy in this many tries the other kind. What streaming costs hardly changes, so it is seldom tried.
-const TRY_CACHED_EVERY: u32 = 4;
-const TRY_STREAMING_EVERY: u32 = 64;
+const CLASSES: usize = 5;
+/// One copy in this many is timed, by class: the longer a copy, the less timing adds to it.
+const TIMED_EVERY: [u32; CLASSES] = [32, 32, 16, 8, 4];
+/// One copy in this many tries the other kind. What streaming costs hardly changes, so it is seldom tried.
+const TRY_CACHED_EVERY: u32 = 128;
+const TRY_STREAMING_EVERY: u32 = 1024;
 
 pub(super) struct StoreChooser {
     policy: StorePolicy,
@@ -46,13 +48,13 @@ impl StoreChooser {
 
     /// The shortest piece that is worth a packet of its own. Each streamed one ends with a wait for memory.
     pub(super) fn shortest_piece(&self) -> usize {
-        if self.streams { 2 * SHORTEST } else { SHORTEST }
+        if self.streams { 2 * PIECE } else { PIECE }
     }
 
     /// Whether to take the lines for the next `len` bytes early. That would spoil a streamed copy, or a timed one.
     pub(super) fn gains_by_owning(&self, len: usize) -> bool {
-        let copies = (len / SHORTEST) as u32;
-        copies == 0 || !self.streams && self.classes[self.latest].copies % TIMED_EVERY + copies < TIMED_EVERY
+        let (copies, every) = (len.div_ceil(SHORTEST << self.latest) as u32, TIMED_EVERY[self.latest]);
+        len < SHORTEST || !self.streams && self.classes[self.latest].copies % every + copies < every
     }
 
     /// Runs `copy`, which writes `len` bytes, with the stores that have been quicker.
@@ -62,7 +64,7 @@ impl StoreChooser {
         self.latest = (doublings as usize).min(CLASSES - 1);
         let class = &mut self.classes[self.latest];
         let (stores, is_timed) = match self.policy {
-            StorePolicy::Auto => class.next(),
+            StorePolicy::Auto => class.next(TIMED_EVERY[self.latest]),
             StorePolicy::Cached => (Stores::Cached, false),
             StorePolicy::Streaming => (Stores::Streaming, false),
         };
@@ -83,12 +85,13 @@ fn settled_now() -> Instant {
 
 impl Class {
     /// The kind for the next copy, and whether to time it.
-    fn next(&mut self) -> (Stores, bool) {
+    fn next(&mut self, timed_every: u32) -> (Stores, bool) {
         self.copies = self.copies.wrapping_add(1);
-        let (is_timed, trial) = (self.copies.is_multiple_of(TIMED_EVERY), self.copies / TIMED_EVERY);
+        let is_timed = self.copies.is_multiple_of(timed_every);
         let period = if self.streams { TRY_CACHED_EVERY } else { TRY_STREAMING_EVERY };
         // The first timings include page faults, so early trials come sooner.
-        let tries_other = is_timed && (trial.is_multiple_of(period) || trial > 1 && trial.is_power_of_two());
+        let is_early = self.copies > timed_every && self.copies.is_power_of_two();
+        let tries_other = is_early || self.copies.is_multiple_of(period);
         (if self.streams != tries_other { Stores::Streaming } else { Stores::Cached }, is_timed)
     }
 
@@ -112,7 +115,7 @@ mod tests {
     /// Makes `copies` copies at these costs, and says how many were streamed.
     fn streamed(class: &mut Class, copies: usize, cached: u128, streaming: u128) -> usize {
         let copy = |_: &usize| {
-            let (stores, is_timed) = class.next();
+            let (stores, is_timed) = class.next(32);
             if is_timed {
                 class.record(stores, if stores == Stores::Cached { cached } else { streaming });
             }
