@@ -66,13 +66,13 @@ pub unsafe fn slice_mut<'a, T>(name: &str, pointer: *mut T, length: usize) -> Re
 }
 
 /// An input array of counts, none of them negative.
-pub unsafe fn counts<C: Count>(name: &str, pointer: *const C, length: usize) -> Result<Vec<usize>> {
+pub unsafe fn counts<'a, C: Count>(name: &str, pointer: *const C, length: usize) -> Result<&'a [C]> {
     // SAFETY: the module's contract.
     let counts = unsafe { slice(name, pointer, length) }?;
     if let Some(index) = counts.iter().position(|count| count.wide() < 0) {
         counts[index].count(&format!("{name}[{index}]"))?;
     }
-    Ok(counts.iter().map(|count| count.wide() as usize).collect())
+    Ok(counts)
 }
 
 /// An output status, unless it is `MPI_STATUS_IGNORE`.

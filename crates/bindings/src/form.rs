@@ -27,9 +27,9 @@ pub trait Form<A: Abi>: Copy {
 
     /// Runs a collective of the library's own in this form.
     #[expect(clippy::missing_safety_doc, reason = "it is the trait's")]
-    unsafe fn collective(self, mpi: Mpi, comm: Key, collective: Collective) -> Result<()> {
+    unsafe fn collective(self, mpi: Mpi, comm: Key, mut collective: Collective) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { run_collective(self, mpi, comm, Name(collective.call(), Manner::Internal), collective) }
+        unsafe { run_collective(self, mpi, comm, Name(collective.call(), Manner::Internal), &mut collective) }
     }
 }
 
@@ -39,7 +39,7 @@ unsafe fn run_collective<A: Abi, F: Form<A>>(
     mpi: Mpi,
     comm: Key,
     name: Name,
-    collective: Collective,
+    collective: &mut Collective,
 ) -> Result<()> {
     let mut patience = mpi.patience();
     let mut linger = || patience.linger();
@@ -60,7 +60,7 @@ pub trait CollectiveForm<A: Abi>: Copy {
     unsafe fn at_once(self, attempt: impl FnOnce(&mut Mpi) -> Option<bool>) -> bool;
 
     /// Runs the collective that the program asked for with `call`, starts it, or keeps it to be started.
-    unsafe fn call(self, mpi: Mpi, comm: Key, call: Routine, collective: Collective) -> Result<()>;
+    unsafe fn call(self, mpi: Mpi, comm: Key, call: Routine, collective: &mut Collective) -> Result<()>;
 }
 
 macro_rules! as_collective_form {
@@ -75,7 +75,7 @@ macro_rules! as_collective_form {
             }
 
             #[inline(always)]
-            unsafe fn call(self, mpi: Mpi, comm: Key, call: Routine, collective: Collective) -> Result<()> {
+            unsafe fn call(self, mpi: Mpi, comm: Key, call: Routine, collective: &mut Collective) -> Result<()> {
                 // SAFETY: the trait's contract.
                 unsafe { run_collective::<A, _>(self, mpi, comm, Name(call, Manner::$manner), collective) }
             }
@@ -98,12 +98,12 @@ impl<A: Abi> CollectiveForm<A> for Persistent<A::Info, A::Request> {
     }
 
     #[inline(never)]
-    unsafe fn call(self, mut mpi: Mpi, comm: Key, call: Routine, collective: Collective) -> Result<()> {
+    unsafe fn call(self, mut mpi: Mpi, comm: Key, call: Routine, collective: &mut Collective) -> Result<()> {
         // No hint is taken, but a bad handle is still an error.
         Info::from_handle::<A>(self.0)?;
         // SAFETY: the trait's contract.
         let request = unsafe { arg::out("request", self.1) }?;
-        request.set(Handle::object(mpi.engine.persistent_collective(comm, call, collective)?));
+        request.set(Handle::object(mpi.engine.persistent_collective(comm, call, collective.take())?));
         Ok(())
     }
 }

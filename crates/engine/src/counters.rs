@@ -11,6 +11,8 @@ candor_transport::counters! {
     ZeroCopyReceive,
     /// A message that the adapter could have read was asked for in fragments.
     ZeroCopyDeclined,
+    /// A message to this process was copied straight from its send to its receive.
+    SelfCopy,
     /// A send had to wait for the transport.
     QueuedSend,
     /// A standard send completed by leaving a copy with the sender.
@@ -55,6 +57,8 @@ candor_transport::counters! {
     SlotSharedReduction,
     /// A short collective through slots was combined at rank 0, which then posted the result.
     SlotRows,
+    /// A collective was over through messages before it needed a request.
+    MessagesAtOnce,
     /// A barrier ran by dissemination.
     DisseminationBarrier,
     /// A broadcast ran down a binomial tree.

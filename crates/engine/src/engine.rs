@@ -6,7 +6,7 @@ use candor_transport::{Failure, Peer, Transport};
 use crate::collective::Operations;
 use crate::comm::Comms;
 use crate::errand::Errand;
-use crate::p2p::{Inbox, Outbox, Partitioned};
+use crate::p2p::{Inbox, Outbox, Partitions};
 use crate::request::Request;
 use crate::window::Windows;
 use crate::{Context, Counters, Group, Key, Process, Processes, Slab};
@@ -44,7 +44,7 @@ pub(crate) struct Core {
     pub requests: Slab<Request>,
     pub inbox: Inbox,
     pub outbox: Outbox,
-    pub partitioned: slab::Slab<Partitioned>,
+    pub partitions: Partitions,
     pub operations: Operations,
     pub windows: Windows,
     pub errands: slab::Slab<Errand>,
@@ -60,7 +60,10 @@ impl Core {
     /// Whether anything but arriving packets needs [`Engine::progress`].
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        self.operations.have_work() || self.outbox.has_backlog() || self.windows.have_work()
+        self.operations.have_work()
+            || self.outbox.has_backlog()
+            || self.windows.have_work()
+            || self.partitions.have_work()
     }
 }
 
@@ -77,7 +80,7 @@ impl<T: Transport> Engine<T> {
             requests: Slab::new(),
             inbox: Inbox::default(),
             outbox: Outbox::new(&settings, transport.max_payload(process.rank)),
-            partitioned: slab::Slab::new(),
+            partitions: Partitions::default(),
             operations: Operations::default(),
             windows: Windows::default(),
             errands: slab::Slab::new(),
@@ -105,6 +108,10 @@ impl<T: Transport> Engine<T> {
         }
         if self.core.operations.have_work() {
             moved |= self.advance_operations();
+        }
+        if self.core.partitions.have_work() {
+            self.send_waiting_partitions();
+            moved = true;
         }
         if self.core.outbox.has_backlog() {
             moved |= self.flush();

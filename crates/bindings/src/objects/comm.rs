@@ -1,9 +1,10 @@
 //! Communicators: their handles, and what the engine does not keep of them.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use candor_engine::topology::Topology;
-use candor_engine::{Comm, Key, SELF, WORLD};
+use candor_engine::topology::{Neighborhood, Topology};
+use candor_engine::{Comm, Key, Rank, SELF, WORLD};
 
 use crate::abi::{Abi, Decoded, DecodedComm, Handle, PredefinedComm};
 use crate::runtime::State;
@@ -18,6 +19,8 @@ pub(crate) struct CommData {
     pub has_attributes: bool,
     /// Shared with its duplicates.
     pub topology: Option<Arc<Topology>>,
+    /// Worked out from the topology at the first collective that needs it.
+    pub neighborhood: OnceCell<Arc<Neighborhood>>,
     pub labels: Option<Box<Labels>>,
     /// The session that it derives from, unless it derives from `MPI_Init`.
     pub session: Option<Key>,
@@ -102,9 +105,12 @@ impl State {
         Some((key, self.engine.comm(key)?))
     }
 
-    /// The topology of the communicator `key`, which is the argument `comm`.
-    pub(crate) fn topology(&self, key: Key) -> Result<&Topology> {
-        self.comms[key].topology.as_deref().ok_or_else(|| Error::new(Class::Topology, "comm has no topology"))
+    /// The neighbours of this process, which is `rank`, in the communicator `key`, which is the argument `comm`.
+    pub(crate) fn neighborhood(&self, key: Key, rank: Rank) -> Result<&Neighborhood> {
+        let CommData { topology, neighborhood, .. } = &self.comms[key];
+        let topology =
+            topology.as_ref().ok_or_else(|| Error::new(Class::Topology, "comm has no topology"))?;
+        Ok(neighborhood.get_or_init(|| Arc::new(topology.neighborhood(rank))))
     }
 
     /// Who hears of an error in a call that was given `comm`.

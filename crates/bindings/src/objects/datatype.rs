@@ -222,6 +222,33 @@ impl State {
         }
     }
 
+    /// [`State::displaced_buffer`], with a quick way for plain data.
+    ///
+    /// # Safety
+    /// As for [`State::buffer`].
+    #[inline(always)]
+    pub(crate) unsafe fn block<A: Abi>(
+        &self,
+        names: &BufferNames,
+        base: *const c_void,
+        displacement: isize,
+        count: usize,
+        datatype: A::Datatype,
+    ) -> Result<Buffer> {
+        let start = if base == A::IN_PLACE || base.is_null() {
+            base
+        } else {
+            base.wrapping_byte_offset(displacement)
+        };
+        // SAFETY: promised by the caller.
+        unsafe {
+            match named_plain::<A>(names, start, count as isize, datatype) {
+                Some(plain) => Ok(plain.into()),
+                None => self.displaced_buffer::<A>(names, base, displacement, count, datatype),
+            }
+        }
+    }
+
     /// The `count` elements that start `displacement` bytes from `base`.
     ///
     /// # Safety

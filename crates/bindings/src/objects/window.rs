@@ -32,7 +32,7 @@ pub(crate) struct WindowAttributes {
 pub(crate) struct Windows {
     pub all: HashMap<Key, WindowData>,
     /// Counts the calls that need no progress, but that a program may wait by repeating.
-    repeats: u8,
+    repeats: u32,
 }
 
 impl Windows {
@@ -41,6 +41,11 @@ impl Windows {
     pub fn is_due_to_poll(&mut self) -> bool {
         self.repeats = self.repeats.wrapping_add(1);
         self.repeats.is_multiple_of(32)
+    }
+
+    /// Whether it is also the one in thousands that gives up a shared CPU, which takes as long as hundreds.
+    pub fn is_due_to_yield(&self) -> bool {
+        self.repeats.is_multiple_of(4096)
     }
 }
 

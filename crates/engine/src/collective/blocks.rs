@@ -1,6 +1,8 @@
 //! A buffer for each rank.
 
-use candor_datatype::Buffer;
+use std::ops::Range;
+
+use candor_datatype::{Buffer, Stores};
 
 use crate::Rank;
 
@@ -45,6 +47,18 @@ impl Blocks {
         match self {
             Self::Even { buffer, len } => (buffer, rank as usize * len, *len),
             Self::Uneven(blocks) => (&blocks[rank as usize], 0, blocks[rank as usize].len()),
+        }
+    }
+
+    /// Copies these bytes of each rank's block side by side into `chunk`, but for those of the rank to `skip`.
+    #[inline(always)]
+    pub(super) fn deal(&self, bytes: Range<usize>, skip: Option<Rank>, stores: Stores, chunk: &mut [u8]) {
+        for (rank, room) in
+            (0..).zip(chunk.chunks_mut(bytes.len().max(1))).filter(|&(rank, _)| Some(rank) != skip)
+        {
+            let (buffer, start, len) = self.locate(rank);
+            let (from, to) = (bytes.start.min(len), bytes.end.min(len));
+            buffer.read_with(stores, start + from, &mut room[..to - from]);
         }
     }
 

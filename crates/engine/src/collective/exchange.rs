@@ -171,19 +171,12 @@ impl Exchange {
                 Source::Whole(buffer) => {
                     buffer.read_with(stores, offset, &mut chunk[..part(buffer.len(), offset, piece)])
                 }
-                Source::Split(blocks) => {
-                    let readers = (0..).zip(chunk.chunks_mut(piece.max(1)));
-                    for (reader, room) in
-                        readers.filter(|(reader, _)| *reader != self.me || self.reads_own_post)
-                    {
-                        let (buffer, start, len) = blocks.locate(reader);
-                        buffer.read_with(
-                            stores,
-                            start + offset.min(len),
-                            &mut room[..part(len, offset, piece)],
-                        );
-                    }
-                }
+                Source::Split(blocks) => blocks.deal(
+                    offset..offset + piece,
+                    (!self.reads_own_post).then_some(self.me),
+                    stores,
+                    chunk,
+                ),
             },
         )
     }

@@ -12,7 +12,9 @@ mod blocks;
 mod create;
 mod exchange;
 mod hosts;
+mod hurry;
 mod name;
+mod one_chunk;
 mod operation;
 mod pending;
 mod persistent;
@@ -123,6 +125,12 @@ pub struct Groups {
 impl Collective {
     /// The part of a rank that passes `MPI_PROC_NULL` as the root.
     pub const BYSTANDER: Self = Self::Broadcast { data: Buffer::EMPTY, root: NOBODY };
+
+    /// Moves it out, and leaves one that holds nothing.
+    #[inline(always)]
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Barrier)
+    }
 
     /// Whether every rank knows that no data moves, so that none needs to take part.
     #[inline(always)]

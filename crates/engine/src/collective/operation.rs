@@ -27,7 +27,8 @@ pub(super) enum Step {
         from: Buffer,
         to: Buffer,
     },
-    /// Sets `into` to `left op right`. It may be either of them, and is `right` for a program's own operation.
+    /// Sets `into` to `left op right`, and may be either. A program's own operation takes `into` for `right`, and
+    /// `left` may then hold several operands.
     Combine {
         left: Buffer,
         right: Buffer,

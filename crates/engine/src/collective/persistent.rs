@@ -23,9 +23,9 @@ impl<T: Transport> Engine<T> {
         &mut self,
         comm: Key,
         call: Routine,
-        collective: Collective,
+        mut collective: Collective,
     ) -> Result<Key, Error> {
-        let (within, collective) = self.core.on_intracommunicator(comm, collective);
+        let within = self.core.on_intracommunicator(comm, &mut collective);
         let number = self.enter(within, Name(call, Manner::Persistent), &collective).number;
         let standing = Standing { comm: self.core.private_comm(within, number)?, call, collective };
         let id = self.core.operations.standing.insert(standing);
@@ -35,11 +35,7 @@ impl<T: Transport> Engine<T> {
 
     pub(crate) fn start_standing(&mut self, request: Key, id: usize) {
         let Standing { comm, call, ref collective } = self.core.operations.standing[id];
-        let (name, collective) = (Name(call, Manner::Persistent), collective.clone());
-        if collective.try_as_short(|short| self.collective_at_once(comm, Manner::Persistent, short, || false))
-        {
-            return self.core.complete_with(request, Status::EMPTY);
-        }
+        let (name, collective) = (Name(call, Manner::Persistent), &mut collective.clone());
         match self.start_for(Requester::Persistent(request), comm, name, collective, Waiting::Later) {
             Ok(Started::Done) => self.core.complete_with(request, Status::EMPTY),
             Ok(Started::Request(_)) => {}

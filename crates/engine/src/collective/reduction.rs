@@ -50,6 +50,12 @@ pub struct Callback {
 impl Callback {
     /// Runs the user code.
     pub fn run(&self) {
-        self.user.apply(&self.left, &self.into);
+        let len = self.into.len();
+        if self.left.len() == len {
+            return self.user.apply(&self.left, &self.into);
+        }
+        for start in (0..self.left.len()).step_by(len).rev() {
+            self.user.apply(&self.left.slice(start, len), &self.into);
+        }
     }
 }

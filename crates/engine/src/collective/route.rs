@@ -8,8 +8,10 @@ use super::agreement::{Ledger, Signature, Stamped};
 use super::algorithms::{Schedule, Sizing};
 use super::attach::{Patience, Slots};
 use super::hosts::Hosts;
+use super::one_chunk::OneChunk;
 use super::operation::{OperationId, Sequel};
-use super::slot_plan::{Plan, Planner};
+use super::slot_plan::{Flow, Plan, Planner};
+use super::slot_tree::Seating;
 use super::{Collective, Groups, Manner, Name, Place, Routine};
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
@@ -34,6 +36,15 @@ pub(super) enum Requester {
     Persistent(Key),
 }
 
+/// A collective that has been entered in the ledger of the communicator `key`, on which it runs.
+#[derive(Clone, Copy)]
+struct Start {
+    requester: Requester,
+    key: Key,
+    call: Stamped,
+    in_background: bool,
+}
+
 /// A communicator's collectives.
 #[derive(Default)]
 pub(crate) struct Collectives {
@@ -51,22 +62,23 @@ impl<T: Transport> Engine<T> {
     pub fn start_collective(
         &mut self,
         key: Key,
-        collective: Collective,
+        mut collective: Collective,
         waiting: Waiting,
     ) -> Result<Started, Error> {
-        self.start_call(key, Name(collective.call(), Manner::Internal), collective, waiting)
+        self.start_call(key, Name(collective.call(), Manner::Internal), &mut collective, waiting)
     }
 
-    /// Starts the collective that the program called as `name`.
+    /// Starts the collective that the program called as `name`. It is taken only if it must be kept, since moving it
+    /// costs a short one a tenth of its time.
     #[inline(always)]
     pub fn start_call(
         &mut self,
         key: Key,
         name: Name,
-        collective: Collective,
+        collective: &mut Collective,
         waiting: Waiting,
     ) -> Result<Started, Error> {
-        let (within, collective) = self.core.on_intracommunicator(key, collective);
+        let within = self.core.on_intracommunicator(key, collective);
         let within = if collective.is_empty() { within } else { self.home_of(within, name)? };
         self.start_for(Requester::New(key), within, name, collective, waiting)
     }
@@ -77,14 +89,19 @@ impl<T: Transport> Engine<T> {
         requester: Requester,
         key: Key,
         name: Name,
-        collective: Collective,
+        collective: &mut Collective,
         waiting: Waiting,
     ) -> Result<Started, Error> {
         if collective.is_empty() {
             self.ledger(key).pass_over(name.0);
             return Ok(Started::Done);
         }
-        let call = self.enter(key, name, &collective);
+        let start = Start {
+            requester,
+            key,
+            call: self.enter(key, name, collective),
+            in_background: matches!(waiting, Waiting::Later),
+        };
         let is_free = !self.core.has_work();
         let Core { comms, settings, counters, .. } = &mut self.core;
         let comm = &mut comms.all[key];
@@ -93,35 +110,58 @@ impl<T: Transport> Engine<T> {
             settings,
             flow: collective.flow(),
         };
-        let (in_background, linger) = match waiting {
-            Waiting::Later => (true, &mut (|| false) as &mut dyn FnMut() -> bool),
-            Waiting::Now(linger) => (false, linger),
+        let linger = match waiting {
+            Waiting::Later => &mut (|| false) as &mut dyn FnMut() -> bool,
+            Waiting::Now(linger) => linger,
         };
-        let Some((board, seating)) =
-            comm.collectives.slots.free_board().filter(|_| planner.suits(&collective))
-        else {
-            return self.start_routed(requester, key, call, collective, in_background, Sequel::None);
-        };
-        let mut exchange = match planner.plan(collective, seating) {
-            Plan::One(exchange) => exchange,
-            plan => return self.start_planned(requester, key, call, plan, in_background),
+        if !planner.suits(collective) && comm.collectives.hosts.is_none() {
+            return self.start_on_messages(start, collective.take(), linger);
+        }
+        let Some((board, seating)) = comm.collectives.slots.free_board() else {
+            return self.start_routed(start, collective.take(), Sequel::None);
         };
         // The board is free, so a short collective can be over with no operation and no request.
-        board.set_stamp(call.entry.stamp());
+        board.set_stamp(start.call.entry.stamp());
+        let mut linger = || is_free && !self.transport.has_arrivals(None) && linger();
+        let is_untried =
+            board.chunks_posted() == 0 && (seating == Seating::Flat || planner.flow == Flow::OneWay);
+        if is_untried && (OneChunk { board, planner, linger: &mut linger }).any(collective).is_some() {
+            board.finish();
+            counters.count(Counter::SlotAtOnce);
+            return self.end_with_no_request();
+        }
+        let (mut exchange, folding) = match planner.plan(collective.take(), seating) {
+            Plan::One(exchange, folding) => (exchange, folding),
+            plan => return self.start_planned(start, plan),
+        };
         while exchange.advance(board).is_err() {
-            if !is_free || self.transport.has_arrivals(None) || !linger() {
-                return self.start_planned(requester, key, call, Plan::One(exchange), in_background);
+            if !linger() {
+                return self.start_planned(start, Plan::One(exchange, folding));
             }
         }
         counters.count(Counter::SlotExchange);
-        // A rank that calls nothing but such collectives still owes progress to everything else.
-        self.progress();
-        if exchange.status.outcome == Outcome::Done {
-            return Ok(Started::Done);
+        if exchange.status.outcome != Outcome::Done {
+            let ledger = &self.core.comms.all[key].collectives.ledger;
+            let status = self.core.operations.agreement.disputes.judge(ledger, start.call, exchange.status);
+            return self.end_at_once(requester, status);
         }
-        let ledger = &self.core.comms.all[key].collectives.ledger;
-        let status = self.core.operations.agreement.disputes.judge(ledger, call, exchange.status);
-        self.end_at_once(requester, status)
+        let Some(folding) = folding else { return self.end_with_no_request() };
+        let (request, operation) = self.core.add_operation(start, Sequel::None)?;
+        folding.add_to(self.core.operations.steps(operation));
+        self.run_at_once(operation);
+        Ok(Started::Request(request))
+    }
+
+    /// A rank that calls nothing but such collectives still owes progress to everything else.
+    #[inline(never)]
+    fn end_with_no_request(&mut self) -> Result<Started, Error> {
+        self.progress();
+        Ok(Started::Done)
+    }
+
+    fn run_at_once(&mut self, operation: OperationId) {
+        self.core.operations.let_run(operation);
+        self.advance_operations();
     }
 
     /// Starts a collective that has more to do when its data has moved.
@@ -136,7 +176,11 @@ impl<T: Transport> Engine<T> {
         let name = Name(call, if in_background { Manner::Nonblocking } else { Manner::Blocking });
         let within = self.home_of(key, name)?;
         let call = self.enter(within, name, &collective);
-        self.start_routed(Requester::New(key), within, call, collective, in_background, sequel)
+        self.start_routed(
+            Start { requester: Requester::New(key), key: within, call, in_background },
+            collective,
+            sequel,
+        )
     }
 
     /// The communicator on which a call on `key` runs.
@@ -199,39 +243,53 @@ impl<T: Transport> Engine<T> {
     #[inline(never)]
     fn start_routed(
         &mut self,
-        requester: Requester,
-        key: Key,
-        call: Stamped,
+        start: Start,
         collective: Collective,
-        in_background: bool,
         sequel: Sequel,
     ) -> Result<Started, Error> {
-        if let Some(status) = self.core.condemnation(key) {
-            return self.end_at_once(requester, status);
+        if let Err(status) = self.core.admit(start.key, &collective) {
+            return self.end_at_once(start.requester, status);
         }
-        let ledger = &mut self.core.comms.all[key].collectives.ledger;
-        ledger.unpaired = ledger.unpaired.wrapping_add_signed(collective.unpaired_blocks());
-        let request = self.core.request_for(requester)?;
-        let operation = self.core.operations.add(key, request, Some(call), in_background, sequel);
-        self.route(key, operation, collective);
+        let (request, operation) = self.core.add_operation(start, sequel)?;
+        self.route(start.key, operation, collective);
         self.advance_operations();
         Ok(Started::Request(request))
     }
 
+    /// Starts a collective that neither slots nor stages could take.
     #[inline(never)]
-    fn start_planned(
+    fn start_on_messages(
         &mut self,
-        requester: Requester,
-        key: Key,
-        call: Stamped,
-        plan: Plan,
-        in_background: bool,
+        start @ Start { key, .. }: Start,
+        collective: Collective,
+        linger: &mut dyn FnMut() -> bool,
     ) -> Result<Started, Error> {
+        if let Err(status) = self.core.admit(key, &collective) {
+            return self.end_at_once(start.requester, status);
+        }
+        let Core { comms, settings, counters, operations, .. } = &mut self.core;
+        let place = Place { rank: comms.all[key].rank(), size: comms.all[key].size() };
+        let (mut steps, awaited) = operations.spare.take().unwrap_or_default();
+        Schedule::new(place, settings, counters, &mut steps).add(collective);
+        self.hurry(key, start.call.tag(), &mut steps, linger);
+        if steps.is_empty() {
+            self.core.operations.spare = Some((steps, awaited));
+            self.core.counters.count(Counter::MessagesAtOnce);
+            return self.end_with_no_request();
+        }
+        let (request, operation) = self.core.add_operation(start, Sequel::None)?;
+        let added = &mut self.core.operations.all[operation];
+        (added.steps, added.awaited) = (steps, awaited);
+        self.run_at_once(operation);
+        Ok(Started::Request(request))
+    }
+
+    #[inline(never)]
+    fn start_planned(&mut self, start: Start, plan: Plan) -> Result<Started, Error> {
         let is_untried = matches!(plan, Plan::Several(..));
-        let request = self.core.request_for(requester)?;
-        let operation = self.core.operations.add(key, request, Some(call), in_background, Sequel::None);
+        let (request, operation) = self.core.add_operation(start, Sequel::None)?;
         plan.add_to(self.core.operations.steps(operation), &mut self.core.counters);
-        self.core.queue_for_board(key, operation);
+        self.core.queue_for_board(start.key, operation);
         if is_untried {
             self.advance_operations();
         }
@@ -240,19 +298,35 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Core {
-    /// A collective as it runs, which on an intercommunicator is on the hidden one of both groups.
+    /// The communicator on which a collective runs. For an intercommunicator that is the hidden one of both groups,
+    /// and the collective is changed to suit.
     #[inline(always)]
-    pub(super) fn on_intracommunicator(&self, key: Key, collective: Collective) -> (Key, Collective) {
+    pub(super) fn on_intracommunicator(&self, key: Key, collective: &mut Collective) -> Key {
         let comm = &self.comms.all[key];
-        let Some(inter) = comm.inter() else { return (key, collective) };
+        let Some(inter) = comm.inter() else { return key };
         let groups = Groups {
             local: inter.local_first..inter.local_first + comm.size(),
             remote: inter.remote_first..inter.remote_first + comm.remote().size(),
         };
-        match collective {
-            Collective::Barrier => (inter.both, collective),
-            _ => (inter.both, Collective::Between(groups, Box::new(collective))),
+        if !matches!(collective, Collective::Barrier) {
+            *collective = Collective::Between(groups, Box::new(collective.take()));
         }
+        inter.both
+    }
+
+    /// Accounts for a collective that may send messages, unless its communicator's ranks are known to disagree.
+    #[inline(always)]
+    fn admit(&mut self, key: Key, collective: &Collective) -> Result<(), Status> {
+        self.condemnation(key).map_or(Ok(()), Err)?;
+        let ledger = &mut self.comms.all[key].collectives.ledger;
+        ledger.unpaired = ledger.unpaired.wrapping_add_signed(collective.unpaired_blocks());
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_operation(&mut self, start: Start, sequel: Sequel) -> Result<(Key, OperationId), Error> {
+        let request = self.request_for(start.requester)?;
+        Ok((request, self.operations.add(start.key, request, Some(start.call), start.in_background, sequel)))
     }
 
     #[inline(always)]

@@ -23,11 +23,38 @@ const SHORTEST_PIECE: usize = 8 << 10;
 /// A reduction in which one rank would read more than this is shared out among the ranks.
 pub(super) const FOLD_ALONE: usize = 64 << 10;
 
+/// Up to so many ranks, each applies a program's own operation to all operands, which takes one exchange.
+const MOST_FOLDED: u32 = 32;
+
 /// A collective, as exchanges.
 pub(super) enum Plan {
-    One(Exchange),
+    One(Exchange, Option<Box<Folding>>),
     /// They run in turn. The counter says which algorithm they are.
     Several(Counter, Vec<Exchange>),
+}
+
+/// What is left of a reduction with a program's own operation, once its operands are side by side.
+pub(super) struct Folding {
+    operands: Buffer,
+    receive: Buffer,
+    reduction: Reduction,
+}
+
+impl Folding {
+    pub fn add_to(self, steps: &mut VecDeque<Step>) {
+        let Self { operands, receive, reduction } = self;
+        let last = operands.len() - receive.len();
+        let sum = operands.slice(last, receive.len());
+        if last != 0 {
+            steps.push_back(Step::Combine {
+                left: operands.slice(0, last),
+                right: Buffer::EMPTY,
+                into: sum.clone(),
+                reduction,
+            });
+        }
+        steps.push_back(Step::Copy { from: sum, to: receive });
+    }
 }
 
 impl Plan {
@@ -35,9 +62,10 @@ impl Plan {
     pub fn add_to(self, steps: &mut VecDeque<Step>, counters: &mut Counters) {
         let step = |exchange: Exchange| Step::Exchange(Box::new(exchange));
         match self {
-            Self::One(exchange) => {
+            Self::One(exchange, folding) => {
                 counters.count(Counter::SlotExchange);
                 steps.push_back(step(exchange));
+                folding.into_iter().for_each(|folding| folding.add_to(steps));
             }
             Self::Several(algorithm, exchanges) => {
                 counters.count(algorithm);
@@ -75,11 +103,12 @@ impl Planner<'_> {
             Collective::Neighbors { .. } | Collective::Between(..) => false,
             Collective::Scatter { even, .. } => *even && self.can_split(),
             Collective::Alltoall { receive, .. } => receive.is_even() && self.can_split(),
-            Collective::Reduce { reduction, .. } | Collective::Allreduce { reduction, .. } => {
-                reduction.is_built_in()
+            Collective::Reduce { send, reduction, .. } | Collective::Allreduce { send, reduction, .. } => {
+                reduction.is_built_in() || self.can_gather(send.len())
             }
             Collective::ReduceScatter { reduction, .. } => reduction.is_built_in() && self.can_split(),
-            Collective::Scan { send, reduction, .. } => reduction.is_built_in() && !self.is_long(send.len()),
+            Collective::Scan { send, reduction, .. } if reduction.is_built_in() => !self.is_long(send.len()),
+            Collective::Scan { send, .. } => self.can_gather(send.len()),
         }
     }
 
@@ -91,6 +120,11 @@ impl Planner<'_> {
     #[inline(always)]
     fn can_split(self) -> bool {
         self.place.size as usize * LINE <= self.longest_chunk()
+    }
+
+    #[inline(always)]
+    fn can_gather(self, len: usize) -> bool {
+        self.place.size <= MOST_FOLDED && !self.is_long(len) && len <= self.settings.segment_size
     }
 
     #[inline(always)]
@@ -152,7 +186,7 @@ impl Planner<'_> {
         }
         let Place { rank, size } = self.place;
         let all = 0..size;
-        Plan::One(match collective {
+        let exchange = match collective {
             Collective::Barrier => {
                 self.whole(Buffer::EMPTY, 1, true, all, Sink::Arrival).after_all_reached(0)
             }
@@ -191,8 +225,47 @@ impl Planner<'_> {
                 let sink = if writers.is_empty() { Sink::Nothing } else { Sink::Fold(receive, kernel) };
                 self.whole(send, kernel.element_size(), rank + 1 < size, writers, sink)
             }
+            Collective::Reduce { send, receive, reduction, .. } => {
+                return self.gather_and_fold(send, receive.is_none(), size, receive, reduction);
+            }
+            Collective::Allreduce { send, receive, reduction } => {
+                return self.gather_and_fold(send, true, size, Some(receive), reduction);
+            }
+            Collective::Scan { send, receive, inclusive, reduction } => {
+                let writers = rank + u32::from(inclusive);
+                return self.gather_and_fold(
+                    send,
+                    rank + 1 < size,
+                    writers,
+                    (writers != 0).then_some(receive),
+                    reduction,
+                );
+            }
             _ => unreachable!("slots do not suit this collective"),
-        })
+        };
+        Plan::One(exchange, None)
+    }
+
+    /// Reduces the data of the first `writers` ranks with a program's own operation.
+    #[inline(never)]
+    fn gather_and_fold(
+        self,
+        send: Buffer,
+        others_read: bool,
+        writers: u32,
+        receive: Option<Buffer>,
+        reduction: Reduction,
+    ) -> Plan {
+        let Some(receive) = receive else {
+            return Plan::One(self.whole(send, 1, others_read, 0..0, Sink::Nothing), None);
+        };
+        let operands = Buffer::scratch(writers as usize * send.len());
+        let sink = Sink::Each(Blocks::Even { buffer: operands.clone(), len: send.len() });
+        let mut exchange = self.whole(send, 1, others_read, 0..writers, sink);
+        if writers == self.place.size {
+            exchange = exchange.after_all_reached(0);
+        }
+        Plan::One(exchange, Some(Box::new(Folding { operands, receive, reduction })))
     }
 
     #[inline(always)]

@@ -125,6 +125,7 @@ impl Core {
             Packet::Whole(envelope) => {
                 let posted = &mut self.comms.queues(envelope.context, envelope.channel).0.posted;
                 let (receive, is_last) = (posted.take(envelope.pattern), posted.is_empty());
+                let receive = receive.or_else(|| self.receive_partitions(envelope, payload.len()));
                 match receive {
                     Some(receive) => self.fill(receive, envelope.pattern, payload),
                     None => self.keep_whole(peer, envelope, payload),
@@ -218,6 +219,7 @@ impl Core {
         Announcement { len, eager, reply_to, source }: Announcement,
     ) {
         let receive = self.comms.queues(envelope.context, envelope.channel).0.posted.take(envelope.pattern);
+        let receive = receive.or_else(|| self.receive_partitions(envelope, len));
         let body = if eager {
             Body::Kept(Vec::with_capacity(if receive.is_some() { 0 } else { len }))
         } else {
@@ -248,6 +250,14 @@ impl Core {
         request.status = Status::of_message(pattern.source, pattern.tag, len, request.data.len());
         request.phase = Phase::Receiving;
         let room = request.status.len;
+        if let (Body::WithSender(_), Some(send)) = (&body, reply_to)
+            && peer == self.process.rank
+        {
+            request.data.copy_range(0, &self.outbox.sends[send].data, 0, room);
+            self.counters.count(Counter::SelfCopy);
+            self.send_accepted(send, receive, 0);
+            return self.complete(receive);
+        }
         let (arrived, wanted) = match &body {
             Body::Inline(bytes) => (&bytes[..len], 0),
             Body::Kept(bytes) => (&bytes[..], 0),

@@ -21,7 +21,7 @@ pub(crate) use inbox::{Inbox, MessageId};
 pub(crate) use outbox::Outbox;
 pub(crate) use outgoing::{SendId, fragment_len};
 pub use partitioned::Partitioning;
-pub(crate) use partitioned::{Partitioned, PartitionedId};
+pub(crate) use partitioned::{PartitionedId, Partitions};
 pub use persistent::Persistent;
 pub(crate) use pull::Pull;
 pub use receive::Claimed;

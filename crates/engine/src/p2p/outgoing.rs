@@ -50,6 +50,8 @@ pub(super) struct Outgoing {
     pub step: Step,
     pub synchronous: bool,
     pub cancelled: bool,
+    /// Whether it could be eager, but is to this process, whose receive can then copy it only once.
+    pub is_offered_first: bool,
     /// Whether the receiver may be offered the data where it lies, which a copy will then never replace.
     may_expose: bool,
     pub exposure: Option<Box<Exposure>>,
@@ -71,6 +73,7 @@ impl Outgoing {
             step: Step::Announce,
             synchronous: mode == Mode::Synchronous,
             cancelled: false,
+            is_offered_first: false,
             may_expose,
             exposure: None,
         }
@@ -81,8 +84,9 @@ impl Outgoing {
         let len = self.data.len();
         if self.step == Step::Announce {
             // An envelope is as large as the shortest payloads, so keeping those back would save nothing.
-            let eager =
-                len <= link.eager_limit && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
+            let eager = len <= link.eager_limit
+                && !self.is_offered_first
+                && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
             if eager && !self.synchronous && len <= link.fragment_len(self.peer, len) {
                 self.send_data(link, len, |_| Packet::Whole(self.envelope))?;
                 link.counters.count(Counter::WholeSend);
@@ -152,7 +156,7 @@ impl Outgoing {
         let standard = !self.synchronous && !self.cancelled && self.envelope.channel == Channel::Program;
         standard
             && self.step == Step::AwaitAccept
-            && self.data.len() <= RELIED_ON
+            && (self.data.len() <= RELIED_ON || self.is_offered_first)
             && matches!(self.payer, Payer::Caller | Payer::Request(_))
     }
 }

@@ -1,23 +1,30 @@
 //! Partitioned sends and receives.
 //!
 //! The sender tells the receiver, once, how it cuts the data and a context for the two of them. These terms match
-//! as messages do, on a companion of the communicator. Each partition then goes as a message on that context,
-//! with its index as the tag, straight into its place in the receiver's buffer.
+//! as messages do, on a companion of the communicator. Each run of partitions then goes as a message on that
+//! context, with its first index as the tag, straight into its place in the receiver's buffer.
+
+use std::ops::Range;
 
 use candor_datatype::Buffer;
 use candor_transport::Transport;
+use rustc_hash::FxHashMap;
 
+use super::packet::Envelope;
 use super::receive::awaiting;
 use super::{Address, Mode, Persistent};
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
-use crate::{Context, Engine, Error, Key, NOBODY, Pattern, Rank, Started, Status};
+use crate::{ANY, Context, Engine, Error, Key, NOBODY, Outcome, Pattern, Rank, Started, Status};
 
 pub(crate) type PartitionedId = usize;
 
 /// Its sends are never copied to let them complete.
 const CHANNEL: Channel = Channel::Collective;
+
+/// Neighbouring partitions wait for each other until they are this long, all are ready, or the engine is polled.
+const LONGEST_WAITING: usize = 32 << 10;
 
 /// One end of a partitioned transfer, as the program describes it.
 #[derive(Clone, Copy, Debug)]
@@ -47,24 +54,63 @@ enum Agreement {
     Reached(Terms),
 }
 
-pub(crate) struct Partitioned {
+/// A process's partitioned transfers.
+#[derive(Default)]
+pub(crate) struct Partitions {
+    all: slab::Slab<Partitioned>,
+    /// The receives, by the context of their line.
+    receives: FxHashMap<Context, PartitionedId>,
+    /// The sends that may have a run waiting.
+    waiting: Vec<PartitionedId>,
+}
+
+impl Partitions {
+    #[inline(always)]
+    pub fn have_work(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+}
+
+struct Partitioned {
     request: Key,
     own: Partitioning,
     agreement: Agreement,
     /// For each of the sender's partitions, whether this round has seen it made ready, or arrive.
     seen: Vec<bool>,
-    /// How many of them have yet to leave, or arrive.
+    /// How many of them are in no message yet.
     left: usize,
+    /// Those of a send that are ready and in no message.
+    run: Range<u32>,
+    /// How many messages are under way.
+    messages: usize,
+}
+
+impl Partitioned {
+    fn terms(&self) -> Terms {
+        let Agreement::Reached(terms) = self.agreement else {
+            unreachable!("data moves only on agreed terms")
+        };
+        terms
+    }
 }
 
 impl Terms {
     const BYTES: usize = Context::BYTES + 4 + 8;
 
-    /// The part of `data` that a partition covers.
-    fn cut(self, data: &Buffer, partition: u32) -> Buffer {
-        let each = self.len / self.partitions as usize;
-        let start = data.len().min(partition as usize * each);
-        data.slice(start, each.min(data.len() - start))
+    fn partition_len(self) -> usize {
+        self.len / self.partitions as usize
+    }
+
+    /// The part of `data` that a run of partitions covers.
+    fn cut(self, data: &Buffer, run: Range<u32>) -> Buffer {
+        let [start, end] =
+            [run.start, run.end].map(|index| data.len().min(index as usize * self.partition_len()));
+        data.slice(start, end - start)
+    }
+
+    /// The run in a message of `len` bytes. Empty partitions travel alone.
+    fn run(self, first: u32, len: usize) -> Range<u32> {
+        first..first + len.checked_div(self.partition_len()).unwrap_or(1) as u32
     }
 }
 
@@ -72,7 +118,7 @@ impl<T: Transport> Engine<T> {
     /// Makes an inactive request. Those of one source, destination and tag pair up in the order of making.
     pub fn partitioned(&mut self, comm: Key, own: Partitioning, data: Buffer) -> Result<Key, Error> {
         let (len, desk) = (data.len(), self.core.comms.desk(comm)?);
-        let id = self.core.partitioned.vacant_key();
+        let id = self.core.partitions.all.vacant_key();
         let request = self.persistent(comm, Persistent::Partitioned(id), data)?;
         let agreement = if own.sends || own.other == NOBODY {
             let context = self.new_context();
@@ -91,20 +137,28 @@ impl<T: Transport> Engine<T> {
             Agreement::Awaited(self.core.new_receive(id, desk, own.other, own.tag, room.clone())?, room)
         };
         let awaited = if let Agreement::Awaited(receive, _) = agreement { Some(receive) } else { None };
-        self.core.partitioned.insert(Partitioned { request, own, agreement, seen: Vec::new(), left: 0 });
+        self.core.partitions.all.insert(Partitioned {
+            request,
+            own,
+            agreement,
+            seen: Vec::new(),
+            left: 0,
+            run: 0..0,
+            messages: 0,
+        });
         awaited.into_iter().for_each(|receive| self.core.post_part(receive));
         Ok(request)
     }
 
     /// How the program described a request, if that is partitioned.
     pub fn partitioning(&self, request: Key) -> Option<Partitioning> {
-        Some(self.core.partitioned[self.partitioned_id(request)?].own)
+        Some(self.core.partitions.all[self.partitioned_id(request)?].own)
     }
 
     /// What an active request has yet to do, in words, if it is partitioned.
     pub(crate) fn describe_partitioned(&self, request: Key) -> Option<String> {
         let Partitioned { own, agreement, seen, .. } =
-            &self.core.partitioned[self.partitioned_id(request)?];
+            &self.core.partitions.all[self.partitioned_id(request)?];
         let (peer, tag, missing) = (own.other, own.tag, seen.iter().filter(|&&is_seen| !is_seen).count());
         let state = match agreement {
             Agreement::Awaited(..) => "that no MPI_Psend_init has matched".into(),
@@ -123,28 +177,58 @@ impl<T: Transport> Engine<T> {
         if let (Persistent::Partitioned(id), _) = self.persistent_action(request)? { Some(id) } else { None }
     }
 
-    /// Sends a partition of an active request, and says whether this round had yet to do so.
+    /// Lets a partition of an active request go, and says whether this round had yet to do so.
     pub fn ready(&mut self, request: Key, partition: u32) -> Result<bool, Error> {
         let id = self.partitioned_id(request).expect("it is partitioned");
-        let Partitioned { own, agreement: Agreement::Reached(terms), seen, .. } =
-            &mut self.core.partitioned[id]
-        else {
-            unreachable!("a sender has its terms")
-        };
+        let Partitioned { seen, run, .. } = &mut self.core.partitions.all[id];
         if std::mem::replace(&mut seen[partition as usize], true) {
             return Ok(false);
         }
-        let address = Address { comm: terms.line, channel: CHANNEL, dest: own.other, tag: partition };
-        let data = terms.cut(&self.core.requests[request].data, partition);
-        if self.send_for(Owner::Partitioned(id), address, data, Mode::Standard)? == Started::Done {
-            self.core.part_done(id, Status::EMPTY);
+        let grown = match *run {
+            Range { start, end } if start < end && end == partition => start..end + 1,
+            Range { start, end } if start < end && start == partition + 1 => partition..end,
+            _ => self.send_run(id).map(|()| partition..partition + 1)?,
+        };
+        let Partitions { all, waiting, .. } = &mut self.core.partitions;
+        let (transfer, len) = (&mut all[id], grown.len());
+        transfer.run = grown;
+        let bytes = len * transfer.terms().partition_len();
+        if len == transfer.left || bytes == 0 || bytes >= LONGEST_WAITING {
+            waiting.pop_if(|last| *last == id);
+            self.send_run(id)?;
+        } else if waiting.last() != Some(&id) {
+            waiting.push(id);
         }
         Ok(true)
     }
 
+    fn send_run(&mut self, id: PartitionedId) -> Result<(), Error> {
+        let Some(transfer) = self.core.partitions.all.get_mut(id).filter(|transfer| !transfer.run.is_empty())
+        else {
+            return Ok(());
+        };
+        let (terms, run) = (transfer.terms(), std::mem::take(&mut transfer.run));
+        (transfer.left, transfer.messages) = (transfer.left - run.len(), transfer.messages + 1);
+        let address =
+            Address { comm: terms.line, channel: CHANNEL, dest: transfer.own.other, tag: run.start };
+        let data = terms.cut(&self.core.requests[transfer.request].data, run);
+        if self.send_for(Owner::Partitioned(id), address, data, Mode::Standard)? == Started::Done {
+            self.core.part_done(id, Status::EMPTY);
+        }
+        Ok(())
+    }
+
+    /// Sends the partitions that wait for their neighbours.
+    #[cold]
+    pub(crate) fn send_waiting_partitions(&mut self) {
+        while let Some(id) = self.core.partitions.waiting.pop() {
+            self.send_run(id).unwrap_or_else(|error| self.core.fault = Some(error));
+        }
+    }
+
     /// Whether all the data of one of a receive's own partitions is there. It is, unless the request is pending.
     pub fn has_arrived(&self, request: Key, partition: u32) -> bool {
-        let transfer = &self.core.partitioned[self.partitioned_id(request).expect("it is partitioned")];
+        let transfer = &self.core.partitions.all[self.partitioned_id(request).expect("it is partitioned")];
         let len = self.core.requests[request].data.len();
         self.is_settled(request)
             || matches!(transfer.agreement, Agreement::Reached(terms) if terms.len == len && {
@@ -157,7 +241,7 @@ impl<T: Transport> Engine<T> {
 impl Core {
     /// Starts a round, or what of it can be started before the terms have come.
     pub(super) fn start_partitioned(&mut self, id: PartitionedId) {
-        let transfer = &mut self.partitioned[id];
+        let transfer = &mut self.partitions.all[id];
         let (key, own) = (transfer.request, transfer.own);
         let request = &mut self.requests[key];
         request.phase = Phase::Open;
@@ -173,13 +257,37 @@ impl Core {
         if terms.partitions == 0 {
             return self.complete(key);
         }
-        let data = request.data.clone();
-        for partition in (0..terms.partitions).filter(|_| !own.sends) {
-            match self.new_receive(id, terms.line, own.other, partition, terms.cut(&data, partition)) {
-                Ok(receive) => self.post_part(receive),
-                Err(error) => return self.fault = Some(error),
+        // What came before the round began.
+        while !own.sends && self.partitions.all[id].left > 0 {
+            let unexpected = &mut self.comms.all[terms.line].channels[CHANNEL as usize].unexpected;
+            let Some(message) = unexpected.take(Pattern { source: own.other, tag: ANY }) else { return };
+            let Status { tag, len, .. } = self.status_of(message);
+            let Some(receive) = self.receive_run(id, tag, len) else { return };
+            self.deliver(message, receive);
+            // A request that was freed has gone with its last partition.
+            if !self.partitions.all.contains(id) {
+                return;
             }
         }
+    }
+
+    /// The receive for a message that matches none, if it has partitions that a round still lacks.
+    #[inline(always)]
+    pub(super) fn receive_partitions(&mut self, envelope: Envelope, len: usize) -> Option<Key> {
+        let &id = self.partitions.receives.get(&envelope.context)?;
+        (self.partitions.all[id].left > 0).then(|| self.receive_run(id, envelope.pattern.tag, len))?
+    }
+
+    #[inline(never)]
+    fn receive_run(&mut self, id: PartitionedId, first: u32, len: usize) -> Option<Key> {
+        let transfer = &mut self.partitions.all[id];
+        let (terms, source) = (transfer.terms(), transfer.own.other);
+        let run = terms.run(first, len);
+        (transfer.left, transfer.messages) = (transfer.left - run.len(), transfer.messages + 1);
+        let room = terms.cut(&self.requests[transfer.request].data, run);
+        self.new_receive(id, terms.line, source, first, room)
+            .inspect_err(|&error| self.fault = Some(error))
+            .ok()
     }
 
     fn new_receive(
@@ -203,18 +311,20 @@ impl Core {
         }
     }
 
-    /// Takes note that a partition has left or arrived, or that the terms have.
+    /// Takes note that a run of partitions has left or arrived, or that the terms have.
     pub(crate) fn part_done(&mut self, id: PartitionedId, status: Status) {
-        let transfer = &mut self.partitioned[id];
+        let transfer = &mut self.partitions.all[id];
         if let Agreement::Awaited(_, terms) = &transfer.agreement {
             let terms = terms.to_vec();
             return self.accept_terms(id, &terms).unwrap_or_else(|error| self.fault = Some(error));
         }
         if !transfer.own.sends {
-            transfer.seen[status.tag as usize] = true;
+            let sent = if let Outcome::WrongLength(sent) = status.outcome { sent } else { status.len };
+            let run = transfer.terms().run(status.tag, sent);
+            transfer.seen[run.start as usize..run.end as usize].fill(true);
         }
-        transfer.left -= 1;
-        if transfer.left == 0 {
+        transfer.messages -= 1;
+        if transfer.left == 0 && transfer.messages == 0 {
             let request = transfer.request;
             self.complete(request);
         }
@@ -223,13 +333,14 @@ impl Core {
     fn accept_terms(&mut self, id: PartitionedId, terms: &[u8]) -> Result<(), Error> {
         let (context, rest) = terms.split_first_chunk().expect("the room fits");
         let (partitions, len) = rest.split_first_chunk().expect("the room fits");
-        let transfer = &mut self.partitioned[id];
+        let transfer = &mut self.partitions.all[id];
         let (request, context) = (&self.requests[transfer.request], Context::decode(*context));
         transfer.agreement = Agreement::Reached(Terms {
             line: self.comms.find(context).map_or_else(|| self.comms.add_like(request.comm, context), Ok)?,
             partitions: u32::from_le_bytes(*partitions),
             len: usize::from_le_bytes(len.try_into().expect("the room fits")),
         });
+        self.partitions.receives.insert(context, id);
         if request.phase == Phase::Open {
             self.start_partitioned(id);
         }
@@ -237,10 +348,16 @@ impl Core {
     }
 
     pub(crate) fn retire_partitioned(&mut self, id: PartitionedId) {
-        match self.partitioned.remove(id).agreement {
+        let Partitioned { own, agreement, .. } = self.partitions.all.remove(id);
+        match agreement {
             // It stays posted, so that later requests pair up with the right senders.
             Agreement::Awaited(receive, _) => self.requests[receive].owner = Owner::Nobody,
-            Agreement::Reached(terms) => self.release_comm(terms.line),
+            Agreement::Reached(terms) => {
+                if !own.sends {
+                    self.partitions.receives.remove(&self.comms.all[terms.line].context);
+                }
+                self.release_comm(terms.line);
+            }
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Starts receives, and probes.
 
+use std::ops::RangeInclusive;
+
 use candor_datatype::Buffer;
 use candor_transport::Transport;
 
@@ -47,11 +49,24 @@ impl<T: Transport> Engine<T> {
         comm: Key,
         pattern: Pattern,
         room: &Buffer,
+        linger: impl FnMut() -> bool,
+    ) -> Option<Status> {
+        self.receive_lone((comm, Channel::Program), pattern, room, 0..=room.len(), linger)
+    }
+
+    /// [`Engine::receive_at_once`] on any channel, for a message of one of these `lengths`.
+    #[inline(always)]
+    pub(crate) fn receive_lone(
+        &mut self,
+        (comm, channel): (Key, Channel),
+        pattern: Pattern,
+        room: &Buffer,
+        lengths: RangeInclusive<usize>,
         mut linger: impl FnMut() -> bool,
     ) -> Option<Status> {
         let core = &self.core;
         let comm = &core.comms.all[comm];
-        let (context, queues) = (comm.context, &comm.channels[Channel::Program as usize]);
+        let (context, queues) = (comm.context, &comm.channels[channel as usize]);
         if pattern.source == NOBODY
             || !queues.posted.is_empty()
             || !queues.unexpected.is_empty()
@@ -69,9 +84,9 @@ impl<T: Transport> Engine<T> {
             #[inline(always)]
             |header, payload| {
                 let envelope = Packet::whole(header)?;
-                let matches = (envelope.context, envelope.channel) == (context, Channel::Program)
+                let matches = (envelope.context, envelope.channel) == (context, channel)
                     && pattern.accepts(envelope.pattern);
-                if !matches || payload.len() > room.len() {
+                if !matches || !lengths.contains(&payload.len()) {
                     return None;
                 }
                 room.write(0, payload);

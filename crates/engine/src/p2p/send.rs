@@ -3,6 +3,7 @@
 use candor_datatype::{Buffer, Plain};
 use candor_transport::{Peer, Transport};
 
+use super::outbox::SHORT_PAYLOAD;
 use super::outgoing::{Outgoing, Payer};
 use super::packet::{Envelope, Packet};
 use crate::comm::Channel;
@@ -92,7 +93,7 @@ impl<T: Transport> Engine<T> {
 
     /// Sends a short message straight into the transport, if nothing stands in its way.
     #[inline(always)]
-    pub(super) fn send_whole(&mut self, address: Address, data: &Buffer, mode: Mode) -> bool {
+    pub(crate) fn send_whole(&mut self, address: Address, data: &Buffer, mode: Mode) -> bool {
         if address.dest == NOBODY {
             return true;
         }
@@ -141,6 +142,14 @@ impl<T: Transport> Engine<T> {
         Ok(Started::Request(request))
     }
 
+    /// Whether a send to this process is likely to find its receive posted, and long enough for that to pay.
+    fn is_worth_offering(&self, address: Address, send: &Outgoing, mode: Mode) -> bool {
+        let posted = &self.core.comms.all[address.comm].channels[address.channel as usize].posted;
+        mode == Mode::Standard
+            && (SHORT_PAYLOAD + 1..=self.core.settings.eager_limit).contains(&send.data.len())
+            && !posted.is_empty()
+    }
+
     /// Takes a send as far as it goes now. It is returned if its caller must wait, and then needs a payer.
     pub(super) fn launch(&mut self, address: Address, data: Buffer, mode: Mode) -> Option<super::SendId> {
         if self.core.outbox.is_due_to_listen(data.len(), &self.core.settings) {
@@ -151,7 +160,14 @@ impl<T: Transport> Engine<T> {
             self.flush();
         }
         let (peer, envelope) = self.envelope(address);
-        let send = self.start_outgoing(Outgoing::new(peer, envelope, data, mode))?;
+        let mut send = Outgoing::new(peer, envelope, data, mode);
+        let is_offered_first = peer == self.core.process.rank && self.is_worth_offering(address, &send, mode);
+        send.is_offered_first = is_offered_first;
+        let send = self.start_outgoing(send)?;
+        if is_offered_first {
+            self.transport.poll_into(&mut self.core);
+            self.core.outbox.sends.get(send)?;
+        }
         match mode {
             Mode::Buffered => self.core.outbox.buffer(send),
             _ if self.core.hold_if_allowed(send) => {}

@@ -4,13 +4,11 @@ mod balance;
 mod graph;
 mod grid;
 
-use candor_datatype::Buffer;
-
 pub use balance::balanced_factors;
 pub use graph::{Adjacency, Edge, Graph};
 pub use grid::{Dimension, Grid};
 
-use crate::{Collective, Rank};
+use crate::{Blocks, Collective, Rank};
 
 /// How a communicator's ranks are laid out.
 pub enum Topology {
@@ -49,25 +47,30 @@ pub struct Neighborhood {
 
 impl Neighborhood {
     /// The collective that sends a block to each destination, and receives one from each source.
-    pub fn exchange(self, sent: Vec<Buffer>, received: Vec<Buffer>) -> Collective {
-        let mut receives: Vec<_> = self.sources.into_iter().zip(received).collect();
+    pub fn exchange(&self, sent: &Blocks, received: &Blocks) -> Collective {
+        let pair = |ranks: &[Rank], blocks: &Blocks| -> Vec<_> {
+            ranks.iter().enumerate().map(|(index, &rank)| (rank, blocks.block(index as Rank))).collect()
+        };
+        let mut receives = pair(&self.sources, received);
         if self.is_grid {
             // One rank may be on both sides. What it sends first goes downwards, and so arrives from above.
             receives.chunks_exact_mut(2).for_each(<[_]>::reverse);
         }
-        Collective::Neighbors { sends: self.destinations.into_iter().zip(sent).collect(), receives }
+        Collective::Neighbors { sends: pair(&self.destinations, sent), receives }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use candor_datatype::Buffer;
+
     use super::*;
 
     #[test]
     fn a_block_sent_downwards_pairs_with_the_slot_for_above() {
         let ring = Topology::Grid(Grid { dimensions: vec![Dimension { size: 2, is_periodic: true }] });
-        let blocks = || vec![Buffer::holding(b"below"), Buffer::holding(b"above")];
-        let Collective::Neighbors { sends, receives } = ring.neighborhood(0).exchange(blocks(), blocks())
+        let blocks = Blocks::Even { buffer: Buffer::holding(b"belowabove"), len: 5 };
+        let Collective::Neighbors { sends, receives } = ring.neighborhood(0).exchange(&blocks, &blocks)
         else {
             panic!("it is a neighbourhood collective")
         };

@@ -60,12 +60,14 @@ impl Controls {
     }
 
     /// The neighbours whose bits are in `mask`.
-    fn among(&self, mask: u64) -> impl Iterator<Item = usize> + use<> {
+    #[inline(always)]
+    pub(super) fn among(&self, mask: u64) -> impl Iterator<Item = usize> + use<> {
         let neighbours = if mask == 0 { 0 } else { self.words.len() / WORDS_EACH };
         (0..neighbours).filter(move |index| mask >> (index % 64) & 1 != 0)
     }
 
     /// Joins the queue for a neighbour's lock, which serves in order of arrival, and returns the ticket.
+    #[inline(always)]
     pub(super) fn arrive(&self, index: usize, lock: LockType) -> u64 {
         match lock {
             LockType::Shared => self.of(index)[ARRIVALS].fetch_add(READER, SeqCst),
@@ -75,6 +77,7 @@ impl Controls {
     }
 
     /// Takes the lock if it is the ticket's turn. If not, whoever leaves next is told to nudge this process.
+    #[inline(always)]
     pub(super) fn enter(&self, index: usize, lock: LockType, ticket: u64) -> bool {
         let words = self.of(index);
         let attempt = || match lock {
@@ -93,8 +96,9 @@ impl Controls {
         }
     }
 
-    /// Gives up the lock, and returns the neighbours to nudge.
-    pub(super) fn leave(&self, index: usize, lock: LockType) -> impl Iterator<Item = usize> + use<> {
+    /// Gives up the lock, and returns the bits of the neighbours to nudge.
+    #[inline(always)]
+    pub(super) fn leave(&self, index: usize, lock: LockType) -> u64 {
         let words = self.of(index);
         match lock {
             LockType::Shared => words[DEPARTURES].fetch_add(READER, SeqCst),
@@ -104,7 +108,7 @@ impl Controls {
             }
             LockType::Overtaking => words[OCCUPANTS].fetch_sub(1, SeqCst),
         };
-        self.among(if words[LISTENERS].load(SeqCst) == 0 { 0 } else { words[LISTENERS].swap(0, SeqCst) })
+        if words[LISTENERS].load(SeqCst) == 0 { 0 } else { words[LISTENERS].swap(0, SeqCst) }
     }
 
     /// The gate of a neighbour's memory.
@@ -146,6 +150,7 @@ impl Gate<'_> {
     }
 
     /// Runs `update` while nobody else updates the memory.
+    #[inline(always)]
     pub fn alone(self, update: impl FnOnce()) {
         let Self { controls, index } = self;
         let words = controls.of(index);

@@ -37,6 +37,7 @@ impl Epoch {
         matches!(self, Self::LockedAll(_))
     }
 
+    #[inline(always)]
     fn is_closed(self) -> bool {
         matches!(self, Self::None | Self::Fence { used: false })
     }
@@ -68,7 +69,7 @@ impl Window {
     /// Fails unless an access to `rank` may start, which it then is taken to do.
     #[inline]
     pub fn admit(&mut self, rank: Rank) -> Result<(), WindowError> {
-        if self.epoch.admits_all() || self.targets.contains_key(&rank) {
+        if self.epoch.admits_all() || self.lone_lock_of(rank).is_some() || self.targets.contains_key(&rank) {
             return Ok(());
         }
         Err(match self.epoch {
@@ -78,6 +79,11 @@ impl Window {
             Epoch::Locked => misuse(format_args!("target_rank is {rank}, which this process has not locked")),
             _ => misuse("no epoch is open on the window: fence, start or lock it first"),
         })
+    }
+
+    #[inline(always)]
+    fn lone_lock_of(&self, rank: Rank) -> Option<(usize, LockType)> {
+        self.lone_lock.filter(|&(index, _)| self.memory.parts[index].neighbour.rank == rank)
     }
 
     /// What the epoch knows of a rank that it admits, and that is no neighbour.
@@ -201,10 +207,33 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Locks `rank`, or with no `lock` just opens an epoch to it.
+    #[inline(always)]
     pub fn lock(&mut self, key: Key, rank: Rank, lock: Option<LockType>) -> Result<WindowWait, WindowError> {
+        let window = &mut self.core.windows.all[key];
+        let Some((index, lock)) = window.memory.find(rank).filter(|_| window.epoch.is_closed()).zip(lock)
+        else {
+            return self.add_lock(key, rank, lock);
+        };
+        window.epoch = Epoch::Locked;
+        let ticket = window.memory.controls.arrive(index, lock);
+        if window.memory.controls.enter(index, lock, ticket) {
+            (window.lone_lock, window.memory.parts[index].is_open) = (Some((index, lock)), true);
+            return Ok(WindowWait::over(key));
+        }
+        window.queue_for(index, lock, ticket);
+        self.core.counters.count(Counter::ContendedLock);
+        Ok(WindowWait::on(key, Need::Lock, rank, None))
+    }
+
+    #[inline(never)]
+    fn add_lock(&mut self, key: Key, rank: Rank, lock: Option<LockType>) -> Result<WindowWait, WindowError> {
         let Windows { all, links, .. } = &mut self.core.windows;
         let window = &mut all[key];
         window.epoch.require(|epoch| epoch.is_closed() || epoch == Epoch::Locked)?;
+        if let Some((index, lock)) = window.lone_lock.take() {
+            let target = Target { lock: Some(lock), ..Target::default() };
+            window.targets.insert(window.memory.parts[index].neighbour.rank, target);
+        }
         if window.targets.contains_key(&rank) {
             return Err(misuse(format_args!("rank is {rank}, which this process has locked already")));
         }
@@ -217,7 +246,22 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Completes the accesses to `rank`, and unlocks it.
+    #[inline(always)]
     pub fn unlock(&mut self, key: Key, rank: Rank) -> Result<WindowWait, WindowError> {
+        let Windows { all, links, .. } = &mut self.core.windows;
+        let window = &mut all[key];
+        let Some((index, lock)) = window.lone_lock_of(rank) else { return self.unlock_target(key, rank) };
+        (window.epoch, window.lone_lock, window.memory.parts[index].is_open) = (Epoch::None, None, false);
+        let mark = window.leave(index, lock, links);
+        if !links.have_work() {
+            return Ok(WindowWait::over(key));
+        }
+        self.push_links();
+        Ok(WindowWait::on(key, Need::Completion, rank, Some(mark)))
+    }
+
+    #[inline(never)]
+    fn unlock_target(&mut self, key: Key, rank: Rank) -> Result<WindowWait, WindowError> {
         let window = &self.core.windows.all[key];
         let is_held = window.targets.get(&rank).is_some_and(|target| !target.awaits_lock);
         if !is_held && (window.epoch.is_closed() || window.epoch == Epoch::Locked) {

@@ -64,6 +64,14 @@ impl Window {
         is_granted
     }
 
+    /// Adds a neighbour to the access epoch, for whose lock this process has a ticket that must wait.
+    #[cold]
+    pub(super) fn queue_for(&mut self, index: usize, lock: LockType, ticket: u64) {
+        let target = Target { lock: Some(lock), awaits_lock: true, ..Target::default() };
+        self.targets.insert(self.memory.parts[index].neighbour.rank, target);
+        self.claims.push(Claim { index, lock, ticket, origin: None });
+    }
+
     /// Grants the claims whose turn has come.
     pub(super) fn review_claims(&mut self, links: &mut Links) {
         let mut claims = std::mem::take(&mut self.claims);
@@ -102,10 +110,20 @@ impl Window {
     ///
     /// An owner that queues for other hosts may be computing. Its nudge is counted, so that the caller waits for
     /// a receipt, and thereby wakes its service thread.
+    #[inline(always)]
     pub(super) fn leave(&mut self, index: usize, lock: LockType, links: &mut Links) -> Mark {
+        let listeners = self.memory.controls.leave(index, lock);
+        if listeners == 0 && self.claims.is_empty() {
+            Mark::default()
+        } else {
+            self.pass_on(index, listeners, links)
+        }
+    }
+
+    #[inline(never)]
+    fn pass_on(&mut self, index: usize, listeners: u64, links: &mut Links) -> Mark {
         let (memory, mut mark) = (&self.memory, Mark::default());
-        for listener in memory.controls.leave(index, lock).filter(|&listener| listener != memory.controls.own)
-        {
+        for listener in memory.controls.among(listeners).filter(|&listener| listener != memory.controls.own) {
             let counted = listener == index && memory.parts.len() < self.group.size() as usize;
             let peer = self.group.peer(memory.parts[listener].neighbour.rank);
             let nudged = links.notify(peer, self.id, Notice::Nudge { counted });

@@ -65,6 +65,8 @@ pub struct Window {
     epoch: Epoch,
     /// The ranks that the access epoch has locked or started. If it covers all, those that it has sent to.
     targets: FxHashMap<Rank, Target>,
+    /// The epoch's one target and its lock, while that is a neighbour who was free. It is then not among `targets`.
+    lone_lock: Option<(usize, LockType)>,
     /// Those who have posted, and are not started yet.
     posted: FxHashSet<Peer>,
     /// In an exposure epoch, those who have yet to complete.
@@ -152,6 +154,7 @@ impl<T: Transport> Engine<T> {
             memory: Memory::new(members.rank(), reach),
             epoch: Epoch::None,
             targets: FxHashMap::default(),
+            lone_lock: None,
             posted: FxHashSet::default(),
             exposed_to: None,
             claims: Vec::new(),

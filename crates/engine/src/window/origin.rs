@@ -102,7 +102,7 @@ impl Spot<'_> {
     /// Does all of an access whose `data` and `result` are each empty or as long as the bytes.
     #[inline(always)]
     pub fn perform(&self, action: Action, data: &Plain, result: &Plain) {
-        self.gate.perform(action, &self.memory, data, result);
+        self.gate.perform_plainly(action, &self.memory, data, result);
     }
 
     /// Stores `new` in place of `expected`, if a CPU atomic can do so now. Returns what the element held.

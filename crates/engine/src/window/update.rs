@@ -1,6 +1,6 @@
 //! What an access does to memory, whether its origin or its target does it.
 
-use candor_datatype::{Buffer, Kernel, Op, Operand};
+use candor_datatype::{Buffer, Kernel, Op, Operand, Plain};
 
 use super::control::Gate;
 use super::{Action, Call};
@@ -31,6 +31,26 @@ impl Gate<'_> {
                 self.combine(action, place, Operand::Buffer(data, 0), result)
             }
             _ => self.update_in_pieces(action, place, data, result),
+        }
+    }
+
+    /// [`Gate::perform`] for runs of bytes, with a quick way for an accumulation of a few elements.
+    #[inline(always)]
+    pub fn perform_plainly(self, action: Action, place: &Plain, data: &Plain, result: &Plain) {
+        let kernel = Kernel::find(action.op, action.element).filter(|kernel| {
+            action.call.is_atomic() && (kernel.element_size() + 1..=STRETCH).contains(&data.len())
+        });
+        match kernel {
+            Some(kernel) if action.call != Call::CompareAndSwap => self.alone(
+                #[inline(always)]
+                || {
+                    if action.call.fetches() {
+                        result.fill_from(place);
+                    }
+                    place.combine(kernel, data);
+                },
+            ),
+            _ => self.perform(action, place, data, result),
         }
     }
 

@@ -109,6 +109,17 @@ impl WindowWait {
         Self { sequel, ..self }
     }
 
+    #[inline(always)]
+    pub(super) fn over(window: Key) -> Self {
+        Self::new(window, Need::Completion, Vec::new())
+    }
+
+    /// Whether it needs no [`Engine::advance_wait`].
+    #[inline(always)]
+    pub fn is_over(&self) -> bool {
+        self.pending.is_empty() && matches!(self.sequel, Sequel::None)
+    }
+
     /// The window.
     pub fn window(&self) -> Key {
         self.window

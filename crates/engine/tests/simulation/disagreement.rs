@@ -289,7 +289,7 @@ fn blocking_and_nonblocking_calls_in_different_orders_get_a_warning() {
                 }
                 let (name, sum) =
                     (Name(Routine::Allreduce, Manner::Nonblocking), Arguments::of(Allreduce).collective(me));
-                let started = me.engine().start_call(comm, name, sum, Waiting::Later).unwrap();
+                let started = me.engine().start_call(comm, name, &mut { sum }, Waiting::Later).unwrap();
                 if !is_odd {
                     me.barrier(comm).await;
                 }

@@ -196,14 +196,14 @@ impl<'a> Member<'a> {
         self.start_as(comm, collective.call(), collective)
     }
 
-    pub fn start_as(&self, comm: Key, call: Routine, collective: Collective) -> Started {
+    pub fn start_as(&self, comm: Key, call: Routine, mut collective: Collective) -> Started {
         let mut random = self.own_random();
         let (blocks, mut linger) = (random.bool(), move || random.bool());
         if self.is_hasty() && self.collective_at_once(comm, &collective, &mut linger) == Some(true) {
             return Started::Done;
         }
         let waiting = if blocks { Waiting::Now(&mut linger) } else { Waiting::Later };
-        self.engine().start_call(comm, Name(call, Manner::Blocking), collective, waiting).unwrap()
+        self.engine().start_call(comm, Name(call, Manner::Blocking), &mut collective, waiting).unwrap()
     }
 
     fn collective_at_once(

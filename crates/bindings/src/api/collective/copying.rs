@@ -155,9 +155,7 @@ pub unsafe fn gatherv<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
     run::<A>(comm, form, Routine::Gatherv, |view| {
         view.rooted::<A>(root, |root, is_root| {
             let receive = is_root
-                .then(|| {
-                    view.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype).map(Blocks::Uneven)
-                })
+                .then(|| view.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype))
                 .transpose()?;
             let send = view.own_share::<A>(
                 BufferNames::SEND,
@@ -214,9 +212,7 @@ pub unsafe fn scatterv<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
     run::<A>(comm, form, Routine::Scatterv, |view| {
         view.rooted::<A>(root, |root, is_root| {
             let send = is_root
-                .then(|| {
-                    view.varying::<A>(SCATTERED, sendbuf, sendcounts, displs, sendtype).map(Blocks::Uneven)
-                })
+                .then(|| view.varying::<A>(SCATTERED, sendbuf, sendcounts, displs, sendtype))
                 .transpose()?;
             let receive = view.own_share::<A>(
                 BufferNames::RECEIVE,
@@ -261,8 +257,7 @@ pub unsafe fn allgatherv<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
     form: F,
 ) -> Result<()> {
     run::<A>(comm, form, Routine::Allgatherv, |view| {
-        let receive =
-            view.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype).map(Blocks::Uneven)?;
+        let receive = view.varying::<A>(GATHERED, recvbuf, recvcounts, displs, recvtype)?;
         let send =
             view.own::<A>(BufferNames::SEND, (sendbuf, sendcount, sendtype), Some(&receive), recvtype)?;
         Ok(Collective::Allgather { send, receive })
@@ -307,7 +302,7 @@ pub unsafe fn alltoallv<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
             .then(|| view.varying::<A>(SENT_V, sendbuf, sendcounts, sdispls, sendtype));
         let receive = view.varying::<A>(RECEIVED_V, recvbuf, recvcounts, rdispls, recvtype)?;
         let alike = sendbuf == recvbuf && sendcounts == recvcounts && sendtype == recvtype;
-        view.exchange(send.transpose()?.map(Blocks::Uneven), Blocks::Uneven(receive), alike)
+        view.exchange(send.transpose()?, receive, alike)
     })
 }
 
@@ -329,6 +324,6 @@ pub unsafe fn alltoallw<A: Abi, C: Count, D: Count, F: CollectiveForm<A>>(
             .then(|| view.mixed::<A>(SENT_W, sendbuf, sendcounts, sdispls, sendtypes));
         let receive = view.mixed::<A>(RECEIVED_W, recvbuf, recvcounts, rdispls, recvtypes)?;
         let alike = sendbuf == recvbuf && sendcounts == recvcounts && sendtypes == recvtypes;
-        view.exchange(send.transpose()?.map(Blocks::Uneven), Blocks::Uneven(receive), alike)
+        view.exchange(send.transpose()?, receive, alike)
     })
 }

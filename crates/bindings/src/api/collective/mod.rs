@@ -33,8 +33,10 @@ pub(crate) unsafe fn run<A: Abi>(
     let mpi = runtime::enter()?;
     let (key, comm) = mpi.comm::<A>("comm", comm)?;
     let (rank, size, is_inter) = (comm.rank(), comm.remote().size() as usize, comm.inter().is_some());
-    let collective = describe(&View { state: &mpi, comm: key, rank, size, is_inter })?;
-    form.call(mpi, key, call, collective)
+    match describe(&View { state: &mpi, comm: key, rank, size, is_inter }) {
+        Ok(ref mut collective) => form.call(mpi, key, call, collective),
+        Err(error) => Err(error),
+    }
 }
 
 /// Tries to finish a short collective at once, in the form's way, and says whether it did.
@@ -154,24 +156,26 @@ impl View<'_> {
         counts: *const impl Count,
         displacements: *const impl Count,
         datatype: A::Datatype,
-    ) -> Result<Vec<Buffer>> {
+    ) -> Result<Blocks> {
         let counts = arg::counts(names.buffer.count, counts, self.size)?;
-        if counts.iter().all(|&count| count == 0) {
+        if counts.iter().all(|count| count.wide() == 0) {
             self.state.buffer::<A>(&names.buffer, base, 0, datatype)?;
-            return Ok(vec![Buffer::EMPTY; self.size]);
+            return Ok(Blocks::Uneven(vec![Buffer::EMPTY; self.size]));
         }
         let displacements = arg::slice(names.displacements, displacements, self.size)?;
         let extent = self.state.committed::<A>(names.buffer.datatype, datatype)?.extent();
-        let block = |(count, displacement): (usize, &_)| {
-            self.state.displaced_buffer::<A>(
+        let mut blocks = Vec::with_capacity(self.size);
+        for (count, displacement) in counts.iter().zip(displacements) {
+            let displacement = displacement.wide().wrapping_mul(extent);
+            blocks.push(self.state.block::<A>(
                 &names.buffer,
                 base,
-                Count::wide(*displacement).wrapping_mul(extent),
-                count,
+                displacement,
+                count.wide() as usize,
                 datatype,
-            )
-        };
-        counts.into_iter().zip(displacements).map(block).collect()
+            )?);
+        }
+        Ok(Blocks::Uneven(blocks))
     }
 
     /// The `size` blocks of a `w` call, which have a datatype each and whose displacements count bytes.
@@ -182,20 +186,17 @@ impl View<'_> {
         counts: *const impl Count,
         displacements: *const impl Count,
         datatypes: *const A::Datatype,
-    ) -> Result<Vec<Buffer>> {
+    ) -> Result<Blocks> {
         let counts = arg::counts(names.buffer.count, counts, self.size)?;
         let displacements = arg::slice(names.displacements, displacements, self.size)?;
         let datatypes = arg::slice(names.buffer.datatype, datatypes, self.size)?;
-        let block = |rank: usize| match counts[rank] {
-            0 => Ok(Buffer::EMPTY),
-            count => self.state.displaced_buffer::<A>(
-                &names.buffer,
-                base,
-                displacements[rank].wide(),
-                count,
-                datatypes[rank],
-            ),
-        };
-        (0..self.size).map(block).collect()
+        let mut blocks = Vec::with_capacity(self.size);
+        for ((count, displacement), &datatype) in counts.iter().zip(displacements).zip(datatypes) {
+            blocks.push(match count.wide() as usize {
+                0 => Buffer::EMPTY,
+                count => self.state.block::<A>(&names.buffer, base, displacement.wide(), count, datatype)?,
+            });
+        }
+        Ok(Blocks::Uneven(blocks))
     }
 }

@@ -1,7 +1,6 @@
 //! The collectives among a topology's neighbours.
 
-use candor_datatype::Buffer;
-use candor_engine::{Rank, Routine};
+use candor_engine::{Blocks, Routine};
 
 use super::copying::{GATHERED, RECEIVED_V, RECEIVED_W, SENT_V, SENT_W};
 use super::{View, run};
@@ -13,14 +12,14 @@ unsafe fn exchange<A: Abi>(
     comm: A::Comm,
     form: impl CollectiveForm<A>,
     call: Routine,
-    sent: impl FnOnce(&View) -> Result<Vec<Buffer>>,
-    received: impl FnOnce(&View) -> Result<Vec<Buffer>>,
+    sent: impl FnOnce(&View) -> Result<Blocks>,
+    received: impl FnOnce(&View) -> Result<Blocks>,
 ) -> Result<()> {
     run::<A>(comm, form, call, |view| {
-        let neighborhood = view.state.topology(view.comm)?.neighborhood(view.rank);
+        let neighborhood = view.state.neighborhood(view.comm, view.rank)?;
         let sent = sent(&View { size: neighborhood.destinations.len(), ..*view })?;
         let received = received(&View { size: neighborhood.sources.len(), ..*view })?;
-        Ok(neighborhood.exchange(sent, received))
+        Ok(neighborhood.exchange(&sent, &received))
     })
 }
 
@@ -31,21 +30,12 @@ impl View<'_> {
         base: *const c_void,
         count: impl Count,
         datatype: A::Datatype,
-    ) -> Result<Vec<Buffer>> {
+    ) -> Result<Blocks> {
         let count = count.count("sendcount")? * self.size.min(1);
-        Ok(vec![self.state.buffer::<A>(BufferNames::SEND, base, count as isize, datatype)?; self.size])
-    }
-
-    /// A block for each neighbour, end to end.
-    unsafe fn consecutive<A: Abi>(
-        &self,
-        names: &BufferNames,
-        base: *const c_void,
-        count: impl Count,
-        datatype: A::Datatype,
-    ) -> Result<Vec<Buffer>> {
-        let blocks = self.even::<A>(names, base, count, datatype)?;
-        Ok((0..self.size as Rank).map(|neighbor| blocks.block(neighbor)).collect())
+        Ok(Blocks::Uneven(vec![
+            self.state.buffer::<A>(BufferNames::SEND, base, count as isize, datatype)?;
+            self.size
+        ]))
     }
 }
 
@@ -65,7 +55,7 @@ pub unsafe fn neighbor_allgather<A: Abi, C: Count, F: CollectiveForm<A>>(
         form,
         Routine::NeighborAllgather,
         |view| view.repeated::<A>(sendbuf, sendcount, sendtype),
-        |view| view.consecutive::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
+        |view| view.even::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
     )
 }
 
@@ -105,8 +95,8 @@ pub unsafe fn neighbor_alltoall<A: Abi, C: Count, F: CollectiveForm<A>>(
         comm,
         form,
         Routine::NeighborAlltoall,
-        |view| view.consecutive::<A>(BufferNames::SEND, sendbuf, sendcount, sendtype),
-        |view| view.consecutive::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
+        |view| view.even::<A>(BufferNames::SEND, sendbuf, sendcount, sendtype),
+        |view| view.even::<A>(BufferNames::RECEIVE, recvbuf, recvcount, recvtype),
     )
 }
 

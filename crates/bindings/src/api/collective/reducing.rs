@@ -203,20 +203,16 @@ pub unsafe fn reduce_scatter<A: Abi, C: Count, F: CollectiveForm<A>>(
     run::<A>(comm, form, Routine::ReduceScatter, |view| {
         let names = |buffer| BufferNames { buffer, count: "recvcounts", datatype: "datatype" };
         let counts = arg::counts("recvcounts", recvcounts, view.local().size)?;
-        let receive = view.state.buffer::<A>(
-            &names("recvbuf"),
-            recvbuf,
-            counts[view.rank as usize] as isize,
-            datatype,
-        )?;
+        let receive =
+            view.state.buffer::<A>(&names("recvbuf"), recvbuf, counts[view.rank as usize], datatype)?;
         check_apart(sendbuf, recvbuf, &receive)?;
-        let total = counts.iter().fold(0_isize, |total, &count| total.saturating_add(count as isize));
+        let total = counts.iter().fold(0_isize, |total, count| total.saturating_add(count.wide()));
         let whole =
             view.state.buffer::<A>(&names("sendbuf"), view.input::<A>(sendbuf, recvbuf), total, datatype)?;
         let element = whole.len().checked_div(total as usize).unwrap_or(0);
         let blocks = counts.iter().scan(0, |end, count| {
-            *end += count * element;
-            Some(whole.slice(*end - count * element, count * element))
+            let len = count.wide() as usize * element;
+            Some(whole.slice(std::mem::replace(end, *end + len), len))
         });
         Ok(Collective::ReduceScatter {
             send: Blocks::Uneven(blocks.collect()),

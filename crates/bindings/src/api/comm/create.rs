@@ -49,7 +49,7 @@ pub(crate) unsafe fn complete<A: Abi>(
 /// Lets go of a communicator whose attributes are gone. Its error handler stays, for requests that fail late.
 fn release(state: &mut State, key: Key) {
     let data = &mut state.comms[key];
-    (data.topology, data.labels) = (None, None);
+    (data.topology, data.neighborhood, data.labels) = Default::default();
     state.buffers.remove(&Holder::Comm(key));
     state.dynamic.parent.take_if(|parent| *parent == key);
     state.engine.free_comm(key);

@@ -84,16 +84,16 @@ impl Members {
 }
 
 impl<A: Abi> Ranks<'_, A> {
-    async fn collective(&self, collective: Collective) -> Result<()> {
+    async fn collective(&self, mut collective: Collective) -> Result<()> {
         let comm = self.members.comm;
         if self.blocks {
             // SAFETY: this form has no pointer.
             return unsafe {
-                CollectiveForm::<A>::call(Blocking, runtime::enter()?, comm, self.call, collective)
+                CollectiveForm::<A>::call(Blocking, runtime::enter()?, comm, self.call, &mut collective)
             };
         }
         let name = Name(self.call, Manner::Blocking);
-        let started = runtime::enter()?.engine.start_call(comm, name, collective, Waiting::Later)?;
+        let started = runtime::enter()?.engine.start_call(comm, name, &mut collective, Waiting::Later)?;
         let Started::Request(request) = started else { return Ok(()) };
         until(|| runtime::enter().ok().is_none_or(|mpi| mpi.engine.is_settled(request))).await;
         runtime::enter()?.conclude::<A>(request, false, None)?.1

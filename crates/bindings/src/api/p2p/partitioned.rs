@@ -94,7 +94,9 @@ fn make_ready<A: Abi>(request: A::Request, partitions: impl IntoIterator<Item = 
         return Err(refuse::<A>(&mpi, Some(key), "request", request, &why));
     }
     // Partitions that found the way full must not wait for the last one.
-    mpi.progress();
+    if mpi.engine.has_unsent() {
+        mpi.progress();
+    }
     Ok(())
 }
 

@@ -122,6 +122,9 @@ enum Ending<A: Abi> {
     Request(*mut A::Request),
 }
 
+/// A longer message to the caller itself gains by finding its receive posted, which then copies it only once.
+const COPIED_TWICE: usize = 4096;
+
 /// Where a paired send goes, and what its receive asks for: `dest`, `sendtag`, `source`, `recvtag`.
 type Envelopes = [c_int; 4];
 
@@ -148,6 +151,10 @@ unsafe fn exchange<A: Abi>(
         }
         Ending::Status(status) => {
             let status = arg::status::<A>(status)?;
+            if dest == comm.rank() && data.len() > COPIED_TWICE {
+                let pair = mpi.engine.send_and_receive(key, (dest, tag, data), pattern, room)?;
+                return mpi.finish::<A>(pair, status).map(drop);
+            }
             // The send goes first, so that it travels while the receive is posted.
             let send = mpi.engine.send(key, dest, tag, data, Mode::Standard)?;
             let mut patience = mpi.patience();

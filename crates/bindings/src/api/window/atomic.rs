@@ -94,7 +94,7 @@ unsafe fn update<A: Abi>(
         let data = || if op == Op::NoOp { result.map(|_| Plain::EMPTY) } else { target.twin(origin) };
         let room = || result.map_or(Some(Plain::EMPTY), |result| target.twin(result));
         let action = Action { call, op, element };
-        if target.send_quickly(action, data(), room()) || target.perform_quickly(action, data(), room()) {
+        if target.perform_quickly(action, data(), room()) || target.send_quickly(action, data(), room()) {
             return Ok(());
         }
     }

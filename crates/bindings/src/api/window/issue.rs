@@ -124,8 +124,8 @@ impl<A: Abi> Target<A> {
     #[inline(never)]
     fn any_placement(self, state: &State, key: Key) -> Result<Placement> {
         let (count, disp) = (self.count.count("target_count")?, self.disp);
-        let is_dynamic = state.windows[key].attributes.flavor == A::WIN_FLAVOR_DYNAMIC;
-        ensure!(disp >= 0 || is_dynamic, Disp, "target_disp is {disp}, but must not be negative");
+        let is_dynamic = || state.windows[key].attributes.flavor == A::WIN_FLAVOR_DYNAMIC;
+        ensure!(disp >= 0 || is_dynamic(), Disp, "target_disp is {disp}, but must not be negative");
         if count == 0 && self.datatype == Handle::NULL {
             return Ok(Placement::Run(0));
         }

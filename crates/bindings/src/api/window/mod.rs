@@ -55,8 +55,17 @@ fn no_such_rank(name: &str, rank: c_int, size: u32) -> Error {
 }
 
 /// Waits for the rest of a call on a window.
-#[inline]
-fn settle(mpi: Mpi, wait: WindowWait) -> Result<Mpi> {
+#[inline(always)]
+fn settle(mut mpi: Mpi, wait: WindowWait) -> Result<Mpi> {
+    if !wait.is_over() {
+        return wait_out(mpi, wait);
+    }
+    mpi.engine.transport_mut().flush();
+    Ok(mpi)
+}
+
+#[inline(never)]
+fn wait_out(mpi: Mpi, wait: WindowWait) -> Result<Mpi> {
     let wait = RefCell::new(wait);
     let is_over = |state: &mut State| state.engine.advance_wait(&mut wait.borrow_mut()).then_some(());
     Ok(mpi.wait_for(|state| focus(state, &wait.borrow()), is_over)?.0)
@@ -83,7 +92,7 @@ fn focus(state: &State, wait: &WindowWait) -> Focus {
 /// Waits for every member of the window whose communicator is `comm` to make `call`.
 fn meet<A: Abi>(mpi: Mpi, comm: Key, call: Routine) -> Result<Mpi> {
     // SAFETY: the blocking form has no pointer.
-    unsafe { CollectiveForm::<A>::call(Blocking, mpi, comm, call, Collective::Barrier) }?;
+    unsafe { CollectiveForm::<A>::call(Blocking, mpi, comm, call, &mut Collective::Barrier) }?;
     runtime::enter()
 }
 

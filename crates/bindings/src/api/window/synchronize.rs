@@ -26,18 +26,20 @@ fn is_checked<A: Abi>(assert: c_int, others: c_int) -> Result<bool> {
 }
 
 /// Waits for accesses to complete, and reports any that its target refused.
-#[inline]
+#[inline(always)]
 fn finish<A: Abi>(mpi: Mpi, wait: WindowWait, win: A::Win) -> Result<()> {
     let mut mpi = settle(mpi, wait)?;
     mpi.window::<A>(win)?.1.take_refusal()?;
-    if mpi.windows.is_due_to_poll() { give_way(mpi) } else { Ok(()) }
+    if mpi.windows.is_due_to_poll() { give_way(mpi, false) } else { Ok(()) }
 }
 
 /// Serves others, for a program that may be waiting for them by reading a neighbour's memory in a loop.
+///
+/// One that `is_watching` does nothing else, so it gives up a shared CPU every time.
 #[cold]
-pub(super) fn give_way(mpi: Mpi) -> Result<()> {
+pub(super) fn give_way(mpi: Mpi, is_watching: bool) -> Result<()> {
     let mpi = mpi.poll()?;
-    if mpi.is_crowded() {
+    if mpi.is_crowded() && (is_watching || mpi.windows.is_due_to_yield()) {
         drop(mpi);
         std::thread::yield_now();
     }
@@ -162,7 +164,7 @@ fn flush<A: Abi>(rank: Option<c_int>, completion: Completion, win: A::Win) -> Re
         && let Some((_, window)) = mpi.find_window::<A>(win)
         && window.flush_at_once(rank.map(|rank| rank as Rank))
     {
-        return if mpi.windows.is_due_to_poll() { give_way(mpi) } else { Ok(()) };
+        return if mpi.windows.is_due_to_poll() { give_way(mpi, false) } else { Ok(()) };
     }
     flush_in_steps::<A>(rank, completion, win)
 }
@@ -207,6 +209,6 @@ pub fn win_flush_local_all<A: Abi>(win: A::Win) -> Result<()> {
 pub fn win_sync<A: Abi>(win: A::Win) -> Result<()> {
     with_window::<A, _>(win, |mut mpi, _| {
         fence(SeqCst);
-        if mpi.windows.is_due_to_poll() { give_way(mpi) } else { mpi.poll().map(drop) }
+        if mpi.windows.is_due_to_poll() { give_way(mpi, true) } else { mpi.poll().map(drop) }
     })
 }

@@ -90,7 +90,7 @@ impl Closing {
         let Some(collective) = self.next(&mut engine.core) else { return Ok(None) };
         let name = Name(Routine::Finalize, Manner::Blocking);
         let waiting = Waiting::Now(&mut || false);
-        engine.start_for(Requester::New(WORLD), self.comm, name, collective, waiting).map(Some)
+        engine.start_for(Requester::New(WORLD), self.comm, name, &mut { collective }, waiting).map(Some)
     }
 
     fn next(&mut self, core: &mut Core) -> Option<Collective> {

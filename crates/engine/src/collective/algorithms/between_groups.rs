@@ -91,10 +91,10 @@ impl<'a, 'b> Sides<'a, 'b> {
             Blocks::Even { buffer, .. } => (buffer.clone(), receive.clone()),
             Blocks::Uneven(_) => receive.packed_like(remote.end),
         };
+        self.across().send(0, send);
         if self.rank == 0 {
             remote.clone().for_each(|source| self.across().receive(source, parts.block(source)));
         }
-        self.across().send(0, send);
         self.locally(Collective::Broadcast { data: whole, root: 0 });
         if !receive.is_even() {
             remote.for_each(|source| self.both.copy(parts.block(source), receive.block(source)));

@@ -83,11 +83,11 @@ impl Schedule<'_> {
         self.counters.count(Counter::RingAllgather);
         let place = self.place;
         for round in 1..place.size {
-            if root != Some(place.rank) {
-                self.receive(place.before(1), blocks.block(place.before(round)));
-            }
             if root != Some(place.after(1)) {
                 self.send(place.after(1), blocks.block(place.before(round - 1)));
+            }
+            if root != Some(place.rank) {
+                self.receive(place.before(1), blocks.block(place.before(round)));
             }
             self.wait();
         }
@@ -150,19 +150,22 @@ impl Schedule<'_> {
                 self.wait();
             }
             let window = first..distances.end.min(first + WINDOW);
-            let sources = window.clone().map(|distance| place.before(distance));
-            for source in sources.filter(|&source| travels(receive, source)) {
-                self.receive(source, receive.block(source));
-            }
-            for dest in window.map(|distance| place.after(distance)).filter(|&dest| travels(send, dest)) {
+            for dest in
+                window.clone().map(|distance| place.after(distance)).filter(|&dest| travels(send, dest))
+            {
                 self.send(dest, send.block(dest));
+            }
+            for source in
+                window.map(|distance| place.before(distance)).filter(|&source| travels(receive, source))
+            {
+                self.receive(source, receive.block(source));
             }
         }
     }
 
     pub(super) fn neighbors(&mut self, sends: Vec<(Rank, Buffer)>, receives: Vec<(Rank, Buffer)>) {
         self.counters.count(Counter::NeighborExchange);
-        receives.into_iter().for_each(|(source, room)| self.receive(source, room));
         sends.into_iter().for_each(|(dest, data)| self.send(dest, data));
+        receives.into_iter().for_each(|(source, room)| self.receive(source, room));
     }
 }

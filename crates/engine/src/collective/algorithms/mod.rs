@@ -1,4 +1,6 @@
 //! Collectives as lists of steps. These are pure: a rank and a size in, steps out.
+//!
+//! A round's sends come before its receives, so that they travel while those are posted.
 
 mod across_hosts;
 mod between_groups;
@@ -256,8 +258,8 @@ impl<'a> Schedule<'a> {
 
     /// Sends and receives at the same time, and waits for both.
     fn swap(&mut self, dest: Rank, data: Buffer, source: Rank, room: Buffer) {
-        self.receive(source, room);
         self.send(dest, data);
+        self.receive(source, room);
         self.wait();
     }
 

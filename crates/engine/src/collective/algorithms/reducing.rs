@@ -125,8 +125,8 @@ impl Schedule<'_> {
             let (kept, given) = if is_partner_lower { (high, low) } else { (low, high) };
             let (data, partners) = (part(&partial.sum, &given), part(&partial.home, &given));
             partial.narrow(&kept);
-            let arrived = self.receive_operand(partner, &mut partial);
             self.send(partner, data);
+            let arrived = self.receive_operand(partner, &mut partial);
             self.wait();
             self.absorb(&mut partial, &arrived, is_partner_lower);
             Halves { partner, is_partner_lower, own: partial.sum.clone(), partners }
@@ -174,8 +174,8 @@ impl Schedule<'_> {
         } else {
             self.counters.count(Counter::DoublingAllreduce);
             for (partner, is_partner_lower) in players.rounds() {
-                let arrived = self.receive_operand(partner, &mut partial);
                 self.send(partner, partial.sum.clone());
+                let arrived = self.receive_operand(partner, &mut partial);
                 self.wait();
                 self.absorb(&mut partial, &arrived, is_partner_lower);
             }

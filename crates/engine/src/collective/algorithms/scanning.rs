@@ -56,10 +56,10 @@ impl Schedule<'_> {
         let mut partial = self.partial(send, inclusive.then_some(&receive), reduction);
         let mut exclusive = None;
         for distance in self.place.doublings() {
-            let arrived = (rank >= distance).then(|| self.receive_operand(rank - distance, &mut partial));
             if distance < size - rank {
                 self.send(rank + distance, partial.sum.clone());
             }
+            let arrived = (rank >= distance).then(|| self.receive_operand(rank - distance, &mut partial));
             self.wait();
             let Some(arrived) = arrived else { continue };
             match &exclusive {
