@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use candor_os::thread::without_signals;
 use rustix::net::SocketAddrAny;
 
 use crate::device::{Context, listing, text};
@@ -220,8 +221,9 @@ impl Id {
             srq: 0,
             qp_num: 0,
         };
+        // Soft-iWARP waits for its TCP connection in this call. One that a signal ends half made can close the listener.
         // SAFETY: the identifier and its queue pair are alive.
-        check(name, unsafe { call(raw, &mut terms) }).map(|()| pair)
+        without_signals(|| check(name, unsafe { call(raw, &mut terms) })).map(|()| pair)
     }
 
     pub(crate) fn create_pair(
