@@ -221,7 +221,7 @@ impl QueuePair {
     /// # Safety
     /// The bytes are valid. Unless they go inline, they are left to the adapter until this request or a later one
     /// has completed; and so is a destination.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn post(&self, id: u64, work: Work, manner: Manner) -> io::Result<()> {
         let post = self.device().driver().post_send.expect("every driver has it");
         let mut element = work.local.element();

@@ -151,11 +151,11 @@ settings! {
     "CANDOR_VERBS_RETRIES" => verbs_retries: usize = 6, Number(0..=7);
     /// The payload that one registered buffer holds. Longer messages are cut. With its 40 bytes of header, the
     /// default fills whole packets.
-    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 16 * KIB - 40, Bytes(2 * KIB..=MIB);
+    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 32 * KIB - 40, Bytes(2 * KIB..=MIB);
     /// How many buffers a port sends from.
     "CANDOR_VERBS_SENDS" => verbs_sends: usize = 48, Number(1..=65536);
     /// How many buffers a port's shared receive queue has. Its queue for datagrams has twice as many.
-    "CANDOR_VERBS_RECEIVES" => verbs_receives: usize = 144, Number(1..=65536);
+    "CANDOR_VERBS_RECEIVES" => verbs_receives: usize = 112, Number(1..=65536);
     /// Whether connections share one receive queue, where the adapter allows it.
     "CANDOR_VERBS_SHARED_QUEUE" => verbs_shared_queue: bool = true, value::Switch;
     /// How many messages a connection may send before the peer gives credit. Without a shared queue, 16 at most.

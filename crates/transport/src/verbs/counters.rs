@@ -9,6 +9,8 @@ crate::counters! {
     ExtraRail,
     /// A rail to a peer failed its trial.
     FailedRail,
+    /// A set-up began again with smaller packets.
+    SmallerMtu,
     /// A peer was left to TCP.
     TcpFallback,
     /// A message was copied into its work request.

@@ -36,7 +36,7 @@ pub struct Lane {
     /// The peer's pad.
     pad: Remote,
     /// The longest payload of a packet.
-    mtu: usize,
+    pub(super) mtu: u16,
     depth: usize,
     /// How many places of the send queue are taken.
     taken: usize,
@@ -57,7 +57,7 @@ impl Lane {
         path: usize,
         rails: (usize, usize),
         pad: Remote,
-        mtu: usize,
+        mtu: u16,
         depth: usize,
     ) -> Self {
         let (rail, peer_rail) = rails;
@@ -93,7 +93,7 @@ impl Lane {
     ///
     /// # Safety
     /// The bytes are valid and, if there is something to release, left to the adapter until then.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn post(&mut self, rail: &mut Rail, work: Work, release: Release) -> io::Result<bool> {
         let is_inline = release == Release::Nothing;
         let is_signalled = !is_inline || 2 * (self.silent + 1) > self.depth;
@@ -131,7 +131,7 @@ impl Lane {
     /// If one is repeated between the packets of a read, Soft-RoCE completes the read as a success with bytes missing,
     /// and ends the connection.
     pub(super) fn endangers(&self, rail: &Rail, work: &Work) -> bool {
-        let is_long_read = matches!(work.action, Action::Read(_)) && work.local.len as usize > self.mtu;
+        let is_long_read = matches!(work.action, Action::Read(_)) && work.local.len > self.mtu.into();
         is_long_read && self.unacknowledged > 0 && rail.device.limits().is_soft_roce
     }
 
@@ -168,13 +168,18 @@ impl Lane {
         posted.map(|()| is_due)
     }
 
+    /// The step of its trial that is under way: an echo, and then [`Self::try_full_size`].
+    pub(super) fn is_trying_full_size(&self) -> bool {
+        self.next_number > 1
+    }
+
     /// Sends a full-sized packet each way, with no help from the peer's process. It ends as an echo.
-    pub(super) fn try_path(&mut self, rail: &mut Rail) -> io::Result<()> {
-        let work = Work { local: rail.pad.local(0, self.mtu), action: Action::Write(self.pad) };
+    pub(super) fn try_full_size(&mut self, rail: &mut Rail) -> io::Result<()> {
+        let work = Work { local: rail.pad.local(0, self.mtu.into()), action: Action::Write(self.pad) };
         let manner = Manner { is_signalled: false, is_inline: false };
         // SAFETY: as above.
         unsafe { self.pair.post(Purpose::Unsignalled.encode(), work, manner) }?;
         (self.taken, self.silent) = (1, 1);
-        self.read_pad(rail, self.mtu, Release::Echo)
+        self.read_pad(rail, self.mtu.into(), Release::Echo)
     }
 }

@@ -67,10 +67,17 @@ impl Verbs {
     /// The index of the link to a rank of the job.
     #[inline(always)]
     pub(super) fn link_to(&mut self, peer: Peer) -> usize {
-        match self.indices.get(&peer) {
-            Some(&index) => index,
-            None => self.add_link(peer),
+        match self.recent {
+            Some((recent, index)) if recent == peer => index,
+            _ => self.look_up(peer),
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, peer: Peer) -> usize {
+        let index = self.indices.get(&peer).copied().unwrap_or_else(|| self.add_link(peer));
+        self.recent = Some((peer, index));
+        index
     }
 
     #[cold]

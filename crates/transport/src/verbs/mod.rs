@@ -84,6 +84,8 @@ pub struct Verbs {
     /// They come first, so that their queue pairs are dropped before the buffers of the rails.
     links: Vec<Link>,
     indices: FxHashMap<Peer, usize>,
+    /// The last that was looked up there.
+    recent: Option<(Peer, usize)>,
     rails: Vec<Rail>,
     remote: Remote,
     card: Card,
@@ -143,6 +145,7 @@ impl Verbs {
         let needs = Needs {
             rank: job.me.name.rank,
             peers,
+            rails: usable.len().min(settings.verbs_rails),
             datagram_key: is_hybrid.then(|| datagram::key(&job.me)),
             manager: manager.as_ref(),
         };
@@ -162,6 +165,7 @@ impl Verbs {
         Ok(Self {
             links: Vec::new(),
             indices: FxHashMap::default(),
+            recent: None,
             remote: Remote::new(&rails, settings).map_err(fail)?,
             longest_payload: rails
                 .iter()

@@ -201,7 +201,7 @@ impl Verbs {
         self.note_arrival(index, packets, received);
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_arrival(&mut self, index: usize, packets: u64, outcome: io::Result<()>) {
         let link = &mut self.links[index];
         link.received += packets;

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::buffers::{Buffers, Purpose};
 use super::card::{Outlet, Path};
 use super::connection::{MOST_NOTICES, OVERHEAD};
+use super::remote::lockable;
 use super::setup::DeadEnds;
 use super::survey::Usable;
 
@@ -96,6 +97,8 @@ pub struct Sizes {
 pub struct Needs<'a> {
     pub rank: u32,
     pub peers: usize,
+    /// How many share what the process may lock.
+    pub rails: usize,
     /// The key of the job's datagrams, if it has any.
     pub datagram_key: Option<u32>,
     pub manager: Option<&'a cm::Channel>,
@@ -114,9 +117,15 @@ impl Rail {
 
         // A completion queue that overflows is fatal, so all that can be in it is counted.
         let share = limits.queue_depth.min(limits.completion_depth / 16);
-        let (sends, signals) = (settings.verbs_sends.min(share), SIGNALS.min(share));
-        let receives =
-            settings.verbs_receives.min(share).min(if is_shared { limits.shared_depth } else { share });
+        let wanted =
+            (settings.verbs_sends + settings.verbs_receives) * settings.verbs_buffer_size * needs.rails;
+        let thrift = if lockable().is_some_and(|limit| 2 * wanted > limit) { 2 } else { 1 };
+        let (sends, signals) = (settings.verbs_sends.div_ceil(thrift).min(share), SIGNALS.min(share));
+        let receives = settings.verbs_receives.div_ceil(thrift).min(share).min(if is_shared {
+            limits.shared_depth
+        } else {
+            share
+        });
         let datagrams = (2 * settings.verbs_receives).min(share);
         let flushed = (window * needs.peers.min(FAILING_CONNECTIONS)).min(4 * share);
         let (fixed, each) = (receives + datagrams + 2 * sends + signals + flushed, own_receives + 2);
@@ -191,7 +200,7 @@ impl Rail {
     }
 
     /// Gives a buffer to the shared queue.
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer(&mut self, buffer: u32) -> io::Result<()> {
         let (Some(queue), Some(Stock { receives: Some(buffers), .. })) = (&self.shared, &self.stock) else {
             return Ok(());

@@ -33,7 +33,7 @@ impl Verbs {
     }
 
     /// Finds room for a packet. Unless that is TCP's, [`Verbs::reserve`] and [`Verbs::commit`] must follow.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&mut self, peer: Peer, len: usize) -> Result<Way, Blocked> {
         if peer >= self.job.me.size {
             return Ok(Way::Tcp);
@@ -77,12 +77,17 @@ impl Verbs {
     }
 
     /// The room for the payload of a packet that has been admitted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reserve(&mut self, way: Way, header: Header, len: usize) -> &mut [u8] {
         if let Way::Connection { link, .. } = way {
             let connection = self.links[link].connection.as_mut().expect("the packet was admitted");
             return connection.push(&mut self.rails[connection.rail()], header, len);
         }
+        self.reserve_draft(header, len)
+    }
+
+    #[inline(never)]
+    fn reserve_draft(&mut self, header: Header, len: usize) -> &mut [u8] {
         self.draft.clear();
         self.draft.extend(frame::encode(header, len));
         self.draft.resize(HEAD + len, 0);
@@ -126,9 +131,16 @@ impl Verbs {
     }
 
     /// Posts every batch.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn flush(&mut self) {
         self.turn += 1;
+        if self.has_batches() {
+            self.post_batches();
+        }
+    }
+
+    #[inline(never)]
+    fn post_batches(&mut self) {
         while let Some(index) = self.batches.pop() {
             self.links[index].is_batched = false;
             if let Some(connection) = self.links[index].open()

@@ -122,9 +122,13 @@ impl Connection {
     }
 
     /// Posts the batch, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&mut self, rail: &mut Rail, counters: &mut Counters) -> io::Result<()> {
-        let Some(batch) = self.batch.take() else { return Ok(()) };
+        self.batch.take().map_or(Ok(()), |batch| self.seal(batch, rail, counters))
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, batch: Batch, rail: &mut Rail, counters: &mut Counters) -> io::Result<()> {
         let whole = batch.len + Trailer::BYTES;
         let (trailer, slot) = self.flow.seal((whole <= ring::SLOT).then_some(batch.len as u16));
         let action = slot.map_or(Action::Send, |slot| {
@@ -135,7 +139,7 @@ impl Connection {
         self.post(rail, batch, trailer, action, counters)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(
         &mut self,
         rail: &mut Rail,
@@ -212,7 +216,7 @@ impl Connection {
     }
 
     /// Takes a message that was sent.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, message: &[u8], to: &mut Delivery) -> io::Result<()> {
         let (packets, &trailer) = message.split_last_chunk().ok_or_else(Delivery::garbled)?;
         let trailer = Trailer::decode(trailer);

@@ -96,9 +96,16 @@ impl Verbs {
     }
 
     /// Follows each poll of the completion queues.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance_remote(&mut self, receiver: &mut dyn Receiver) {
         self.remote.registry.sweep(&mut self.counters);
+        if !self.remote.schedule.is_idle() {
+            self.advance_tasks(receiver);
+        }
+    }
+
+    #[inline(never)]
+    fn advance_tasks(&mut self, receiver: &mut dyn Receiver) {
         while let Some(token) = self.finished.pop_front() {
             let Some((ticket, Source { slot, result, .. })) = self.remote.schedule.finish(token) else {
                 continue;

@@ -102,6 +102,11 @@ impl Schedule {
         }
     }
 
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
     pub fn knows(&self, peer: Peer) -> bool {
         self.queues.contains_key(&peer)
     }

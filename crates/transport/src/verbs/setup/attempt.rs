@@ -7,16 +7,18 @@ use std::time::{Duration, Instant};
 use candor_ibverbs::{Connection, Fault, QueuePair, Remote, cm};
 
 use super::{Note, Plug, Plugs};
-use crate::verbs::card::Path;
 use crate::verbs::health::explain_silence;
-use crate::verbs::lane::Lane;
-use crate::verbs::{Counter, Verbs, explain};
+use crate::verbs::lane::{Lane, Release};
+use crate::verbs::{Counter, Rail, Verbs, explain};
 
 /// The least time that a trial gets. An iWARP adapter, left to itself, would try for a quarter of an hour.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(30);
 
 /// The kernel waits a second for a neighbour's hardware address, which can be too little while a large job starts.
 const NEIGHBOUR_TRIES: usize = 4;
+
+/// It fits an Ethernet that knows no jumbo frames.
+pub const SAFE_MTU: u16 = 1024;
 
 /// How far a path has got.
 pub enum Attempt {
@@ -82,15 +84,18 @@ impl Verbs {
     pub(super) fn plugs(&self, index: usize) -> Plugs {
         let link = &self.links[index];
         let attempts = link.setup.iter().flat_map(|setup| &setup.attempts);
-        let plug = |(attempt, path): (&Attempt, &Path)| {
-            let pair = match attempt {
+        let plug = |(path, attempt): (usize, &Attempt)| {
+            let (rail, widest) = (&self.rails[link.paths[path].own.rail], self.mtu(index, path));
+            let wish = if rail.dead_ends.is_narrow { widest.min(SAFE_MTU) } else { widest };
+            let (pair, mtu) = match attempt {
                 Attempt::Failed(cause) => return Err(cause.clone()),
-                Attempt::Prepared(Some(pair)) | Attempt::Joined(Lane { pair, .. }) => Some(pair.number()),
-                _ => None,
+                Attempt::Prepared(Some(pair)) => (Some(pair.number()), wish),
+                Attempt::Joined(lane) => (Some(lane.pair.number()), lane.mtu),
+                _ => (None, widest),
             };
-            Ok(Plug { pair, pad: self.rails[path.own.rail].pad.remote(0).into() })
+            Ok(Plug { pair, pad: rail.pad.remote(0).into(), mtu })
         };
-        attempts.zip(&link.paths).map(plug).collect()
+        attempts.enumerate().map(plug).collect()
     }
 
     /// Takes a path's attempt, and puts back what `step` makes of it.
@@ -110,8 +115,8 @@ impl Verbs {
     /// Joins this end of a path to the peer's.
     pub(super) fn join(&mut self, index: usize, path: usize, theirs: Result<Plug, String>) {
         self.advance(index, path, |verbs, attempt| match (attempt, theirs) {
-            (Attempt::Prepared(Some(own)), Ok(Plug { pair: Some(pair), pad })) => {
-                let terms = verbs.terms_by_hand(index, path, pair);
+            (Attempt::Prepared(Some(own)), Ok(Plug { pair: Some(pair), pad, mtu })) => {
+                let terms = verbs.terms_by_hand(index, path, pair, mtu);
                 let is_final = |result: &io::Result<()>| {
                     !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
                 };
@@ -121,7 +126,7 @@ impl Verbs {
                     return Ok(Attempt::Failed(cause));
                 };
                 connected?;
-                verbs.make_lane(index, path, own, pad.into()).map(Attempt::Joined)
+                verbs.make_lane(index, path, own, pad.into(), mtu).map(Attempt::Joined)
             }
             (Attempt::Prepared(_), Ok(plug)) => Ok(Attempt::Managed(plug.pad.into(), None)),
             (Attempt::Prepared(_), Err(cause)) => Ok(Attempt::Failed(cause)),
@@ -139,13 +144,13 @@ impl Verbs {
         }
     }
 
-    fn terms_by_hand(&self, index: usize, path: usize, pair: u32) -> Connection {
+    fn terms_by_hand(&self, index: usize, path: usize, pair: u32, mtu: u16) -> Connection {
         let (link, cm::Terms { reads, timeout, retries, .. }) = (&self.links[index], self.terms(index, path));
         let rail = &self.rails[link.paths[path].own.rail];
         let route = rail.route(&link.paths[path], link.outlets(&self.card, path), &self.settings);
         // A stranger who would forge a packet must guess this.
         let first_packet = self.path_password(b"packet", link.peer, path) as u32;
-        Connection { route, mtu: self.mtu(index, path), pair, first_packet, reads, timeout, retries }
+        Connection { route, mtu, pair, first_packet, reads, timeout, retries }
     }
 
     pub(super) fn path_password(&self, purpose: &[u8], peer: u32, path: usize) -> u128 {
@@ -153,7 +158,7 @@ impl Verbs {
         Self::password(me, purpose, [me.name.rank.min(peer), me.name.rank.max(peer), path as u32])
     }
 
-    fn mtu(&self, index: usize, path: usize) -> u16 {
+    pub(super) fn mtu(&self, index: usize, path: usize) -> u16 {
         let (own, peer) = self.links[index].outlets(&self.card, path);
         own.mtu.min(peer.mtu)
     }
@@ -164,8 +169,9 @@ impl Verbs {
         path: usize,
         pair: QueuePair,
         pad: Remote,
+        mtu: u16,
     ) -> io::Result<Lane> {
-        let (ends, mtu) = (self.links[index].paths[path], self.mtu(index, path).into());
+        let ends = self.links[index].paths[path];
         let rail = &mut self.rails[ends.own.rail];
         if rail.owners.len() >= rail.capacity {
             let capacity = rail.capacity;
@@ -179,20 +185,28 @@ impl Verbs {
     pub(super) fn start_trial(&mut self, index: usize, path: usize) {
         self.advance(index, path, |verbs, attempt| match attempt {
             Attempt::Managed(pad, None) => Ok(Attempt::Managed(pad, Some(verbs.resolve(index, path)?))),
-            Attempt::Joined(mut lane) => {
-                let deadline = Instant::now() + verbs.trial_time();
-                verbs.setup(index).deadline = Some(deadline);
-                verbs.wake_at(deadline);
-                match lane.try_path(&mut verbs.rails[lane.rail]) {
-                    Ok(()) => Ok(Attempt::Joined(lane)),
-                    Err(error) => {
-                        verbs.discard(Attempt::Joined(lane));
-                        Err(error)
-                    }
-                }
-            }
+            Attempt::Joined(lane) => verbs.try_lane(index, lane, |lane, rail| lane.echo(rail, Release::Echo)),
             other => Ok(other),
         });
+    }
+
+    /// Posts a step of a trial.
+    fn try_lane(
+        &mut self,
+        index: usize,
+        mut lane: Lane,
+        step: fn(&mut Lane, &mut Rail) -> io::Result<()>,
+    ) -> io::Result<Attempt> {
+        let (rail, deadline) = (lane.rail, Instant::now() + self.trial_time());
+        self.setup(index).deadline = Some(deadline);
+        self.wake_at(deadline);
+        match step(&mut lane, &mut self.rails[rail]) {
+            Ok(()) => Ok(Attempt::Joined(lane)),
+            Err(error) => {
+                self.discard(Attempt::Joined(lane));
+                Err(error)
+            }
+        }
     }
 
     /// An adapter may take four times as long as it was told to.
@@ -211,7 +225,7 @@ impl Verbs {
             }
             for path in 0..setup.attempts.len() {
                 if let Attempt::Joined(_) = self.setup(index).attempts[path] {
-                    self.fail_path(index, path, &explain_silence(self.trial_time()));
+                    self.fail_trial(index, path, &explain_silence(self.trial_time()));
                 }
             }
             self.judge_trials(index);
@@ -229,21 +243,48 @@ impl Verbs {
             .position(|path| path.own.rail == rail)
             .expect("it has a lane there");
         match fault {
+            Some(fault) if fault.is_silence() => self.fail_trial(index, path, &self.explain_fault(fault)),
             Some(fault) => self.fail_path(index, path, &self.explain_fault(fault)),
             None => self.advance(index, path, |verbs, attempt| {
                 let Attempt::Joined(mut lane) = attempt else { unreachable!("only a trial is posted") };
-                // The trial is a lane's first signalled request.
-                lane.complete(&mut verbs.rails[rail], 0);
-                Ok(Attempt::Proved(lane))
+                // The steps are a lane's first two signalled requests.
+                let is_last = lane.is_trying_full_size();
+                lane.complete(&mut verbs.rails[rail], is_last.into());
+                if is_last {
+                    Ok(Attempt::Proved(lane))
+                } else {
+                    verbs.try_lane(index, lane, Lane::try_full_size)
+                }
             }),
         }
         self.judge_trials(index);
+    }
+
+    /// Ends a trial that has met with `silence`.
+    fn fail_trial(&mut self, index: usize, path: usize, silence: &str) {
+        let (rail, mtu) = match &self.setup(index).attempts[path] {
+            Attempt::Joined(lane) if lane.is_trying_full_size() => (lane.rail, lane.mtu),
+            _ => return self.fail_path(index, path, &silence),
+        };
+        let cause =
+            format!("short packets pass, but none of {mtu} bytes: give the switches the MTU of the ports");
+        // rdma_cm chooses the MTU by itself.
+        if mtu <= SAFE_MTU || self.card.outlets[rail].listener.is_some() {
+            return self.fail_path(index, path, &cause);
+        }
+        self.rails[rail].dead_ends.is_narrow = true;
+        self.setup(index).is_too_wide = true;
+        self.end_attempt(index, path, self.explain_path(index, path, &cause));
     }
 
     /// Gives up a path that does not lead to the peer's host.
     pub(super) fn fail_path(&mut self, index: usize, path: usize, cause: &dyn Display) {
         let cause = self.explain_path(index, path, cause);
         self.note_dead_end(index, path, &cause);
+        self.end_attempt(index, path, cause);
+    }
+
+    fn end_attempt(&mut self, index: usize, path: usize, cause: String) {
         let attempt = std::mem::replace(&mut self.setup(index).attempts[path], Attempt::Failed(cause));
         self.discard(attempt);
     }

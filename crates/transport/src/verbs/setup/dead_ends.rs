@@ -11,6 +11,8 @@ pub struct DeadEnds {
     /// Why it does not reach each of these hosts.
     causes: FxHashMap<String, String>,
     has_worked: bool,
+    /// Whether some path has lost packets of the port's size, though short ones passed.
+    pub is_narrow: bool,
 }
 
 impl DeadEnds {

@@ -57,14 +57,10 @@ impl Verbs {
                 let caller = [verbs.job.me.name.rank, path as u32].map(u32::to_le_bytes);
                 let words =
                     [caller.as_flattened(), &verbs.path_password(b"call", peer, path).to_le_bytes()].concat();
-                let pair = match id.connect(verbs.rails[rail].depths(), terms, &words) {
-                    // Soft-iWARP waits for its TCP connection in this call, which a signal can end.
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {
-                        return Ok(Attempt::Managed(pad, Some(verbs.resolve(index, path)?)));
-                    }
-                    pair => pair?,
-                };
-                verbs.make_lane(index, path, pair, pad).map(|lane| Attempt::Calling(lane, false))
+                let pair = id.connect(verbs.rails[rail].depths(), terms, &words)?;
+                verbs
+                    .make_lane(index, path, pair, pad, verbs.mtu(index, path))
+                    .map(|lane| Attempt::Calling(lane, false))
             }
             (attempt, _) => Ok(attempt),
         });
@@ -89,7 +85,7 @@ impl Verbs {
             let Attempt::Managed(pad, _) = attempt else { unreachable!("the call is expected") };
             let pair = id.accept(verbs.rails[rail].depths(), terms)?;
             verbs.counters.count(Counter::ManagedPair);
-            verbs.make_lane(index, path, pair, pad).map(Attempt::Joined)
+            verbs.make_lane(index, path, pair, pad, verbs.mtu(index, path)).map(Attempt::Joined)
         });
         // The caller would learn only that it was turned away.
         if let Attempt::Failed(cause) = &self.setup(index).attempts[path] {

@@ -3,6 +3,7 @@
 //! The lower rank leads, whoever asked, so calls that cross need no settling. It offers a queue pair for each path,
 //! and the other answers with its own. The leader tries each path, and names those that work. The other opens them
 //! and says so, since on iWARP nothing may be sent before its receive is posted. Either may decline at any step.
+//! If a path takes only short packets, the leader offers once more, with a smaller MTU.
 
 mod attempt;
 mod dead_ends;
@@ -18,7 +19,7 @@ use super::connection::Connection;
 use super::link::Course;
 use super::{Counter, Verbs, explain};
 use crate::{Peer, Receiver};
-use attempt::Attempt;
+use attempt::{Attempt, SAFE_MTU};
 pub use dead_ends::DeadEnds;
 
 /// A [`Remote`] in a note.
@@ -43,6 +44,8 @@ pub struct Plug {
     /// The number of its queue pair, unless rdma_cm will tell that.
     pair: Option<u32>,
     pad: Place,
+    /// The leader's wish, which the other may lower.
+    mtu: u16,
 }
 
 /// For each path, this end or why it has none.
@@ -94,6 +97,8 @@ pub struct Setup {
     deadline: Option<Instant>,
     /// One for each path.
     attempts: Vec<Attempt>,
+    /// Whether it is to begin again, since a path may work with smaller packets.
+    is_too_wide: bool,
 }
 
 impl fmt::Display for Setup {
@@ -190,6 +195,10 @@ impl Verbs {
             (Note::Offer { plugs, .. }, ..) if is_idle || awaited == Some(Awaited::Offer) => {
                 self.answer(index, plugs)
             }
+            (Note::Offer { plugs, .. }, _, Some(Awaited::Verdict)) => {
+                self.drop_setup(index);
+                self.answer(index, plugs)
+            }
             (Note::Answer(plugs), _, Some(Awaited::Answer)) => self.start_trials(index, plugs),
             (Note::Accepted(path), _, Some(Awaited::Trials)) => {
                 self.note_acceptance(index, path);
@@ -210,7 +219,13 @@ impl Verbs {
 
     fn begin_setup(&mut self, index: usize, awaited: Awaited) {
         self.setups += usize::from(self.links[index].setup.is_none());
-        let new = || Setup { began: Instant::now(), awaited, deadline: None, attempts: Vec::new() };
+        let new = || Setup {
+            began: Instant::now(),
+            awaited,
+            deadline: None,
+            attempts: Vec::new(),
+            is_too_wide: false,
+        };
         self.links[index].setup.get_or_insert_with(new).awaited = awaited;
     }
 
@@ -244,7 +259,7 @@ impl Verbs {
 
     /// Gives the verdict if every trial is over.
     fn judge_trials(&mut self, index: usize) {
-        let Setup { awaited: Awaited::Trials, attempts, .. } = self.setup(index) else { return };
+        let Setup { awaited: Awaited::Trials, attempts, is_too_wide, .. } = self.setup(index) else { return };
         let (mut paths, mut causes) = (Vec::new(), Vec::new());
         for (path, attempt) in attempts.iter().enumerate() {
             match attempt {
@@ -254,6 +269,13 @@ impl Verbs {
             }
         }
         let causes = causes.join("; and ");
+        if *is_too_wide {
+            let (own, host) = (&self.card.host, &self.links[index].card.host);
+            (self.job.warn)(format!("from {own} to {host}, packets are cut to {SAFE_MTU} bytes: {causes}"));
+            self.counters.count(Counter::SmallerMtu);
+            self.drop_setup(index);
+            return self.offer(index, true);
+        }
         if paths.is_empty() {
             return self.refuse(index, causes);
         }

@@ -16,7 +16,7 @@
 #define AT(address) ((void *)(uintptr_t)(address))
 
 enum { MOST = 4096, INLINE = 64, MTU = 1024, DEPTH = 512, READS = 4, TRIES = 20, GRH = 40 };
-enum { ETHERNET = 1, PLAIN = 2, DOWN = 4, SOFT = 8, PAGING = 16 };
+enum { ETHERNET = 1, PLAIN = 2, DOWN = 4, SOFT = 8, PAGING = 16, JUMBO = 32 };
 static const uint16_t partitions[] = {0xffff, 0x8042};
 
 struct adapter {
@@ -195,8 +195,10 @@ static int execute(struct pair *pair, struct request *request) {
         return IBV_WC_SUCCESS;
     }
     struct pair *to = reach(pair, &pair->attr.ah_attr, pair->attr.dest_qp_num);
+    if (len > MTU && pair->attr.path_mtu > IBV_MTU_1024) to = NULL;
     if (!to) return ++pair->tries < TRIES ? -1 : (pair->qp.state = IBV_QPS_ERR, IBV_WC_RETRY_EXC_ERR);
     assert(to->attr.dest_qp_num == pair->qp.qp_num && to->attr.rq_psn == pair->attr.sq_psn);
+    assert(to->attr.path_mtu == pair->attr.path_mtu);
     struct request *old = &pair->repeated;
     if (old->bytes.length)
         checked(to->qp.pd, old->wr.wr.rdma.rkey, old->wr.wr.rdma.remote_addr, old->bytes.length, 0);
@@ -295,7 +297,8 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
     attr->state = adapter->traits & DOWN ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
     attr->link_layer = adapter->traits & ETHERNET ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
     attr->lid = adapter->traits & ETHERNET ? 0 : adapter->number;
-    attr->active_mtu = IBV_MTU_1024, attr->gid_tbl_len = 1, attr->pkey_tbl_len = 2, attr->max_msg_sz = 1 << 30;
+    attr->active_mtu = adapter->traits & JUMBO ? IBV_MTU_4096 : IBV_MTU_1024;
+    attr->gid_tbl_len = 1, attr->pkey_tbl_len = 2, attr->max_msg_sz = 1 << 30;
     return 0;
 }
 
@@ -368,7 +371,9 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wishes)
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *to, int mask) {
     struct ibv_qp_attr *attr = &((struct pair *)qp)->attr;
     assert(to->qp_state == qp->state + 1 || to->qp_state == IBV_QPS_ERR);
-    assert(to->path_mtu <= IBV_MTU_1024 && to->max_dest_rd_atomic <= READS && to->max_rd_atomic <= READS);
+    assert(to->path_mtu <= (adapter_of(qp->context)->traits & JUMBO ? IBV_MTU_4096 : IBV_MTU_1024));
+    if (mask & IBV_QP_PATH_MTU) attr->path_mtu = to->path_mtu;
+    assert(to->max_dest_rd_atomic <= READS && to->max_rd_atomic <= READS);
     qp->state = to->qp_state;
     if (mask & IBV_QP_PKEY_INDEX) attr->pkey_index = to->pkey_index, attr->qkey = to->qkey;
     if (mask & IBV_QP_AV)

@@ -28,6 +28,8 @@ pub const DOWN: c_int = 4;
 /// It has the faults of Soft-RoCE.
 pub const SOFT: c_int = 8;
 pub const PAGING: c_int = 16;
+/// Its MTU is larger than any wire's.
+pub const JUMBO: c_int = 32;
 
 type Cards = (tcp::Card, Option<Card>);
 

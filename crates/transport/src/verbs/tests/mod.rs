@@ -4,7 +4,7 @@ mod job;
 mod remote;
 
 use super::Counter::{self, *};
-use job::{DOWN, ETHERNET, INFINIBAND, Job, PLAIN, Rank, WARNINGS, can_run, set_adapter};
+use job::{DOWN, ETHERNET, INFINIBAND, JUMBO, Job, PLAIN, Rank, WARNINGS, can_run, set_adapter};
 
 const TINY: &str = "SENDS=1 RECEIVES=1 WINDOW=2 QUEUE=2 BUFFER_SIZE=2k RING_AFTER=5 RINGS=1";
 /// Datagrams get an hour before they go round by TCP.
@@ -104,6 +104,15 @@ fn each_pair_of_hosts_uses_what_works_between_them() {
             "GID 0, 192.0.2.2",
             "nothing answered"
         ]));
+    }
+}
+
+#[test]
+fn a_path_that_loses_full_sized_packets_gets_smaller_ones() {
+    if can_run() {
+        let hosts = [&[(ETHERNET | JUMBO, 0), (ETHERNET, 1)][..]; 3];
+        passes(6, &hosts, 0, "", &[SmallerMtu, ExtraRail], &[FailedRail, TcpFallback]);
+        assert!(is_warned(&["are cut to 1024 bytes", "sim0:1", "none of 4096 bytes", "switches"]));
     }
 }
 
