@@ -43,7 +43,7 @@ pub enum Event {
     /// The connection carries traffic.
     Established,
     /// It could not be made or is over, for this reason.
-    Ended(String),
+    Ended(io::Error),
 }
 
 /// Where the events of identifiers arrive. Clones are the same channel.
@@ -109,9 +109,12 @@ impl Channel {
                 _ => {
                     let name = text((calls.rdma_event_str)(kind));
                     Some(Event::Ended(match status {
-                        ..0 => format!("{name}: {}", io::Error::from_raw_os_error(-status)),
-                        0 => name,
-                        _ => format!("{name}, reason {status}"),
+                        ..0 => {
+                            let cause = io::Error::from_raw_os_error(-status);
+                            io::Error::new(cause.kind(), format!("{name}: {cause}"))
+                        }
+                        0 => io::Error::other(name),
+                        _ => io::Error::other(format!("{name}, reason {status}")),
                     }))
                 }
             };

@@ -18,7 +18,7 @@ const SHORTEST_TRIAL: Duration = Duration::from_secs(30);
 const NEIGHBOUR_TRIES: usize = 4;
 
 /// It fits an Ethernet that knows no jumbo frames.
-pub const SAFE_MTU: u16 = 1024;
+const SAFE_MTU: u16 = 1024;
 
 /// How far a path has got.
 pub enum Attempt {
@@ -273,8 +273,12 @@ impl Verbs {
             return self.fail_path(index, path, &cause);
         }
         self.rails[rail].dead_ends.is_narrow = true;
-        self.setup(index).is_too_wide = true;
-        self.end_attempt(index, path, self.explain_path(index, path, &cause));
+        self.setup(index).must_repeat = true;
+        self.counters.count(Counter::SmallerMtu);
+        let (own, host, cause) =
+            (&self.card.host, &self.links[index].card.host, self.explain_path(index, path, &cause));
+        (self.job.warn)(format!("from {own} to {host}, packets are cut to {SAFE_MTU} bytes: {cause}"));
+        self.end_attempt(index, path, cause);
     }
 
     /// Gives up a path that does not lead to the peer's host.
@@ -284,7 +288,7 @@ impl Verbs {
         self.end_attempt(index, path, cause);
     }
 
-    fn end_attempt(&mut self, index: usize, path: usize, cause: String) {
+    pub(super) fn end_attempt(&mut self, index: usize, path: usize, cause: String) {
         let attempt = std::mem::replace(&mut self.setup(index).attempts[path], Attempt::Failed(cause));
         self.discard(attempt);
     }

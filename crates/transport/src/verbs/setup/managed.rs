@@ -10,6 +10,10 @@ use crate::Peer;
 use crate::tcp::take;
 use crate::verbs::{Counter, Verbs};
 
+/// An iWARP call waits only some seconds for the peer's process, which may be starved or stopped. The next set-up
+/// starts when that has answered over TCP.
+const MOST_RECALLS: u8 = 8;
+
 impl Verbs {
     pub(super) fn resolve(&mut self, index: usize, path: usize) -> io::Result<Id> {
         let link = &self.links[index];
@@ -46,6 +50,14 @@ impl Verbs {
             return self.note_acceptance(index, path);
         }
         if let Event::Ended(cause) = event {
+            if cause.kind() == io::ErrorKind::TimedOut
+                && self.rails[rail].device.is_iwarp()
+                && link.recalls < MOST_RECALLS
+            {
+                self.links[index].recalls += 1;
+                self.setup(index).must_repeat = true;
+                return self.end_attempt(index, path, cause.to_string());
+            }
             let remedy = "check that each address can reach the other, and that no firewall is between them";
             return self.fail_path(index, path, &format_args!("rdma_cm got {cause}: {remedy}"));
         }
@@ -83,16 +95,25 @@ impl Verbs {
         let (terms, rail) = (self.terms(index, path), self.links[index].paths[path].own.rail);
         self.advance(index, path, |verbs, attempt| {
             let Attempt::Managed(pad, _) = attempt else { unreachable!("the call is expected") };
-            let pair = id.accept(verbs.rails[rail].depths(), terms)?;
+            let pair = match id.accept(verbs.rails[rail].depths(), terms) {
+                // The caller has given up, and it decides whether to try again.
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
+                    return Ok(Attempt::Managed(pad, None));
+                }
+                pair => pair?,
+            };
             verbs.counters.count(Counter::ManagedPair);
             verbs.make_lane(index, path, pair, pad, verbs.mtu(index, path)).map(Attempt::Joined)
         });
-        // The caller would learn only that it was turned away.
-        if let Attempt::Failed(cause) = &self.setup(index).attempts[path] {
-            let cause = cause.clone();
-            return self.refuse(index, cause);
+        match &self.setup(index).attempts[path] {
+            // The caller would learn only that it was turned away.
+            Attempt::Failed(cause) => {
+                let cause = cause.clone();
+                self.refuse(index, cause)
+            }
+            Attempt::Joined(_) => self.tell(index, Note::Accepted(path)),
+            _ => {}
         }
-        self.tell(index, Note::Accepted(path));
     }
 
     /// The link and the path of a caller that knows the job's secret and has not called before.

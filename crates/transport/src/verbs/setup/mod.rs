@@ -3,7 +3,7 @@
 //! The lower rank leads, whoever asked, so calls that cross need no settling. It offers a queue pair for each path,
 //! and the other answers with its own. The leader tries each path, and names those that work. The other opens them
 //! and says so, since on iWARP nothing may be sent before its receive is posted. Either may decline at any step.
-//! If a path takes only short packets, the leader offers once more, with a smaller MTU.
+//! The leader offers again if a path takes only short packets, or if the other was too slow for a call.
 
 mod attempt;
 mod dead_ends;
@@ -19,7 +19,7 @@ use super::connection::Connection;
 use super::link::Course;
 use super::{Counter, Verbs, explain};
 use crate::{Peer, Receiver};
-use attempt::{Attempt, SAFE_MTU};
+use attempt::Attempt;
 pub use dead_ends::DeadEnds;
 
 /// A [`Remote`] in a note.
@@ -97,8 +97,8 @@ pub struct Setup {
     deadline: Option<Instant>,
     /// One for each path.
     attempts: Vec<Attempt>,
-    /// Whether it is to begin again, since a path may work with smaller packets.
-    is_too_wide: bool,
+    /// Whether it is to begin again, since a path that failed may then work.
+    must_repeat: bool,
 }
 
 impl fmt::Display for Setup {
@@ -224,7 +224,7 @@ impl Verbs {
             awaited,
             deadline: None,
             attempts: Vec::new(),
-            is_too_wide: false,
+            must_repeat: false,
         };
         self.links[index].setup.get_or_insert_with(new).awaited = awaited;
     }
@@ -259,7 +259,7 @@ impl Verbs {
 
     /// Gives the verdict if every trial is over.
     fn judge_trials(&mut self, index: usize) {
-        let Setup { awaited: Awaited::Trials, attempts, is_too_wide, .. } = self.setup(index) else { return };
+        let Setup { awaited: Awaited::Trials, attempts, must_repeat, .. } = self.setup(index) else { return };
         let (mut paths, mut causes) = (Vec::new(), Vec::new());
         for (path, attempt) in attempts.iter().enumerate() {
             match attempt {
@@ -269,10 +269,7 @@ impl Verbs {
             }
         }
         let causes = causes.join("; and ");
-        if *is_too_wide {
-            let (own, host) = (&self.card.host, &self.links[index].card.host);
-            (self.job.warn)(format!("from {own} to {host}, packets are cut to {SAFE_MTU} bytes: {causes}"));
-            self.counters.count(Counter::SmallerMtu);
+        if *must_repeat {
             self.drop_setup(index);
             return self.offer(index, true);
         }
