@@ -9,6 +9,10 @@ use crate::{Access, Direction, File, Region, Result};
 
 /// A read costs about as much as copying this many more bytes, so pieces that are closer are read together.
 const WORTH_A_READ: usize = 8 << 10;
+/// Making and removing a mapping costs less than so many writes.
+const WORTH_A_MAPPING: usize = 32;
+/// It bounds the page tables, and the file's pages that count as the rank's memory.
+const LONGEST_MAPPING: usize = 16 << 20;
 
 impl File {
     /// Makes an access, and says how many bytes it moved: fewer than asked only if a read met the end of the file.
@@ -46,10 +50,33 @@ impl File {
 
     fn write_pieces(&self, region: &Region, data: &Buffer) -> Result<usize> {
         with_bytes(data, |bytes| {
-            region.pieces().try_fold(0, |done, piece| {
+            let mut rest = region.clone();
+            let mapped = self.write_mapped(&mut rest, bytes)?;
+            rest.pieces().try_fold(mapped, |done, piece| {
                 self.storage.write(piece.start, &bytes[done..][..piece.len()]).map(|()| done + piece.len())
             })
         })
+    }
+
+    /// Takes what it can from `rest` if that pays, and says how much. Plain writes find the cause of any failure.
+    fn write_mapped(&self, rest: &mut Region, bytes: &[u8]) -> Result<usize> {
+        if !(self.storage.is_mappable && is_worth_mapping(rest)) {
+            return Ok(0);
+        }
+        // The last byte goes first, since a mapping cannot make the file longer.
+        self.storage.write(rest.span().end - 1, &bytes[bytes.len() - 1..])?;
+        let mut done = 0;
+        while !rest.is_empty() {
+            let part = rest.clone().take_below(rest.span().start + LONGEST_MAPPING);
+            let mapping = self.storage.map(part.span());
+            let moved =
+                mapping.map_or(0, |mapping| mapping.scatter(part.pieces(), &bytes[done..][..part.len()]));
+            done += rest.take(moved).len();
+            if moved < part.len() {
+                break;
+            }
+        }
+        Ok(done)
     }
 
     fn read_pieces(&self, region: &Region, data: &Buffer) -> Result<usize> {
@@ -80,6 +107,15 @@ impl File {
 }
 
 fn is_dense(region: &Region) -> bool {
-    let pieces: usize = region.runs().map(|runs| runs.count).sum();
+    let pieces = region.run_count();
     region.span().len() < pieces * WORTH_A_READ && pieces > 1
+}
+
+/// A mapping reads each page that it writes, as `write` does only for a piece that is shorter than a page.
+fn is_worth_mapping(region: &Region) -> bool {
+    let has_gaps = region.len() >= WORTH_A_MAPPING && region.ascends() && region.span().len() > region.len();
+    has_gaps && is_dense(region) && {
+        let pieces = region.run_count();
+        pieces >= WORTH_A_MAPPING && region.len() < pieces * rustix::param::page_size()
+    }
 }

@@ -11,6 +11,7 @@ mod error;
 mod file;
 mod hints;
 mod independent;
+mod mapped;
 mod memory;
 mod name;
 mod plan;

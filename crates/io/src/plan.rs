@@ -15,6 +15,10 @@ use crate::{Access, Direction};
 const FEWEST_AGGREGATORS: usize = 4;
 /// What windows are a multiple of, unless a hint names the stripe. It is Lustre's usual stripe.
 const GRAIN: usize = 1 << 20;
+/// On one host, a system call for a piece this long costs less than passing it through an aggregator.
+const LONG_READ: usize = 16 << 10;
+/// Writes must be longer, since those to one file take turns.
+const LONG_WRITE: usize = 256 << 10;
 
 /// A file's ranks, in the order in which they become aggregators: each host's first, then each host's second.
 #[derive(Debug)]
@@ -60,7 +64,7 @@ pub struct Claim {
 /// What a rank's access and hints say about taking two phases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Wish {
-    /// Its bytes are in one piece, so it has nothing to gain.
+    /// Its bytes are in one piece or in long ones, so it has nothing to gain.
     None,
     IfInterleaved,
     Always,
@@ -77,12 +81,14 @@ impl Claim {
         } else {
             hints.collective_writes
         };
+        let long = if access.direction == Direction::Read { LONG_READ } else { LONG_WRITE };
+        let has_long_pieces = || among.hosts() == 1 && region.len() / region.run_count() >= long;
         let wish = match hint {
             // An atomic access is made under its own rank's lock.
             _ if access.is_atomic || !region.ascends() => Wish::Never,
             Use::Disable => Wish::Never,
             Use::Enable => Wish::Always,
-            Use::Automatic if span.len() > region.len() => Wish::IfInterleaved,
+            Use::Automatic if span.len() > region.len() && !has_long_pieces() => Wish::IfInterleaved,
             Use::Automatic => Wish::None,
         };
         let (window, aggregators) = (hints.window(among), hints.aggregators(among));

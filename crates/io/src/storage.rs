@@ -1,4 +1,4 @@
-//! One rank's descriptor for a file: every system call is here.
+//! One rank's descriptor for a file, and the system calls on it.
 #![allow(unsafe_code, reason = "rustix has no range locks, no portable preallocation and no checked close")]
 
 use std::fmt::Display;
@@ -10,8 +10,18 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use crate::mapped::Mapping;
 use crate::name::Name;
 use crate::{Direction, Error, Mode, Result};
+
+/// The file systems of one host, on which a mapping and `write` meet in the same pages.
+const LOCAL_FILE_SYSTEMS: [libc::c_long; 5] = [
+    libc::EXT4_SUPER_MAGIC,
+    libc::XFS_SUPER_MAGIC,
+    libc::BTRFS_SUPER_MAGIC,
+    libc::TMPFS_MAGIC,
+    libc::OVERLAYFS_SUPER_MAGIC,
+];
 
 fn remove(path: &Path) -> Result<()> {
     fs::remove_file(path).map_err(|cause| Error::cannot(format_args!("delete {path:?}"), cause))
@@ -30,6 +40,7 @@ pub struct Storage {
     is_writable: bool,
     /// An NFS client serves reads from its cache and writes back whole pages, unless it holds a lock on part of the file.
     is_nfs: bool,
+    pub(crate) is_mappable: bool,
     /// Held with every lock, since the threads that share a descriptor share its locks too.
     locking: Mutex<()>,
 }
@@ -56,15 +67,17 @@ impl Storage {
             let mut options = OpenOptions::new();
             options.read(mode.read).write(mode.write).mode(permissions);
             let file = options.create(mode.create).create_new(mode.create && mode.exclusive).open(path)?;
-            if file.metadata()?.is_dir() {
+            let (metadata, file_system) = (file.metadata()?, rustix::fs::fstatfs(&file)?.f_type);
+            if metadata.is_dir() {
                 return Err(io::Error::from_raw_os_error(libc::EISDIR));
             }
-            let is_nfs = says_nfs || rustix::fs::fstatfs(&file)?.f_type == rustix::fs::NFS_SUPER_MAGIC;
+            let is_nfs = says_nfs || file_system == rustix::fs::NFS_SUPER_MAGIC;
             Ok(Self {
                 file,
                 path: path::absolute(path)?,
                 is_writable: mode.write,
                 is_nfs,
+                is_mappable: !is_nfs && metadata.is_file() && LOCAL_FILE_SYSTEMS.contains(&file_system),
                 locking: Mutex::new(()),
             })
         };
@@ -126,6 +139,11 @@ impl Storage {
     pub(crate) fn write(&self, offset: usize, data: &[u8]) -> Result<()> {
         let written = self.file.write_all_at(data, offset as u64);
         written.map_err(self.cannot(format_args!("write {} bytes at offset {offset} of", data.len())))
+    }
+
+    /// Maps `span`, which must lie within the file, if the system allows.
+    pub(crate) fn map(&self, span: Range<usize>) -> Option<Mapping> {
+        Mapping::new(&self.file, span)
     }
 
     /// The length of the file.

@@ -200,7 +200,12 @@ impl Region {
         runs.map(move |runs| Runs { offset: runs.offset.wrapping_add(shift), ..runs })
     }
 
-    /// The same, as ranges of offsets that are as long as they can be.
+    /// How many runs there are. Some may touch.
+    pub(crate) fn run_count(&self) -> usize {
+        self.runs().map(|runs| runs.count).sum()
+    }
+
+    /// Where the bytes lie, as ranges of offsets that are as long as they can be.
     pub fn pieces(&self) -> impl Iterator<Item = Range<usize>> {
         let mut pieces = self.runs().flat_map(ranges).peekable();
         std::iter::from_fn(move || {

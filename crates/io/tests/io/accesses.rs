@@ -85,6 +85,34 @@ fn reads_stop_at_the_end_of_the_file_and_leave_the_rest_of_the_buffer() {
     }
 }
 
+/// The pieces are short and many, so they go through mappings, several for each writer.
+#[test]
+fn writers_that_extend_a_file_at_once_keep_each_other_s_short_pieces() {
+    const WRITERS: usize = 3;
+    const PIECE: usize = 7;
+    const STRIDE: usize = 3001;
+    const PIECES: usize = 6000;
+    let file = NamedTempFile::new().unwrap();
+    let offsets =
+        |writer| (0..PIECES * PIECE).map(move |at| at / PIECE * STRIDE + writer * PIECE + at % PIECE);
+    let write = |writer| {
+        ranks::run(1, 0, async |team| {
+            let (name, hints) = (file.path().as_os_str().as_bytes(), Hints::default());
+            let opened = File::open(team, name, Mode { read: false, ..MODE }, &hints).await.unwrap();
+            let filetype = Arc::new(byte().hvector(PIECES as i64, PIECE as i64, STRIDE as i64).unwrap());
+            let region =
+                View::new(writer * PIECE, byte(), filetype, true).unwrap().region(0, PIECES * PIECE).unwrap();
+            let data = Buffer::holding(&offsets(writer).map(value).collect::<Vec<_>>());
+            let access = Access { direction: Direction::Write, region, data, hints, is_atomic: false };
+            assert_eq!(opened.access(&access).unwrap(), PIECES * PIECE);
+        });
+    };
+    std::thread::scope(|scope| (0..WRITERS).for_each(|writer| drop(scope.spawn(move || write(writer)))));
+    let mut expected = vec![0; (PIECES - 1) * STRIDE + WRITERS * PIECE];
+    (0..WRITERS).flat_map(offsets).for_each(|offset| expected[offset] = value(offset));
+    assert!(fs::read(&file).unwrap() == expected);
+}
+
 /// A write of two bytes that are `stride` apart, next to those of the other ranks.
 fn interleaved(team: &Member, stride: i64, hints: &str) -> Access {
     let view = View::new(team.rank() as usize, byte(), Arc::new(byte().resized(0, stride).unwrap()), true);

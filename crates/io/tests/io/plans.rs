@@ -28,6 +28,23 @@ fn only_interleaved_pieces_take_two_phases_unless_a_hint_says_otherwise() {
 }
 
 #[test]
+fn long_pieces_take_two_phases_only_across_hosts() {
+    const PIECE: usize = 1 << 20;
+    let plans = |hosts| {
+        let among = Aggregators::new(hosts);
+        let claims = [0, PIECE].map(|start| {
+            let filetype = byte().hvector(4, PIECE as i64, 2 * PIECE as i64).unwrap();
+            let region =
+                View::new(start, byte(), Arc::new(filetype), true).unwrap().region(0, 4 * PIECE).unwrap();
+            let (data, hints) = (Buffer::EMPTY, Hints::default());
+            Claim::new(&Access { direction: Direction::Write, region, data, hints, is_atomic: false }, &among)
+        });
+        Plan::new(&claims, &among).is_some()
+    };
+    assert!(plans([0, 1]) && !plans([0, 0]));
+}
+
+#[test]
 fn rounds_tile_the_file_and_a_window_always_has_the_same_aggregator() {
     for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);
