@@ -10,7 +10,7 @@ use crate::{Access, Direction, File, Region, Result};
 /// A read costs about as much as copying this many more bytes, so pieces that are closer are read together.
 const WORTH_A_READ: usize = 8 << 10;
 /// Making and removing a mapping costs less than so many writes.
-const WORTH_A_MAPPING: usize = 32;
+const WORTH_A_MAPPING: usize = 128;
 /// It bounds the page tables, and the file's pages that count as the rank's memory.
 const LONGEST_MAPPING: usize = 16 << 20;
 

@@ -14,6 +14,7 @@ program main
   do trial = 1, 300
     call random_message()
   end do
+  call blocking()
   call collectives()
   call persistent()
   call windows()
@@ -76,6 +77,19 @@ contains
     call MPI_Waitall(2, requests, statuses)
     call MPI_Get_count(statuses(1), MPI_INTEGER, got)
     call check(all(b == expected) .and. got == count * width, 'a message')
+  end
+
+  ! A receive that its section just holds, of a message that is shorter, in runs of one to five integers.
+  subroutine blocking()
+    integer :: width, sent(n, n, n)
+    sent = numbers(previous)
+    do width = 1, n - 1
+      call reset()
+      call MPI_Sendrecv(a(:width, :, 2:), width * n * (n - 1), MPI_INTEGER, next, 0, b(:width, :, :), width * n * n, &
+                        MPI_INTEGER, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+      expected(:width, :, :n - 1) = sent(:width, :, 2:)
+      call check(all(b == expected), 'a blocking message')
+    end do
   end
 
   subroutine collectives()

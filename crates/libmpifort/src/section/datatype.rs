@@ -8,22 +8,29 @@ pub struct Bounds {
     start: i64,
     end: i64,
     extent: i64,
+    size: i64,
 }
 
 impl Bounds {
     /// Nothing, for a datatype that the call will refuse or ignore.
     pub unsafe fn of(datatype: c_int) -> Option<Self> {
-        let [mut lower, mut extent, mut start, mut length] = [0; _];
+        let [mut lower, mut extent, mut start, mut length, mut size] = [0; _];
         let is_known = datatype != MPI_DATATYPE_NULL
             && c::MPI_Type_get_extent_c::<true>(datatype, &mut lower, &mut extent) == MPI_SUCCESS
-            && c::MPI_Type_get_true_extent_c::<true>(datatype, &mut start, &mut length) == MPI_SUCCESS;
-        (is_known && length > 0).then_some(Self { start, end: start + length, extent })
+            && c::MPI_Type_get_true_extent_c::<true>(datatype, &mut start, &mut length) == MPI_SUCCESS
+            && c::MPI_Type_size_c::<true>(datatype, &mut size) == MPI_SUCCESS;
+        (is_known && length > 0).then_some(Self { start, end: start + length, extent, size })
     }
 
     /// Whether `count` elements, which are some, lie within the first `bytes`.
     pub fn fit(&self, count: i64, bytes: usize) -> bool {
         let last = i128::from(count - 1) * i128::from(self.extent);
         i128::from(self.start) + last.min(0) >= 0 && i128::from(self.end) + last.max(0) <= bytes as i128
+    }
+
+    /// Whether `count` elements that fit in `bytes` take them all, given that a receive's do not overlap.
+    pub fn fill(&self, count: i64, bytes: usize) -> bool {
+        self.size.checked_mul(count) == Some(bytes as i64)
     }
 
     /// How many elements each run has, unless some would lie across two.

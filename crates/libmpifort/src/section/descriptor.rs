@@ -93,7 +93,7 @@ impl Descriptor<'_> {
 pub struct Section {
     pub base: *mut u8,
     pub run: usize,
-    /// Innermost first.
+    /// Innermost first. There is at least one.
     pub loops: Vec<Dimension>,
 }
 
@@ -114,14 +114,13 @@ impl Section {
         self.loops.iter().fold(self.run, |bytes, dimension| bytes * dimension.extent as usize)
     }
 
-    /// Visits the address of each run, in the order of the elements.
-    pub fn for_each_run(&self, mut visit: impl FnMut(*mut u8)) {
+    /// Visits the address at which each pass of the innermost loop starts, in the order of the elements.
+    pub fn for_each_line(&self, mut visit: impl FnMut(*mut u8)) {
         fn walk(start: *mut u8, loops: &[Dimension], visit: &mut impl FnMut(*mut u8)) {
-            let [inner @ .., outer] = loops else { return };
-            for place in (0..outer.extent).map(|index| start.wrapping_offset(index * outer.stride)) {
-                if inner.is_empty() { visit(place) } else { walk(place, inner, visit) }
-            }
+            let [inner @ .., outer] = loops else { return visit(start) };
+            (0..outer.extent)
+                .for_each(|index| walk(start.wrapping_offset(index * outer.stride), inner, visit));
         }
-        walk(self.base, &self.loops, &mut visit);
+        walk(self.base, &self.loops[1..], &mut visit);
     }
 }

@@ -18,13 +18,17 @@ use replica::Replica;
 use crate::prelude::*;
 
 /// Up to this many bytes, a replica costs less than making a datatype.
-const SHORT_SECTION: usize = 256;
+const SHORT_SECTION: usize = 8192;
+/// The same, for a section that the message does not fill: its replica copies more, and compares each byte.
+const SHORT_PARTLY_USED: usize = 256;
 
 /// What a call does with a buffer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Read,
     Write,
+    /// It may write before it returns, and every byte of the buffer is in its message.
+    WriteAll,
 }
 
 /// How long a call uses its buffers.
@@ -135,7 +139,11 @@ impl Sections {
             self.refuse(MPI_ERR_COUNT, problem);
             return unchanged;
         }
-        let is_quicker_copied = self.until == Until::Returned && section.bytes() <= SHORT_SECTION;
+        let is_filled = bounds.fill(elements, section.bytes());
+        let short = if is_filled { SHORT_SECTION } else { SHORT_PARTLY_USED };
+        let is_quicker_copied = self.until == Until::Returned && section.bytes() <= short;
+        let writes_all = is_quicker_copied && is_filled && access == Access::Write;
+        let access = if writes_all { Access::WriteAll } else { access };
         let Some(innermost) = bounds.in_each_run(&section).filter(|_| !is_quicker_copied) else {
             return [self.replicate(name, section, access), count, datatype];
         };

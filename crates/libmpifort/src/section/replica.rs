@@ -3,14 +3,15 @@
 use std::slice;
 
 use super::Access;
-use super::descriptor::Section;
+use super::descriptor::{Dimension, Section};
 
 pub struct Replica {
     section: Section,
     /// What the call gets. The system's allocator aligns it for any type.
     bytes: Vec<u8>,
-    /// What those held when they last agreed with the section, if the call may write.
-    original: Option<Vec<u8>>,
+    access: Access,
+    /// What those held when they last agreed with the section, if the call may write only some of them.
+    original: Vec<u8>,
 }
 
 // SAFETY: the program lends the section to a request, which any thread may complete.
@@ -18,8 +19,7 @@ unsafe impl Send for Replica {}
 
 impl Replica {
     pub unsafe fn new(section: Section, access: Access) -> Self {
-        let bytes = Vec::with_capacity(section.bytes());
-        let mut replica = Self { section, bytes, original: (access == Access::Write).then(Vec::new) };
+        let mut replica = Self { bytes: vec![0; section.bytes()], section, access, original: Vec::new() };
         replica.refresh();
         replica
     }
@@ -30,20 +30,56 @@ impl Replica {
 
     /// Copies the section again, to the same address.
     pub unsafe fn refresh(&mut self) {
-        let Self { section, bytes, original } = self;
-        bytes.clear();
-        section.for_each_run(|run| bytes.extend_from_slice(slice::from_raw_parts(run, section.run)));
-        original.iter_mut().for_each(|original| original.clone_from(bytes));
+        self.pair_runs(|run, copy| copy.copy_from_slice(slice::from_raw_parts(run, copy.len())));
+        if self.access == Access::Write {
+            self.original.clone_from(&self.bytes);
+        }
     }
 
     /// Writes only what the call has changed: meanwhile the program may use the parts that are not in the message.
     pub unsafe fn write_back(&mut self) {
-        let Self { section, bytes, original: Some(original) } = self else { return };
-        let mut runs = bytes.chunks(section.run).zip(original.chunks_mut(section.run));
-        section.for_each_run(|run| {
-            let (new, old) = runs.next().expect("it has as many runs as the section");
-            for (index, (new, old)) in new.iter().zip(old).enumerate().filter(|(_, (new, old))| new != old) {
-                (*run.add(index), *old) = (*new, *new);
+        match self.access {
+            Access::Read => {}
+            Access::Write => {
+                let mut original = std::mem::take(&mut self.original);
+                let mut olds = original.iter_mut();
+                self.pair_runs(|run, copy| {
+                    for (index, (new, old)) in
+                        copy.iter().zip(&mut olds).enumerate().filter(|(_, (new, old))| new != old)
+                    {
+                        (*run.add(index), *old) = (*new, *new);
+                    }
+                });
+                self.original = original;
+            }
+            // The root of a broadcast may pass a constant, which cannot be written to.
+            Access::WriteAll => self.pair_runs(|run, copy| {
+                if slice::from_raw_parts(run, copy.len()) != copy {
+                    run.copy_from_nonoverlapping(copy.as_ptr(), copy.len());
+                }
+            }),
+        }
+    }
+
+    /// Visits the address of each run with its copy. The usual lengths have loops of their own, which call nothing.
+    #[inline(always)]
+    fn pair_runs(&mut self, mut visit: impl FnMut(*mut u8, &mut [u8])) {
+        let (section, Dimension { extent, stride }) = (&self.section, self.section.loops[0]);
+        let mut lines = self.bytes.chunks_mut(section.run * extent as usize);
+        section.for_each_line(|start| {
+            let line = lines.next().expect("each line has a copy");
+            macro_rules! each {
+                ($len:expr) => {
+                    for (index, copy) in line.chunks_exact_mut($len).enumerate() {
+                        visit(start.wrapping_offset(index as isize * stride), copy);
+                    }
+                };
+            }
+            match section.run {
+                4 => each!(4),
+                8 => each!(8),
+                16 => each!(16),
+                len => each!(len),
             }
         });
     }
