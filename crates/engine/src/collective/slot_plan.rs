@@ -33,27 +33,23 @@ pub(super) enum Plan {
     Several(Counter, Vec<Exchange>),
 }
 
-/// What is left of a reduction with a program's own operation, once its operands are side by side.
+/// What is left of a reduction with a program's own operation, once its operands have been gathered.
 pub(super) struct Folding {
-    operands: Buffer,
+    /// All but the last, end to end.
+    lower: Buffer,
+    last: Buffer,
     receive: Buffer,
     reduction: Reduction,
 }
 
 impl Folding {
     pub fn add_to(self, steps: &mut VecDeque<Step>) {
-        let Self { operands, receive, reduction } = self;
-        let last = operands.len() - receive.len();
-        let sum = operands.slice(last, receive.len());
-        if last != 0 {
-            steps.push_back(Step::Combine {
-                left: operands.slice(0, last),
-                right: Buffer::EMPTY,
-                into: sum.clone(),
-                reduction,
-            });
+        let Self { lower, last, receive, reduction } = self;
+        let copy = (!last.is_alias_of(&receive)).then(|| Step::Copy { from: last.clone(), to: receive });
+        if !lower.is_empty() {
+            steps.push_back(Step::Combine { left: lower, right: Buffer::EMPTY, into: last, reduction });
         }
-        steps.push_back(Step::Copy { from: sum, to: receive });
+        steps.extend(copy);
     }
 }
 
@@ -259,13 +255,17 @@ impl Planner<'_> {
         let Some(receive) = receive else {
             return Plan::One(self.whole(send, 1, others_read, 0..0, Sink::Nothing), None);
         };
-        let operands = Buffer::scratch(writers as usize * send.len());
-        let sink = Sink::Each(Blocks::Even { buffer: operands.clone(), len: send.len() });
+        let (len, others, is_apart) = (send.len(), writers as usize - 1, send.is_apart_from(&receive));
+        let last = if is_apart { receive.clone() } else { Buffer::scratch(len) };
+        let is_only_lower = is_apart && others == 1 && self.place.rank == 0;
+        let lower = if is_only_lower { send.clone() } else { Buffer::scratch(others * len) };
+        let places = (0..others).map(|writer| lower.slice(writer * len, len)).chain([last.clone()]);
+        let sink = Sink::Each(Blocks::Uneven(places.collect()));
         let mut exchange = self.whole(send, 1, others_read, 0..writers, sink);
         if writers == self.place.size {
             exchange = exchange.after_all_reached(0);
         }
-        Plan::One(exchange, Some(Box::new(Folding { operands, receive, reduction })))
+        Plan::One(exchange, Some(Box::new(Folding { lower, last, receive, reduction })))
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! Packets as they arrive, and the messages that no receive has taken yet.
 
+use std::ops::RangeInclusive;
+
 use candor_datatype::Buffer;
 use candor_transport::remote::{RemoteAddress, Ticket};
 use candor_transport::{Appetite, Header, INLINE_BYTES, Peer, Receiver};
@@ -14,6 +16,10 @@ use crate::request::Phase;
 use crate::{ANY, Counter, Happening, Key, Pattern, Status};
 
 pub(crate) type MessageId = usize;
+
+/// How many buffers of unexpected messages are kept for later ones, and of which lengths.
+const SPARES: usize = 8;
+const SPARE_LENGTHS: RangeInclusive<usize> = 16 << 10..=256 << 10;
 
 pub(super) struct Message {
     pub pattern: Pattern,
@@ -52,12 +58,30 @@ pub(crate) struct Inbox {
     /// The payload of the unexpected messages.
     pub(super) kept: usize,
     paused: FxHashSet<Peer>,
+    /// Room that long messages had. The allocator would give it back to the kernel, and fault it in again.
+    spare: Vec<Vec<u8>>,
 }
 
 impl Inbox {
     /// How many messages are kept, and how much payload.
     pub fn backlog(&self) -> (usize, usize) {
         (self.messages.len(), self.kept)
+    }
+
+    fn room(&mut self, len: usize) -> Vec<u8> {
+        // No more is taken than twice what counts towards the bound.
+        let fits = self.spare.iter().rposition(|room| (len..=2 * len).contains(&room.capacity()));
+        fits.map_or_else(|| Vec::with_capacity(len), |index| self.spare.remove(index))
+    }
+
+    fn recycle(&mut self, mut room: Vec<u8>) {
+        if SPARE_LENGTHS.contains(&room.capacity()) {
+            if self.spare.len() == SPARES {
+                self.spare.remove(0);
+            }
+            room.clear();
+            self.spare.push(room);
+        }
     }
 
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
@@ -221,7 +245,7 @@ impl Core {
         let receive = self.comms.queues(envelope.context, envelope.channel).0.posted.take(envelope.pattern);
         let receive = receive.or_else(|| self.receive_partitions(envelope, len));
         let body = if eager {
-            Body::Kept(Vec::with_capacity(if receive.is_some() { 0 } else { len }))
+            Body::Kept(if receive.is_some() { Vec::new() } else { self.inbox.room(len) })
         } else {
             Body::WithSender(source)
         };
@@ -271,12 +295,15 @@ impl Core {
             (Some(send), _) => self.outbox.push_control(peer, Packet::Accept { send, receive, wanted }),
             (None, _) => {}
         }
-        match body {
+        match &body {
             Body::Kept(_) if arrived.len() < len => {
                 self.inbox.eager.insert(peer, Destination::Receive { receive, len });
             }
             Body::WithSender(_) if wanted != 0 => *self.inbox.accepted.entry(peer).or_default() += 1,
             _ => self.complete(receive),
+        }
+        if let Body::Kept(room) = body {
+            self.inbox.recycle(room);
         }
     }
 

@@ -18,7 +18,7 @@ const PIECE: usize = 4096;
 /// Lengths are judged apart, by powers of two from the shortest.
 const CLASSES: usize = 5;
 /// One copy in this many is timed, by class: the longer a copy, the less timing adds to it.
-const TIMED_EVERY: [u32; CLASSES] = [32, 32, 16, 8, 4];
+const TIMED_EVERY: [u32; CLASSES] = [32, 32, 32, 16, 8];
 /// One copy in this many tries the other kind. What streaming costs hardly changes, so it is seldom tried.
 const TRY_CACHED_EVERY: u32 = 128;
 const TRY_STREAMING_EVERY: u32 = 1024;

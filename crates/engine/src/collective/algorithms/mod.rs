@@ -33,7 +33,7 @@ mod long_from {
     pub const BROADCAST_SHARE: usize = 64 << 10;
     pub const ALLGATHER_SHARE: usize = 8 << 10;
     pub const PAIRWISE_SHARE: usize = 64 << 10;
-    pub const CHAIN_SHARE: usize = 16 << 10;
+    pub const CHAIN_SHARE: usize = 8 << 10;
     pub const ALLREDUCE: usize = 32 << 10;
     pub const REDUCE: usize = 512 << 10;
 }

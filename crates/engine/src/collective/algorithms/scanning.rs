@@ -7,6 +7,8 @@ use super::{Schedule, long_from};
 use crate::Counter;
 use crate::collective::{Place, Reduction};
 
+const SHORTEST_SEGMENT: usize = 32 << 10;
+
 impl Schedule<'_> {
     pub(super) fn scan(&mut self, send: Buffer, receive: Buffer, inclusive: bool, reduction: &Reduction) {
         let Place { rank, size } = self.place;
@@ -15,7 +17,9 @@ impl Schedule<'_> {
             return self.doubling_scan(send, receive, inclusive, reduction);
         }
         self.counters.count(Counter::ChainScan);
-        self.in_segments(send.len(), (self.settings.segment_size, 3), reduction, |this, bytes| {
+        // The chain is full once there is a segment for each link.
+        let link = if size > 2 { (send.len() / size as usize).max(SHORTEST_SEGMENT) } else { usize::MAX };
+        self.in_segments(send.len(), (link.min(self.settings.segment_size), 3), reduction, |this, bytes| {
             let receive = (inclusive || rank > 0).then(|| part(&receive, &bytes));
             this.pass_on(part(&send, &bytes), receive, inclusive, reduction);
         });
