@@ -18,7 +18,7 @@ use crate::Rank;
 pub const ANY: u32 = u32::MAX;
 
 /// How many entries are tried in turn before a queue is indexed.
-const SCAN: usize = 8;
+const SCAN: usize = 32;
 
 /// The source and tag of a message, or those that a receive asks for, which may be [`ANY`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
