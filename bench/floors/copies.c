@@ -65,7 +65,9 @@ static void put_plain(struct work *work, char *ring, size_t at, size_t bytes) {
     store((struct blocks){ring}, (struct blocks){work->out + at}, bytes, 1);
 }
 
-static void take_plain(struct work *work, char *ring, size_t at, size_t bytes) { copy_lines(work->in + at, ring, bytes); }
+static void take_plain(struct work *work, char *ring, size_t at, size_t bytes) {
+    copy_lines(work->in + at, ring, bytes);
+}
 
 static void take_sum(struct work *work, char *ring, size_t at, size_t bytes) {
     add_lines(work->in + at, work->out + at, ring, bytes);

@@ -72,7 +72,8 @@ static void fetch_add(struct work *work, uint64_t turn) {
 }
 
 static void prepare_accumulate(struct work *work) {
-    if (work->size % LINE || work->size > LARGEST_WINDOW) fail("the size must be whole lines, up to %d", LARGEST_WINDOW);
+    if (work->size % LINE || work->size > LARGEST_WINDOW)
+        fail("the size must be whole lines, up to %d", LARGEST_WINDOW);
     prepare(work);
     prepare_buffers(work);
     if (rank == 0) memset(shared->window, 0, work->size);

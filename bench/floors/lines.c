@@ -27,7 +27,9 @@ static inline WIDE void move(struct blocks to, struct blocks from, size_t block,
         }
 }
 
-WIDE void copy_blocks(struct blocks to, struct blocks from, size_t block, size_t count) { move(to, from, block, count, 0); }
+WIDE void copy_blocks(struct blocks to, struct blocks from, size_t block, size_t count) {
+    move(to, from, block, count, 0);
+}
 
 WIDE void stream_blocks(struct blocks to, struct blocks from, size_t block, size_t count) {
     move(to, from, block, count, 1);

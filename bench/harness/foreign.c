@@ -25,7 +25,8 @@ void add_row(const char *name, int sized, int operations, foreign_step *foreign)
     static int added;
     if (added == MOST_ROWS) abort();
     details[added] = (struct foreign){operations, foreign};
-    rows[added] = (struct row){strdup(name), sized ? "BYTES" : NULL, TWO_RANKS, prepare, step, .detail = &details[added]};
+    const char *size = sized ? "BYTES" : NULL;
+    rows[added] = (struct row){strdup(name), size, TWO_RANKS, prepare, step, .detail = &details[added]};
     added++;
 }
 

@@ -152,7 +152,7 @@ static inline void check_lines(const char *buffer, size_t bytes, uint64_t value)
 
 enum { DOUBLES_A_LINE = LINE / sizeof(double) };
 
-/* Writes this rank's term of a sum to every cache line. Terms are small whole numbers, so sums are exact in any order. */
+/* Writes this rank's term of a sum to every cache line. Terms are small and whole, so any order is exact. */
 static inline void write_terms(double *terms, long count, uint64_t turn) {
     long first = turn % 1000003 + rank;
     for (long at = 0; at < count; at += DOUBLES_A_LINE) terms[at] = first + at;

@@ -26,7 +26,7 @@ static char *allocate_from(enum origin from, size_t bytes) {
 void *allocate(size_t bytes) { return allocate_from(ALIGNED, bytes); }
 
 void *allocate_buffer(size_t bytes, size_t alignment) {
-    /* An odd multiple, and another for the next buffer, since copies are quicker between buffers that are askew alike. */
+    /* Each buffer gets another odd multiple, since copies are quicker between buffers that are askew alike. */
     size_t offset = origin == UNALIGNED ? (2 * allocated + 1) * alignment : 0;
     return allocate_from(origin, bytes + offset) + offset;
 }

@@ -94,7 +94,7 @@ static void run(const char *word) {
     meet();
 }
 
-/* Every rank connects, says its number and sleeps until it is sent a row, so that jobs on several MPIs can take turns. */
+/* Every rank connects, says its number and sleeps until it is sent a row, so that several jobs can take turns. */
 static void serve(const char *path) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);

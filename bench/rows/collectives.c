@@ -38,8 +38,8 @@ CALL(neighbor_allgather, Neighbor_allgather, Ineighbor_allgather, OUT, IN, work-
 CALL(neighbor_allgatherv, Neighbor_allgatherv, Ineighbor_allgatherv, OUT, IN_V, work->comm)
 CALL(neighbor_alltoall, Neighbor_alltoall, Ineighbor_alltoall, OUT, IN, work->comm)
 CALL(neighbor_alltoallv, Neighbor_alltoallv, Ineighbor_alltoallv, OUT_V, IN_V, work->comm)
-CALL(neighbor_alltoallw, Neighbor_alltoallw, Ineighbor_alltoallw, work->out, counts, wide_starts, types, work->in, counts,
-     wide_starts, types, work->comm)
+CALL(neighbor_alltoallw, Neighbor_alltoallw, Ineighbor_alltoallw, work->out, counts, wide_starts, types,
+     work->in, counts, wide_starts, types, work->comm)
 
 static void prepare_barrier(struct work *work) { prepare_form(work, barrier, 0); }
 
@@ -89,8 +89,11 @@ static void step(struct work *work, uint64_t turn) {
     const struct collective *collective = work->row->detail;
     int root = root_of(work, turn), size = work->size, address = collective->blocks == PERSONAL ? rank : 0;
     if (collective->senders != ROOT || rank == root) {
-        if (collective->blocks == SAME) write_lines(work->out, size, mark(turn, rank));
-        else for (int at = 0; at < degree; at++) write_lines(work->out + at * size, size, mark(turn, rank) + destinations[at]);
+        if (collective->blocks == SAME)
+            write_lines(work->out, size, mark(turn, rank));
+        else
+            for (int at = 0; at < degree; at++)
+                write_lines(work->out + at * size, size, mark(turn, rank) + destinations[at]);
     }
     run_form(work, collective->call, root);
     if (collective->senders == ROOT) {

@@ -49,7 +49,8 @@ static void describe_records(struct work *work) {
         char kind;
         double scratch;
     };
-    MPI_Aint starts[] = {offsetof(struct record, position), offsetof(struct record, number), offsetof(struct record, kind)};
+    MPI_Aint starts[] = {offsetof(struct record, position), offsetof(struct record, number),
+                         offsetof(struct record, kind)};
     MPI_Datatype fields;
     cut(work, starts[2] + 1, sizeof(struct record));
     MPI_Type_create_struct(3, (int[]){3, 1, 1}, starts, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT, MPI_CHAR}, &fields);

@@ -92,9 +92,11 @@ static void check_and_close(struct work *work) {
 #define FIELDS(size, step, ...) \
     size, ANY_RANKS, prepare, step, .finish = check_and_close, .detail = &(const struct kind){__VA_ARGS__}
 #define FORMS(name, ...) {name, FIELDS(__VA_ARGS__)}, {"i" name, FIELDS(__VA_ARGS__), .form = NONBLOCKING}
-#define DIRECTION(name, step)                                                                                   \
-    FORMS(name "-at", "BYTES", step, INDEPENDENT, CONTIGUOUS), FORMS(name "-at-all", "BYTES", step, COLLECTIVE, CONTIGUOUS), \
-        FORMS(name, "BYTES_A_BLOCK", step, INDEPENDENT, INTERLEAVED), FORMS(name "-all", "BYTES_A_BLOCK", step, COLLECTIVE, INTERLEAVED)
+#define DIRECTION(name, step)                                         \
+    FORMS(name "-at", "BYTES", step, INDEPENDENT, CONTIGUOUS),        \
+        FORMS(name "-at-all", "BYTES", step, COLLECTIVE, CONTIGUOUS), \
+        FORMS(name, "BYTES_A_BLOCK", step, INDEPENDENT, INTERLEAVED), \
+        FORMS(name "-all", "BYTES_A_BLOCK", step, COLLECTIVE, INTERLEAVED)
 
 const struct row file_rows[] = {
     DIRECTION("write", write_step),

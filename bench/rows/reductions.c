@@ -25,7 +25,9 @@ static void add(void *terms, void *sums, int *length, MPI_Datatype *type) {
     for (int at = 0; at < *length; at++) ((double *)sums)[at] += ((double *)terms)[at];
 }
 
-static long term_count(const struct reduction *reduction) { return reduction->result == SCATTERED ? (long)ranks * count : count; }
+static long term_count(const struct reduction *reduction) {
+    return reduction->result == SCATTERED ? (long)ranks * count : count;
+}
 
 static void prepare(struct work *work) {
     const struct reduction *reduction = work->row->detail;

@@ -17,7 +17,8 @@ static void stream_to_self(struct work *work, uint64_t turn) {
         MPI_Irecv(work->in + at * work->stride, work->size, MPI_BYTE, 0, 0, work->comm, &work->requests[at]);
     for (int at = 0; at < messages; at++) {
         write_lines(work->out + at * work->stride, work->size, mark(turn, at));
-        MPI_Isend(work->out + at * work->stride, work->size, MPI_BYTE, 0, 0, work->comm, &work->requests[messages + at]);
+        MPI_Isend(work->out + at * work->stride, work->size, MPI_BYTE, 0, 0, work->comm,
+                  &work->requests[messages + at]);
     }
     MPI_Waitall(work->request_count, work->requests, MPI_STATUSES_IGNORE);
     for (int at = 0; at < messages; at++) check_lines(work->in + at * work->stride, work->size, mark(turn, at));

@@ -77,8 +77,8 @@ static inline void start_access(struct work *work, enum access access) {
         MPI_Accumulate(work->out, doubles, MPI_DOUBLE, target, 0, doubles, MPI_DOUBLE, MPI_SUM, win);
         break;
     case GET_ACCUMULATE:
-        MPI_Get_accumulate(work->out, doubles, MPI_DOUBLE, work->in, doubles, MPI_DOUBLE, target, 0, doubles, MPI_DOUBLE,
-                           MPI_SUM, win);
+        MPI_Get_accumulate(work->out, doubles, MPI_DOUBLE, work->in, doubles, MPI_DOUBLE, target, 0, doubles,
+                           MPI_DOUBLE, MPI_SUM, win);
         break;
     case FETCH_ADD:
         MPI_Fetch_and_op(&one, work->in, MPI_UINT64_T, target, 0, MPI_SUM, win);

@@ -50,17 +50,12 @@ impl Sample {
 pub fn run(installed: &Installed, table: &Table, row: &Row) -> Result<Vec<Sample>> {
     let mut command = installed.launcher(table)?;
     let folder = tempfile::tempdir()?;
-    let mut application = None;
-    match (table.sampling, table.interface) {
-        (_, Interface::Prebuilt) => {
-            application.insert(Application::named(&row.name)?).add_to(
-                &mut command,
-                installed,
-                folder.path(),
-            )?;
-        }
-        (Sampling::WholeJob, _) => drop(command.arg(installed.program("job"))),
-        _ => drop(command.args(installed.rows(table.interface)?).arg(&row.name)),
+    let application =
+        (table.interface == Interface::Prebuilt).then(|| Application::named(&row.name)).transpose()?;
+    match &application {
+        Some(application) => application.add_to(&mut command, installed, folder.path())?,
+        None if table.sampling == Sampling::WholeJob => _ = command.arg(installed.program("job")),
+        None => _ = command.args(installed.rows(table.interface)?).arg(&row.name),
     }
     let (output, elapsed) = finish_within(TIME_LIMIT, &mut command)?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

@@ -58,6 +58,11 @@ struct Finding {
 }
 
 impl Finding {
+    /// Rows that move nothing count as one kind, or they would crowd out the rest.
+    fn kind(&self) -> &str {
+        if self.row.name.ends_with(":0") { "" } else { self.row.kind() }
+    }
+
     fn middle(&self) -> Round {
         let mut rounds = self.rounds.clone();
         rounds.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
@@ -157,7 +162,7 @@ impl Survey {
     /// The worst row of each kind that has a slower one, with its ratio.
     fn worst_of_kinds(&self) -> Vec<(f64, Vec<String>)> {
         let kin = |finding: &Finding| -> Vec<_> {
-            self.slower().filter(|other| other.row.kind() == finding.row.kind()).collect()
+            self.slower().filter(|other| other.kind() == finding.kind()).collect()
         };
         let line = |finding: &Finding| {
             let round = finding.middle();
