@@ -126,13 +126,6 @@ impl Buffer {
         self.layout().is_none().then_some(self.start)
     }
 
-    /// The same bytes, if they are one run of a program's.
-    #[inline(always)]
-    pub fn as_plain(&self) -> Option<Plain> {
-        // SAFETY: this buffer's maker vouched for them.
-        self.backing.is_none().then(|| unsafe { Plain::new(self.start, self.len) })
-    }
-
     /// Whether both start with the same byte and go on alike, as with `MPI_IN_PLACE`.
     #[inline(always)]
     pub fn is_alias_of(&self, other: &Self) -> bool {
@@ -233,7 +226,7 @@ impl Buffer {
             (Some(target), Some(origin)) => {
                 let (target, origin) = (target.wrapping_add(to), origin.wrapping_add(from));
                 if target != origin {
-                    // SAFETY: both ranges are inside their buffers.
+                    // SAFETY: both ranges are inside their buffers, and an operation's are the same or apart.
                     unsafe { copy_part(origin, target, len, self.len) };
                 }
             }

@@ -20,8 +20,6 @@ pub fn fork_copies_pinned_pages() -> bool {
 pub struct Access(u32);
 
 impl Access {
-    /// Nothing more.
-    pub const LOCAL_READ: Self = Self(0);
     /// Receives, reads and atomic operations of this process may put their results there.
     pub const LOCAL_WRITE: Self = Self(sys::IBV_ACCESS_LOCAL_WRITE);
     /// Peers may read it.
