@@ -128,7 +128,7 @@ mod tests {
             ("-H a:3 -H b:2 --map-by node -n 7 app", "ababaab"),
             ("-hosts a,b --map-by=ppr:2:node:PE=2 app", "aabb"),
             ("-hosts a,b:3,c:2 -order-nodes descending app", "bbbcca"),
-            ("-hosts localhost:2,b:0,c -skip-launch-node -n 2 app", "cc"),
+            ("-hosts localhost:2,127.0.0.1,b:0,c -skip-launch-node -n 2 app", "cc"),
         ] {
             assert_eq!(placement(line), expected, "{line}");
         }
