@@ -131,7 +131,12 @@ impl<T: Transport> Engine<T> {
 
     /// The peers that started operations are waiting for, apart from senders that have sent nothing yet.
     pub fn awaited(&self) -> Vec<Awaited> {
-        let transfers = self.core.outbox.awaited().chain(self.core.inbox.awaited());
+        let transfers = self
+            .core
+            .outbox
+            .awaited()
+            .chain(self.core.inbox.awaited())
+            .chain(self.core.partitions.awaited(&self.core.comms));
         let mut awaited: Vec<_> = transfers.map(|peer| Awaited { peer, in_background: true }).collect();
         self.core.awaited_by_operations(&mut awaited);
         self.core.windows.awaited(&mut awaited);

@@ -33,7 +33,7 @@ pub use group::Group;
 pub use inspect::Focus;
 pub use matching::{ANY, Pattern};
 pub use observe::{Happening, Level};
-pub use p2p::{Account, Claimed, Mode, Partitioning, Persistent};
+pub use p2p::{Account, Claimed, Mode, Partitioning, Persistent, SHORT_PAYLOAD};
 pub use process::{Process, Processes};
 pub use request::{Outcome, Reaped, RequestState, Started, Status};
 pub use slab::{Key, Slab};

@@ -1,6 +1,8 @@
 /* Partitioned sends and receives. */
 #include "check.h"
 
+#include <unistd.h>
+
 static MPI_Request sender(void *data, int partitions, int count, MPI_Datatype type, int dest) {
     return GET(MPI_Request, MPI_Psend_init, data, partitions, count, type, dest, 4, WORLD, MPI_INFO_NULL);
 }
@@ -47,6 +49,34 @@ static void a_partition_arrives_when_all_that_it_overlaps_have(void) {
     CHECK_INTS(room, INTS(1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0), 12);
     CHECK(arrived(requests[1], 0) && arrived(MPI_REQUEST_NULL, 0));
     EACH(request, requests) MPI_Request_free(request);
+}
+
+/* The sender waits outside MPI, on a flag that the receiver raises. */
+static void a_short_partition_arrives_while_its_sender_computes(void) {
+    MPI_Comm host = GET(MPI_Comm, MPI_Comm_split_type, WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL);
+    int place = GET(int, MPI_Comm_rank, host), data[2] = {5, 6}, room[2] = {0};
+    volatile int *seen;
+    MPI_Win win = GET(MPI_Win, MPI_Win_allocate_shared, place == 0 ? sizeof *seen : 0, 1, MPI_INFO_NULL, host, &seen);
+    MPI_Win_shared_query(win, 0, &(MPI_Aint){0}, &(int){0}, &seen);
+    if (place == 0) *seen = 0;
+    MPI_Request end = MPI_REQUEST_NULL;
+    if (place == 0 && GET(int, MPI_Comm_size, host) > 1) MPI_Psend_init(data, 2, 1, MPI_INT, 1, 0, host, MPI_INFO_NULL, &end);
+    if (place == 1) MPI_Precv_init(room, 2, 1, MPI_INT, 0, 0, host, MPI_INFO_NULL, &end);
+    MPI_Barrier(host);
+    if (end != MPI_REQUEST_NULL) {
+        MPI_Start(&end);
+        if (place == 0) {
+            MPI_Pready(0, end);
+            while (!*seen) usleep(1000);
+            MPI_Pready(1, end);
+        } else {
+            while (!arrived(end, 0)) continue;
+            CHECK_EQ(room[0], 5);
+            *seen = 1;
+        }
+        await(end), MPI_Request_free(&end);
+    }
+    MPI_Win_free(&win), MPI_Comm_free(&host);
 }
 
 static void ends_pair_up_in_the_order_of_making_and_apart_from_messages(void) {
@@ -108,6 +138,7 @@ int main(void) {
     start();
     RUN(the_ends_may_cut_differently);
     RUN(a_partition_arrives_when_all_that_it_overlaps_have);
+    RUN(a_short_partition_arrives_while_its_sender_computes);
     RUN(ends_pair_up_in_the_order_of_making_and_apart_from_messages);
     RUN(partitions_for_oneself_may_come_before_their_receive);
     RUN(nobody_is_always_ready);

@@ -1,4 +1,4 @@
-//! Takes a blocking collective's steps with no operation and no request, for as long as each is over at once.
+//! Takes a collective's steps with no operation and no request, for as long as each is over at once.
 
 use std::collections::VecDeque;
 
@@ -34,7 +34,7 @@ impl<T: Transport> Engine<T> {
                     true
                 }
                 Step::Wait => true,
-                Step::Copy { .. } | Step::Combine { .. } | Step::Exchange(_) => false,
+                Step::Copy { .. } | Step::Combine { .. } | Step::Apply { .. } | Step::Exchange(_) => false,
             };
             if !is_taken {
                 return;

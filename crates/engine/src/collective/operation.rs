@@ -1,8 +1,9 @@
 //! The collectives that are under way, each a list of steps.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Kernel};
 use candor_transport::Peer;
 use rustc_hash::FxHashSet;
 
@@ -11,7 +12,7 @@ use super::attach::Attached;
 use super::create::Naming;
 use super::exchange::Exchange;
 use super::persistent::Standing;
-use super::{Callback, Reduction};
+use super::{Callback, UserOperation};
 use crate::{Key, NOBODY, Outcome, Rank, Status};
 
 pub(super) type OperationId = usize;
@@ -27,13 +28,18 @@ pub(super) enum Step {
         from: Buffer,
         to: Buffer,
     },
-    /// Sets `into` to `left op right`, and may be either. A program's own operation takes `into` for `right`, and
-    /// `left` may then hold several operands.
+    /// Sets `into` to `left op right`, and may be either.
     Combine {
         left: Buffer,
         right: Buffer,
         into: Buffer,
-        reduction: Reduction,
+        kernel: Kernel,
+    },
+    /// Sets `into` to `operand op into` for each operand in `left`, from the last to the first.
+    Apply {
+        left: Buffer,
+        into: Buffer,
+        user: Arc<dyn UserOperation>,
     },
     /// Comes after a wait. An operation has the board from its start to the end of its last exchange.
     Exchange(Box<Exchange>),

@@ -3,9 +3,9 @@
 use candor_datatype::Operand;
 use candor_transport::Transport;
 
+use super::Callback;
 use super::attach::Attached;
 use super::operation::{Operation, OperationId, Sequel, Step};
-use super::{Callback, Reduction};
 use crate::comm::Channel;
 use crate::engine::Core;
 use crate::p2p::Address;
@@ -85,11 +85,11 @@ impl<T: Transport> Engine<T> {
                     to.copy_range(0, &from, 0, status.len);
                     operation.note(status, to.len());
                 }
-                Some(Step::Combine { left, right, into, reduction: Reduction::BuiltIn(kernel) }) => {
+                Some(Step::Combine { left, right, into, kernel }) => {
                     let operands = [Operand::Buffer(&left, 0), Operand::Buffer(&right, 0)];
                     into.fold_run(0, into.len(), kernel, operands.into_iter());
                 }
-                Some(Step::Combine { left, into, reduction: Reduction::User(user), .. }) => {
+                Some(Step::Apply { left, into, user }) => {
                     // The callback takes over this run's count.
                     self.core.operations.callbacks.push_back(Callback { operation: id, user, left, into });
                     self.core.events += 1;

@@ -1,6 +1,7 @@
 //! Which exchanges make up each collective that runs through slots.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use candor_datatype::{Buffer, Kernel};
 use candor_settings::{Algorithms, Settings};
@@ -10,7 +11,7 @@ use super::exchange::{Exchange, Sink, Source};
 use super::operation::Step;
 use super::slot_tree::Seating;
 use super::writers::Writers;
-use super::{Blocks, Collective, Place, Reduction};
+use super::{Blocks, Collective, Place, Reduction, UserOperation};
 use crate::p2p::fragment_len;
 use crate::{Counter, Counters, Rank};
 
@@ -39,15 +40,15 @@ pub(super) struct Folding {
     lower: Buffer,
     last: Buffer,
     receive: Buffer,
-    reduction: Reduction,
+    user: Arc<dyn UserOperation>,
 }
 
 impl Folding {
     pub fn add_to(self, steps: &mut VecDeque<Step>) {
-        let Self { lower, last, receive, reduction } = self;
+        let Self { lower, last, receive, user } = self;
         let copy = (!last.is_alias_of(&receive)).then(|| Step::Copy { from: last.clone(), to: receive });
         if !lower.is_empty() {
-            steps.push_back(Step::Combine { left: lower, right: Buffer::EMPTY, into: last, reduction });
+            steps.push_back(Step::Apply { left: lower, into: last, user });
         }
         steps.extend(copy);
     }
@@ -221,20 +222,20 @@ impl Planner<'_> {
                 let sink = if writers.is_empty() { Sink::Nothing } else { Sink::Fold(receive, kernel) };
                 self.whole(send, kernel.element_size(), rank + 1 < size, writers, sink)
             }
-            Collective::Reduce { send, receive, reduction, .. } => {
-                return self.gather_and_fold(send, receive.is_none(), size, receive, reduction);
+            Collective::Reduce { send, receive, reduction: Reduction::User(user), .. } => {
+                return self.gather_and_fold(send, receive.is_none(), size, receive, user);
             }
-            Collective::Allreduce { send, receive, reduction } => {
-                return self.gather_and_fold(send, true, size, Some(receive), reduction);
+            Collective::Allreduce { send, receive, reduction: Reduction::User(user) } => {
+                return self.gather_and_fold(send, true, size, Some(receive), user);
             }
-            Collective::Scan { send, receive, inclusive, reduction } => {
+            Collective::Scan { send, receive, inclusive, reduction: Reduction::User(user) } => {
                 let writers = rank + u32::from(inclusive);
                 return self.gather_and_fold(
                     send,
                     rank + 1 < size,
                     writers,
                     (writers != 0).then_some(receive),
-                    reduction,
+                    user,
                 );
             }
             _ => unreachable!("slots do not suit this collective"),
@@ -250,7 +251,7 @@ impl Planner<'_> {
         others_read: bool,
         writers: u32,
         receive: Option<Buffer>,
-        reduction: Reduction,
+        user: Arc<dyn UserOperation>,
     ) -> Plan {
         let Some(receive) = receive else {
             return Plan::One(self.whole(send, 1, others_read, 0..0, Sink::Nothing), None);
@@ -265,7 +266,7 @@ impl Planner<'_> {
         if writers == self.place.size {
             exchange = exchange.after_all_reached(0);
         }
-        Plan::One(exchange, Some(Box::new(Folding { lower, last, receive, reduction })))
+        Plan::One(exchange, Some(Box::new(Folding { lower, last, receive, user })))
     }
 
     #[inline(always)]

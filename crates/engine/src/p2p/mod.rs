@@ -19,6 +19,7 @@ mod send;
 pub use buffered::Account;
 pub(crate) use inbox::{Inbox, MessageId};
 pub(crate) use outbox::Outbox;
+pub use outbox::SHORT_PAYLOAD;
 pub(crate) use outgoing::{SendId, fragment_len};
 pub use partitioned::Partitioning;
 pub(crate) use partitioned::{PartitionedId, Partitions};

@@ -15,7 +15,7 @@ use crate::engine::Core;
 use crate::{Counter, Engine, Key, Outcome, Status};
 
 /// Longer payloads are worth the transport's choosing how to store them.
-pub(super) const SHORT_PAYLOAD: usize = 2 << 10;
+pub const SHORT_PAYLOAD: usize = 2 << 10;
 
 /// What waits for one peer. Replies go first, and no message waits behind another's bulk data.
 #[derive(Default)]

@@ -7,13 +7,13 @@
 use std::ops::Range;
 
 use candor_datatype::Buffer;
-use candor_transport::Transport;
+use candor_transport::{Peer, Transport};
 use rustc_hash::FxHashMap;
 
 use super::packet::Envelope;
 use super::receive::awaiting;
 use super::{Address, Mode, Persistent};
-use crate::comm::Channel;
+use crate::comm::{Channel, Comms};
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
 use crate::{ANY, Context, Engine, Error, Key, NOBODY, Outcome, Pattern, Rank, Started, Status};
@@ -23,7 +23,8 @@ pub(crate) type PartitionedId = usize;
 /// Its sends are never copied to let them complete.
 const CHANNEL: Channel = Channel::Collective;
 
-/// Neighbouring partitions wait for each other until they are this long, all are ready, or the engine is polled.
+/// Within a host, neighbouring partitions wait for each other until they are this long, all are ready, or the engine
+/// is polled.
 const LONGEST_WAITING: usize = 32 << 10;
 
 /// One end of a partitioned transfer, as the program describes it.
@@ -69,6 +70,12 @@ impl Partitions {
     pub fn have_work(&self) -> bool {
         !self.waiting.is_empty()
     }
+
+    /// The senders that may have partitions ready for this process, and waiting.
+    pub fn awaited(&self, comms: &Comms) -> impl Iterator<Item = Peer> {
+        let receives = self.receives.values().map(|&id| &self.all[id]);
+        receives.filter(|transfer| transfer.left > 0).filter_map(|transfer| transfer.peer(comms))
+    }
 }
 
 struct Partitioned {
@@ -81,11 +88,17 @@ struct Partitioned {
     left: usize,
     /// Those of a send that are ready and in no message.
     run: Range<u32>,
+    /// Whether it is among those [waiting](Partitions::waiting).
+    is_listed: bool,
     /// How many messages are under way.
     messages: usize,
 }
 
 impl Partitioned {
+    fn peer(&self, comms: &Comms) -> Option<Peer> {
+        (self.own.other != NOBODY).then(|| comms.all[self.terms().line].remote().peer(self.own.other))
+    }
+
     fn terms(&self) -> Terms {
         let Agreement::Reached(terms) = self.agreement else {
             unreachable!("data moves only on agreed terms")
@@ -144,6 +157,7 @@ impl<T: Transport> Engine<T> {
             seen: Vec::new(),
             left: 0,
             run: 0..0,
+            is_listed: false,
             messages: 0,
         });
         awaited.into_iter().for_each(|receive| self.core.post_part(receive));
@@ -193,20 +207,26 @@ impl<T: Transport> Engine<T> {
         let (transfer, len) = (&mut all[id], grown.len());
         transfer.run = grown;
         let bytes = len * transfer.terms().partition_len();
-        if len == transfer.left || bytes == 0 || bytes >= LONGEST_WAITING {
-            waiting.pop_if(|last| *last == id);
+        // Only a receiver on this host can knock for what waits. A network batches short messages by itself.
+        let can_wait = (1..LONGEST_WAITING).contains(&bytes)
+            && len < transfer.left
+            && transfer.peer(&self.core.comms).is_some_and(|peer| self.transport.shares_memory(peer));
+        if !can_wait {
+            transfer.is_listed &= waiting.pop_if(|last| *last == id).is_none();
             self.send_run(id)?;
-        } else if waiting.last() != Some(&id) {
+        } else if !std::mem::replace(&mut transfer.is_listed, true) {
             waiting.push(id);
+            // A thread that sleeps in a wait must send it, should this one go on to compute.
+            self.core.events += 1;
         }
         Ok(true)
     }
 
     fn send_run(&mut self, id: PartitionedId) -> Result<(), Error> {
-        let Some(transfer) = self.core.partitions.all.get_mut(id).filter(|transfer| !transfer.run.is_empty())
-        else {
+        let transfer = &mut self.core.partitions.all[id];
+        if transfer.run.is_empty() {
             return Ok(());
-        };
+        }
         let (terms, run) = (transfer.terms(), std::mem::take(&mut transfer.run));
         (transfer.left, transfer.messages) = (transfer.left - run.len(), transfer.messages + 1);
         let address =
@@ -222,6 +242,7 @@ impl<T: Transport> Engine<T> {
     #[cold]
     pub(crate) fn send_waiting_partitions(&mut self) {
         while let Some(id) = self.core.partitions.waiting.pop() {
+            self.core.partitions.all[id].is_listed = false;
             self.send_run(id).unwrap_or_else(|error| self.core.fault = Some(error));
         }
     }
@@ -348,7 +369,10 @@ impl Core {
     }
 
     pub(crate) fn retire_partitioned(&mut self, id: PartitionedId) {
-        let Partitioned { own, agreement, .. } = self.partitions.all.remove(id);
+        let Partitioned { own, agreement, is_listed, .. } = self.partitions.all.remove(id);
+        if is_listed {
+            self.partitions.waiting.retain(|&other| other != id);
+        }
         match agreement {
             // It stays posted, so that later requests pair up with the right senders.
             Agreement::Awaited(receive, _) => self.requests[receive].owner = Owner::Nobody,

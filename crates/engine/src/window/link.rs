@@ -14,10 +14,7 @@ use super::offload::Offloads;
 use super::packet::{Notice, Packet};
 use super::target::Arrival;
 use crate::p2p::fragment_len;
-use crate::{Engine, Key, Status};
-
-/// Longer payloads are worth the transport's choosing how to store them.
-pub(super) const SHORT_PAYLOAD: usize = 2 << 10;
+use crate::{Engine, Key, SHORT_PAYLOAD, Status};
 
 /// For how many polls after a lone access or its answer the next is expected.
 const CONVERSATION: u8 = 200;

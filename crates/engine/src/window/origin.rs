@@ -4,14 +4,14 @@ use candor_datatype::{Buffer, Op, Placement, Plain, Predefined};
 use candor_transport::{Appetite, Peer, Transport};
 
 use super::control::Gate;
-use super::link::{Fetch, Link, Mark, SHORT_PAYLOAD, Transfer};
+use super::link::{Fetch, Link, Mark, Transfer};
 use super::packet::Packet;
 use super::{
     Access, Action, Call, LockType, Need, Outside, Window, WindowError, WindowId, WindowWait, Windows,
 };
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
-use crate::{Counter, Engine, Key, Rank, Started, Status};
+use crate::{Counter, Engine, Key, Rank, SHORT_PAYLOAD, Started, Status};
 
 /// What an access epoch knows of one rank.
 #[derive(Default)]

@@ -97,7 +97,7 @@ impl<T> BiasedLock<T> {
         is_free
     }
 
-    /// Waits for the lock, behind the threads that are waiting now.
+    /// Waits for the lock, behind a thread that is about to get it.
     #[inline(always)]
     pub fn lock_in_turn(&self) -> Guard<'_, T> {
         self.queue_up();

@@ -52,7 +52,7 @@ impl Turnstile {
         self.turns.fetch_or(1, Acquire) & 1 == 0
     }
 
-    /// Enters after the threads that are waiting now.
+    /// Enters after the thread that is at the front now, if any is.
     #[cold]
     pub fn enter_in_turn(&self) {
         self.queue.waiting.fetch_add(1, Relaxed);

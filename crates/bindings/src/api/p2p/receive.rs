@@ -1,7 +1,7 @@
 //! Receives, alone and paired with a send.
 
 use candor_datatype::{Buffer, Plain};
-use candor_engine::{Key, Mode, Pattern, Persistent, Rank, Started};
+use candor_engine::{Key, Mode, Pattern, Persistent, Rank, SHORT_PAYLOAD, Started};
 
 use super::Arguments;
 use crate::api::prelude::*;
@@ -122,9 +122,6 @@ enum Ending<A: Abi> {
     Request(*mut A::Request),
 }
 
-/// A longer message to the caller itself gains by finding its receive posted, which then copies it only once.
-const COPIED_TWICE: usize = 4096;
-
 /// Where a paired send goes, and what its receive asks for: `dest`, `sendtag`, `source`, `recvtag`.
 type Envelopes = [c_int; 4];
 
@@ -151,7 +148,8 @@ unsafe fn exchange<A: Abi>(
         }
         Ending::Status(status) => {
             let status = arg::status::<A>(status)?;
-            if dest == comm.rank() && data.len() > COPIED_TWICE {
+            // A long message to the caller itself is copied only once if it finds its receive posted.
+            if dest == comm.rank() && data.len() > SHORT_PAYLOAD {
                 let pair = mpi.engine.send_and_receive(key, (dest, tag, data), pattern, room)?;
                 return mpi.finish::<A>(pair, status).map(drop);
             }

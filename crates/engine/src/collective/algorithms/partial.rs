@@ -100,8 +100,11 @@ impl Schedule<'_> {
 
     /// Sets `into` to `left op right`. For a program's own operation, `into` is `right`.
     pub(super) fn combine(&mut self, [left, right, into]: [&Buffer; 3], reduction: &Reduction) {
-        let [left, right, into] = [left, right, into].map(Buffer::clone);
-        self.steps.push_back(Step::Combine { left, right, into, reduction: reduction.clone() });
+        let (left, into) = (left.clone(), into.clone());
+        self.steps.push_back(match reduction {
+            &Reduction::BuiltIn(kernel) => Step::Combine { left, right: right.clone(), into, kernel },
+            Reduction::User(user) => Step::Apply { left, into, user: user.clone() },
+        });
     }
 
     /// Starts to receive the next operand from `source`, and returns where it will be.

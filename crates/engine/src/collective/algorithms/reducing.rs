@@ -194,8 +194,9 @@ impl Schedule<'_> {
             self.wait();
             return self.copy(blocks.block(rank), receive);
         }
-        let segments = (self.settings.segment_size, size as usize);
-        self.in_segments(send.longest(), segments, reduction, |this, bytes| {
+        let segment = self.settings.segment_size;
+        let width = (receive.len().min(segment) * size as usize).div_ceil(segment);
+        self.in_segments(send.longest(), (segment, width), reduction, |this, bytes| {
             if bytes.len() == send.longest() {
                 return this.pairwise_reduce_scatter(send, receive.clone(), reduction);
             }
