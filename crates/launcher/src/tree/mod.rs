@@ -75,6 +75,8 @@ pub struct Node {
     last_look: LastLook,
     /// How many of the children and of this host are in the barrier, and what they put.
     arrived: (usize, Puts),
+    /// Whether [`Report::Spoke`] and [`Report::Waiting`] have gone up. The root needs to hear each only once.
+    has_told: [bool; 2],
     pulse: Pulse,
     parent_silence: Silence,
     clock: JobClock,
@@ -119,6 +121,7 @@ impl Node {
             supervisor,
             last_look: LastLook::default(),
             arrived: Default::default(),
+            has_told: [false; 2],
             pulse: Pulse::new(remote.host_timeout.filter(|_| plan.is_spread()), now),
             parent_silence: Silence::default(),
             clock: JobClock::new(now),

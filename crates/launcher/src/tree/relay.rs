@@ -1,5 +1,6 @@
 //! What a node does with a report on its way up, and with an order on its way down.
 
+use std::mem::replace;
 use std::time::Instant;
 
 use rustix::process::Signal;
@@ -13,6 +14,8 @@ use crate::text;
 impl Node {
     pub(super) fn report(&mut self, report: Report, now: Instant) {
         match (&mut self.supervisor, report) {
+            (None, Report::Spoke) if replace(&mut self.has_told[0], true) => {}
+            (None, Report::Waiting) if replace(&mut self.has_told[1], true) => {}
             (None, report) => self.actions.push_back(Action::Send(Peer::Parent, Message::Report(report))),
             (Some(_), Report::Note(note)) => self.actions.push_back(Action::Say(note)),
             (Some(_), Report::Watch(rank, testimony)) => {

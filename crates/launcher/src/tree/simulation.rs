@@ -180,8 +180,7 @@ fn a_huge_job_trades_values_and_ends() {
     let depth = |id| std::iter::successors(Some(id), |id| Some(cluster.agents[id].parent?.0)).count() - 1;
     let levels = cluster.agents.keys().map(|&id| depth(id)).max().unwrap();
     assert_eq!(levels, 500_usize.ilog(8) as usize + 1);
-    // A few for each host and level, and none for a rank.
-    assert!(cluster.messages <= 500 * 4 * levels, "{} messages", cluster.messages);
+    assert_eq!(cluster.messages, 500 * 5, "each link carries two down and three up, whatever is below it");
     for rank in (0..100_000).step_by(1000) {
         cluster.send(99_999 - rank, &[&format!("cmd=get kvsname=j key=k{rank}\n")]);
         assert!(cluster.answers[&cluster.place(99_999 - rank)].contains(&format!("value=v{rank}")));
