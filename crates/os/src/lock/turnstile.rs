@@ -15,7 +15,8 @@ const SLICE: Duration = if cfg!(loom) { Duration::ZERO } else { Duration::from_m
 const PAUSES: (u32, u32) = if cfg!(loom) { (0, 0) } else { (16, 256) };
 /// After so long a waiting thread sleeps between looks, since a yield lets no thread of lower priority run.
 const NAP_AFTER: Duration = Duration::from_millis(1);
-const NAP: Duration = Duration::from_micros(50);
+/// A nap is this part of the wait so far, up to the longest. Short naps in many processes would starve the holders.
+const NAP: (u32, Duration) = (8, Duration::from_millis(250));
 
 /// What waiting threads write. It has its own cache line, so the holder can read it at no cost.
 #[repr(align(128))]
@@ -71,7 +72,7 @@ impl Turnstile {
             }
             pauses = if is_still || waited >= SLICE { PAUSES.0 } else { PAUSES.1.min(2 * pauses) };
             if is_still && waited >= NAP_AFTER && !cfg!(loom) {
-                std::thread::sleep(NAP);
+                std::thread::sleep(NAP.1.min(waited / NAP.0));
             } else if is_still {
                 // The holder may need this CPU.
                 yield_now();

@@ -20,7 +20,8 @@ const LONGEST_BATCH_WAIT: Duration = Duration::from_micros(200);
 /// How long after its last poll a program counts as computing.
 const ABSENCE: Duration = Duration::from_millis(1);
 /// What that grows to while the program keeps turning out to be inside MPI, as one that waits for a CPU is.
-const LONGEST_ABSENCE: Duration = Duration::from_millis(8);
+/// With hundreds of ranks to a CPU, service threads that came back sooner would leave the programs none.
+const LONGEST_ABSENCE: Duration = Duration::from_millis(256);
 
 /// What the transport and the service thread share without the engine's lock.
 pub(crate) struct Signals {

@@ -13,8 +13,8 @@ use super::{IS_LEAVING, calls};
 
 /// The engine is tried so many times, with so long between, before the program counts as busy in it.
 const VISITS: (usize, Duration) = (200, Duration::from_micros(100));
-/// The same, for the waiting threads to look again.
-const LOOKS: (usize, Duration) = (200, Duration::from_millis(5));
+/// The same, for the waiting threads to look again. Each pause is longer by so much, since they may lack a CPU.
+const LOOKS: (u32, Duration) = (20, Duration::from_millis(5));
 /// How many threads and links a snapshot lists.
 const LISTED: usize = 4;
 
@@ -66,8 +66,8 @@ fn have_waiters_looked_again(depth: Depth) -> bool {
     let before = looks(&mpi);
     drop(mpi);
     before.is_empty()
-        || (0..LOOKS.0).any(|_| {
-            std::thread::sleep(LOOKS.1);
+        || (1..=LOOKS.0).any(|attempt| {
+            std::thread::sleep(attempt * LOOKS.1);
             visit().flatten().is_some_and(|mpi| looks(&mpi).iter().all(|now| !before.contains(now)))
         })
 }
