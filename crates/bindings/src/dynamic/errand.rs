@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use candor_transport::tcp::port::Line;
 
+use candor_os::JobClock;
+
 use crate::api::comm::link::Bridge;
 use crate::error::report;
 use crate::runtime::{self, State};
@@ -39,9 +41,10 @@ pub(crate) fn keep_moving() -> io::Result<()> {
 
 /// Like [`keep_moving`], and says once that the process is still waiting for `what`.
 pub(crate) fn patiently(what: &str) -> impl FnMut() -> io::Result<()> {
-    let mut due = Some(Instant::now() + REPORT_AFTER);
+    let start = Instant::now();
+    let (mut clock, mut due) = (JobClock::new(start), Some(start + REPORT_AFTER));
     move || {
-        if due.take_if(|due| *due < Instant::now()).is_some() {
+        if due.take_if(|due| *due < clock.read(Instant::now())).is_some() {
             report(format_args!("has waited {} s for {what}, and goes on waiting", REPORT_AFTER.as_secs()));
         }
         keep_moving()

@@ -301,6 +301,9 @@ mod loom_models {
             *lock.lock() += 1;
             1
         });
-        loom::model(move || assert!(!still_biased()));
+        // Two threads that wait in turn have too many interleavings to try them all.
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(5);
+        model.check(move || assert!(!still_biased()));
     }
 }

@@ -50,7 +50,8 @@ impl Turnstile {
 
     #[inline(always)]
     fn take(&self) -> bool {
-        self.turns.fetch_or(1, Acquire) & 1 == 0
+        let free = self.turns.load(Relaxed) & !1;
+        self.turns.compare_exchange(free, free + 1, Acquire, Relaxed).is_ok()
     }
 
     /// Enters after the thread that is at the front now, if any is.
