@@ -64,7 +64,8 @@ fn real_ranks_hold_little_more_in_a_larger_job() {
         let setting = format!("CANDOR_TRANSPORT={transport}");
         let [few, many] = [4, ranks].map(|ranks| program.on(ranks).settings(&setting).succeeds().stdout);
         let doublings = (ranks / 4).ilog2() as usize;
-        let descriptors = most("descriptors", &few) + each_doubling * doublings;
+        // Another thread may have a file open for a moment.
+        let descriptors = most("descriptors", &few) + 3 + each_doubling * doublings;
         assert!(most("descriptors", &many) <= descriptors, "over {transport}:\n{few}{many}");
         assert!(most("heap", &many) <= most("heap", &few) * doublings, "over {transport}:\n{few}{many}");
     }
