@@ -3,6 +3,7 @@
 use std::ptr::{from_mut, with_exposed_provenance_mut};
 
 use super::{found, member, with_window};
+use crate::api::comm::comm_group;
 use crate::api::info::write_info;
 use crate::api::prelude::*;
 use crate::{Attributes, ErrorHandler, Info};
@@ -83,9 +84,9 @@ pub unsafe fn win_get_info<A: Abi>(win: A::Win, info_used: *mut A::Info) -> Resu
 /// `MPI_Win_get_group`.
 pub unsafe fn win_get_group<A: Abi>(win: A::Win, group: *mut A::Group) -> Result<()> {
     with_window::<A, _>(win, |mut mpi, key| {
-        let (out, members) = (arg::out("group", group)?, found(&mut mpi, key).group().clone());
-        out.set(mpi.add_group::<A>(members)?);
-        Ok(())
+        let comm = found(&mut mpi, key).comm();
+        drop(mpi);
+        comm_group::<A>(Handle::object(comm), group)
     })
 }
 
