@@ -34,7 +34,7 @@ impl Service {
     pub fn start(fabric: &Fabric) -> io::Result<Self> {
         let shared = Arc::new(Shared { bell: Doorbell::new()?, stop: AtomicBool::new(false) });
         fabric.memory().set_service_bell(shared.bell.address());
-        let (own, mut lookout) = (shared.clone(), fabric.lookout());
+        let (own, mut lookout, is_crowded) = (shared.clone(), fabric.lookout(), fabric.memory().crowding());
         let thread = candor_os::thread::spawn_without_signals("candor-service", move || {
             while !own.stop.load(Relaxed) {
                 let call = lookout.wait(&own.bell);
@@ -44,7 +44,7 @@ impl Service {
                         serve(&mut mpi, call);
                         lookout.note_visit(STATE.is_wanted());
                     }
-                    None => lookout.note_refusal(),
+                    None => lookout.note_refusal(is_crowded()),
                 }
             }
         })?;

@@ -162,6 +162,12 @@ impl SharedMemory {
         self.segment.is_crowded()
     }
 
+    /// Tells the same on any thread, while another has this.
+    pub fn crowding(&self) -> impl Fn() -> bool + Send + use<> {
+        let segment = self.segment.clone();
+        move || segment.is_crowded()
+    }
+
     /// Asks for the doorbell to be rung on any packet, and when one of `watched` makes room or posts to a slot.
     ///
     /// Poll once more before sleeping. A wake-up can cross with this call, so keep the first sleep short.

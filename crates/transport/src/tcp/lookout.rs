@@ -20,8 +20,9 @@ const LONGEST_BATCH_WAIT: Duration = Duration::from_micros(200);
 /// How long after its last poll a program counts as computing.
 const ABSENCE: Duration = Duration::from_millis(1);
 /// What that grows to while the program keeps turning out to be inside MPI, as one that waits for a CPU is.
+const LONGEST_ABSENCE: Duration = Duration::from_millis(8);
 /// With hundreds of ranks to a CPU, service threads that came back sooner would leave the programs none.
-const LONGEST_ABSENCE: Duration = Duration::from_millis(256);
+const LONGEST_CROWDED_ABSENCE: Duration = Duration::from_millis(256);
 
 /// What the transport and the service thread share without the engine's lock.
 pub(crate) struct Signals {
@@ -146,14 +147,15 @@ impl Lookout {
     }
 
     /// Notes that the program was inside MPI, which leaves the work to it for now.
-    pub fn note_refusal(&mut self) {
+    pub fn note_refusal(&mut self, is_crowded: bool) {
         let Some(signals) = self.signals.get() else { return };
         signals.last_poll.store(host_clock().as_nanos() as u64, Relaxed);
         signals.is_neglected.store(true, Relaxed);
         if signals.has_batch.load(SeqCst) {
             signals.set_alarm();
         } else {
-            self.absence = LONGEST_ABSENCE.min(2 * self.absence);
+            let longest = if is_crowded { LONGEST_CROWDED_ABSENCE } else { LONGEST_ABSENCE };
+            self.absence = longest.min(2 * self.absence);
         }
     }
 }
