@@ -4,9 +4,8 @@
 #![allow(unsafe_code, reason = "a mapping is a raw address, and rustix has no process_vm_readv")]
 
 use std::ffi::c_void;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::ptr;
 
 use libc::iovec;
@@ -19,10 +18,8 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
+    /// `file` is open for reading and writing.
     pub fn new(file: &File, span: Range<usize>) -> Option<Self> {
-        // The program may have opened it only for writing, which is too little for a mapping.
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let file = OpenOptions::new().read(true).write(true).open(path).ok()?;
         let offsets = span.start - span.start % rustix::param::page_size()..span.end;
         let (len, start) = (offsets.len(), offsets.start as u64);
         // SAFETY: the kernel chooses the place, so nothing is replaced.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::mapped::Mapping;
 use crate::name::Name;
@@ -41,6 +41,8 @@ pub struct Storage {
     /// An NFS client serves reads from its cache and writes back whole pages, unless it holds a lock on part of the file.
     is_nfs: bool,
     pub(crate) is_mappable: bool,
+    /// The file as a mapping needs it. It stays open, since closing any descriptor drops the program's own locks.
+    both_ways: OnceLock<Option<fs::File>>,
     /// Held with every lock, since the threads that share a descriptor share its locks too.
     locking: Mutex<()>,
 }
@@ -78,6 +80,7 @@ impl Storage {
                 is_writable: mode.write,
                 is_nfs,
                 is_mappable: !is_nfs && metadata.is_file() && LOCAL_FILE_SYSTEMS.contains(&file_system),
+                both_ways: OnceLock::new(),
                 locking: Mutex::new(()),
             })
         };
@@ -143,7 +146,10 @@ impl Storage {
 
     /// Maps `span`, which must lie within the file, if the system allows.
     pub(crate) fn map(&self, span: Range<usize>) -> Option<Mapping> {
-        Mapping::new(&self.file, span)
+        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let both_ways =
+            self.both_ways.get_or_init(|| OpenOptions::new().read(true).write(true).open(path).ok());
+        Mapping::new(both_ways.as_ref()?, span)
     }
 
     /// The length of the file.

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "files.h"
 
 enum { LONG = 2 * MIB };
 
@@ -84,6 +84,22 @@ static void deny_reading_other_processes(void) {
     CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
 }
 
+/* Writes a megabyte in pieces so short that they go through a mapping, and gives the class of the error. */
+static int write_finely(const char *name) {
+    int count = MIB / sizeof(int) / size, *values = zeroed(count, sizeof(int)), *back = zeroed(count, sizeof(int));
+    MPI_File file = open_with(name, SCRATCH, "");
+    deal(file, 1);
+    fill(values, count * sizeof(int), rank);
+    int error = class_of(MPI_File_write(file, values, count, MPI_INT, MPI_STATUS_IGNORE));
+    if (error == MPI_SUCCESS) {
+        MPI_File_read_at(file, 0, back, count, MPI_INT, MPI_STATUS_IGNORE);
+        CHECK_FILLED(back, count * sizeof(int), rank);
+    }
+    MPI_File_close(&file);
+    free(values), free(back);
+    return error;
+}
+
 int main(int count, char **arguments) {
     const char *deed = count > 1 ? arguments[1] : "";
     if (strcmp(deed, "alarms") == 0) set_alarms(200);
@@ -92,6 +108,8 @@ int main(int count, char **arguments) {
     RUN(traffic);
     if (strcmp(deed, "children") == 0) RUN(children);
     if (strcmp(deed, "deny") == 0) RUN(deny_reading_other_processes);
+    if (strcmp(deed, "deny") == 0) CHECK_EQ(write_finely("scratch"), MPI_SUCCESS);
+    if (strcmp(deed, "overfill") == 0) CHECK_EQ(write_finely(arguments[2]), MPI_ERR_NO_SPACE);
     if (strcmp(deed, "run") == 0) CHECK_EQ(system(arguments[2]), 0);
     RUN(traffic);
     MPI_Finalize();

@@ -4,6 +4,7 @@ use candor_jobs::{Bed, Program, Venue};
 
 /// `visit NAME` sends a stranger to every socket that the job has on `node1`, and leaves them there.
 const PRELUDE: &str = r#"
+    export CANDOR_START_REPORT=0 CANDOR_STALL_REPORT=900
     trap 'touch leave' EXIT; chmod 755 .; cp "$2" stranger
     await() { until "$@"; do sleep 0.02; done; }
     as_stranger() { bed-on node1 setpriv --reuid 54321 --regid 54321 --clear-groups "$@"; }
@@ -41,7 +42,7 @@ fn a_job_of_mpiexec_ignores_a_stranger() {
 
 #[test]
 fn a_job_of_srun_ignores_a_stranger() {
-    let start = r#"touch init; srun --quiet --mpi=pmi2 -N 2 --ntasks-per-node=2 "$1" >out & job=$!"#;
+    let start = r#"touch init; srun --quiet --mpi=pmi2 -N 2 --ntasks-per-node=2 prlimit --nofile=64: "$1" >out & job=$!"#;
     besiege(Bed::new("slurm", 2, "/usr/sbin/slurmd"), start);
 }
 

@@ -41,6 +41,13 @@ fn a_rank_may_fork_take_signals_and_lose_process_vm_readv() {
 }
 
 #[test]
+fn a_disk_that_fills_under_a_mapping_is_an_error() {
+    let script = "mkdir small; unshare --mount sh -ec 'mount -t tmpfs -o size=100k none small
+                  mpiexec -n 2 $0 overfill small/file' $program";
+    assert_passed(run_as_root(script), 2);
+}
+
+#[test]
 fn a_rank_may_start_mpiexec_but_no_mpi_program_without_it() {
     assert_passed(run(r#"mpiexec -n 2 $program run "mpiexec -n 2 $program""#), 6);
     assert_refused(run("mpiexec -n 2 $program run $program"), "a rank started this program");

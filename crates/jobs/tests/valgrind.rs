@@ -6,7 +6,9 @@ use candor_jobs::{Outcome, Program, Venue, has_program};
 fn memcheck(source: &str, transport: &str, arguments: &str) -> Option<Outcome> {
     let program = Program::compile(source).filter(|_| has_program("valgrind"))?;
     let valgrind = "valgrind -q --fair-sched=try --leak-check=full --error-exitcode=9";
-    let script = format!("CANDOR_TRANSPORT={transport} mpiexec -n 2 {valgrind} $program {arguments}");
+    let script = format!(
+        "CANDOR_START_REPORT=0 CANDOR_STALL_REPORT=900 CANDOR_TRANSPORT={transport} mpiexec -n 2 {valgrind} $program {arguments}"
+    );
     Some(Venue::Here.run(&script, &program))
 }
 

@@ -115,13 +115,17 @@ pub struct Allocator;
 // SAFETY: a block is the system's, or a private mapping, which is zeroed and aligned to a page.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: promised by the caller.
-        if HAS_CRASHED.load(Relaxed) { new_pages(layout.size()) } else { unsafe { System.alloc(layout) } }
+        if HAS_CRASHED.load(Relaxed) {
+            new_block(layout.size(), layout.align())
+        } else {
+            // SAFETY: promised by the caller.
+            unsafe { System.alloc(layout) }
+        }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         if HAS_CRASHED.load(Relaxed) {
-            new_pages(layout.size())
+            new_block(layout.size(), layout.align())
         } else {
             // SAFETY: promised by the caller.
             unsafe { System.alloc_zeroed(layout) }
@@ -140,7 +144,7 @@ unsafe impl GlobalAlloc for Allocator {
             // SAFETY: as above.
             return unsafe { System.realloc(block, layout, size) };
         }
-        let new = new_pages(size);
+        let new = new_block(size, layout.align());
         if !new.is_null() {
             // SAFETY: both blocks have that many bytes.
             unsafe { new.copy_from_nonoverlapping(block, layout.size().min(size)) };
@@ -151,6 +155,10 @@ unsafe impl GlobalAlloc for Allocator {
 
 /// Null if there is no memory.
 #[cold]
+fn new_block(len: usize, alignment: usize) -> *mut u8 {
+    if alignment <= rustix::param::page_size() { new_pages(len) } else { std::ptr::null_mut() }
+}
+
 fn new_pages(len: usize) -> *mut u8 {
     // SAFETY: the kernel chooses the place.
     let pages = unsafe {

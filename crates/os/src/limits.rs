@@ -3,7 +3,13 @@
 use std::io;
 
 use rustix::io::Errno;
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Lets this process open as many files as its hard limit allows.
+pub fn allow_most_files() -> Result<(), Errno> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+}
 
 /// How many connections that have proved nothing a listener may keep: those `wanted`, if they leave enough descriptors.
 pub fn room_for_strangers(wanted: usize) -> usize {

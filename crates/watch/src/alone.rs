@@ -19,6 +19,7 @@ const LONGEST_CALL: Duration = Duration::from_secs(2);
 /// Serves as the [`Commission`] on standard input says, until that has closed and no rank is left.
 pub fn serve_alone() -> io::Result<()> {
     detach()?;
+    candor_os::limits::allow_most_files()?;
     let input = io::stdin();
     let Some(Commission { charter, key, parent }) = Decoder::default().read(&input)? else { return Ok(()) };
     let mut hub = if parent.is_some() { Hub::branch(charter) } else { Hub::root(charter, false) }?;

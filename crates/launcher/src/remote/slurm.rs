@@ -65,23 +65,22 @@ impl Reception {
 
     /// The children that have called since the last time, each with its connection.
     pub fn admit(&mut self, watch: Watch) -> io::Result<Vec<(usize, TcpStream)>> {
-        let mut admitted = Vec::new();
-        loop {
-            // Each batch is heard before the next is taken, so strangers never hold more descriptors than two.
-            let before = self.callers.len();
-            for caller in self.listener.incoming().map_while(Result::ok).take(MOST_STRANGERS) {
-                watch.add(&caller, Interest::READABLE)?;
-                self.callers.push_back(caller);
-            }
-            let is_last = self.callers.len() - before < MOST_STRANGERS;
-            self.hear_callers(watch, &mut admitted)?;
-            if is_last {
-                return Ok(admitted);
-            }
+        // Each batch is heard before the next is taken, so strangers never hold more descriptors than two.
+        let before = self.callers.len();
+        for caller in self.listener.incoming().map_while(Result::ok).take(MOST_STRANGERS) {
+            watch.add(&caller, Interest::READABLE)?;
+            self.callers.push_back(caller);
         }
+        if self.callers.len() - before == MOST_STRANGERS {
+            // This makes a new event of the calls that are left, so that a stream of them holds up nothing else.
+            watch.remove(&self.listener)?;
+            watch.add(&self.listener, Interest::READABLE)?;
+        }
+        self.hear_callers(watch)
     }
 
-    fn hear_callers(&mut self, watch: Watch, admitted: &mut Vec<(usize, TcpStream)>) -> io::Result<()> {
+    fn hear_callers(&mut self, watch: Watch) -> io::Result<Vec<(usize, TcpStream)>> {
+        let mut admitted = Vec::new();
         for mut caller in std::mem::take(&mut self.callers) {
             let mut hello = [0; HELLO_BYTES];
             match caller.peek(&mut hello) {
@@ -97,7 +96,7 @@ impl Reception {
             }
         }
         self.callers.drain(..self.callers.len().saturating_sub(self.awaited.len() + MOST_STRANGERS));
-        Ok(())
+        Ok(admitted)
     }
 
     pub fn awaits_any(&self) -> bool {

@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use candor_settings::Ports;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::setup::{Reach, Timeout};
 
@@ -26,8 +25,7 @@ fn with_more_files(open: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd,
         if errno != Errno::MFILE {
             return Err(errno);
         }
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+        candor_os::limits::allow_most_files()?;
         open()
     })
 }
