@@ -44,7 +44,7 @@ pub struct Correspondence {
     pair: u32,
     key: u32,
     envelope: [u8; ENVELOPE],
-    mtu: usize,
+    mtu: u16,
     pieces_sent: usize,
     is_detoured: bool,
     /// Whether the link is on the transport's list of that name.
@@ -63,7 +63,7 @@ impl Correspondence {
             destination: None,
             key: key(me),
             envelope,
-            mtu: own.mtu.min(peer.mtu).into(),
+            mtu: own.mtu.min(peer.mtu),
             pieces_sent: 0,
             is_detoured: false,
             is_timed: false,
@@ -91,7 +91,8 @@ impl Verbs {
         }
         let link = &mut self.links[index];
         let datagrams = link.datagrams.as_mut().expect("the packet was admitted");
-        let longest = datagrams.mtu.min(self.settings.verbs_buffer_size) - ENVELOPE - Head::BYTES;
+        let mtu = self.rails[link.paths[0].own.rail].dead_ends.fit(datagrams.mtu);
+        let longest = usize::from(mtu).min(self.settings.verbs_buffer_size) - ENVELOPE - Head::BYTES;
         link.sent += 1;
         datagrams.pieces_sent += datagrams.stream.push(&self.draft, longest);
         if datagrams.pieces_sent >= self.settings.verbs_connect_after && !datagrams.was_refused {

@@ -248,7 +248,8 @@ impl Registry {
         let len = pages::hull(bytes).len();
         self.make_room(len, counters).then_some(())?;
         // SAFETY: the adapter uses the bytes only in operations that they are lent to. Peers learn a key only
-        // with the address of such bytes, and a registration outlives its pages only unused.
+        // with the address of such bytes. After the loan the pages stay pinned, and all that can still come is a
+        // repeated read, whose answer its sender discards.
         let register = |device: &Device| unsafe {
             device.register(with_exposed_provenance_mut(bytes.start), bytes.len(), access)
         };

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use candor_ibverbs::{Connection, Fault, QueuePair, Remote, cm};
 
+use super::dead_ends::SAFE_MTU;
 use super::{Note, Plug, Plugs};
 use crate::verbs::health::explain_silence;
 use crate::verbs::lane::{Lane, Release};
@@ -16,9 +17,6 @@ const SHORTEST_TRIAL: Duration = Duration::from_secs(30);
 
 /// The kernel waits a second for a neighbour's hardware address, which can be too little while a large job starts.
 const NEIGHBOUR_TRIES: usize = 4;
-
-/// It fits an Ethernet that knows no jumbo frames.
-const SAFE_MTU: u16 = 1024;
 
 /// How far a path has got.
 pub enum Attempt {
@@ -31,6 +29,11 @@ pub enum Attempt {
     Joined(Lane),
     Proved(Lane),
     Failed(String),
+}
+
+fn is_unreachable(error: &io::Error) -> bool {
+    use io::ErrorKind::{HostUnreachable, NetworkUnreachable, TimedOut};
+    matches!(error.kind(), TimedOut | NetworkUnreachable | HostUnreachable)
 }
 
 impl Verbs {
@@ -72,11 +75,11 @@ impl Verbs {
     }
 
     pub(super) fn explain_error(&self, index: usize, path: usize, error: &io::Error) -> String {
-        let remedy = match error.kind() {
-            io::ErrorKind::TimedOut | io::ErrorKind::NetworkUnreachable | io::ErrorKind::HostUnreachable => {
+        let remedy = match is_unreachable(error) {
+            true => {
                 "; the other address cannot be reached from this one: check CANDOR_VERBS_GID and the routes"
             }
-            _ => "",
+            false => "",
         };
         self.explain_path(index, path, &format_args!("on {}, {}{remedy}", self.card.host, explain(error)))
     }
@@ -86,10 +89,9 @@ impl Verbs {
         let attempts = link.setup.iter().flat_map(|setup| &setup.attempts);
         let plug = |(path, attempt): (usize, &Attempt)| {
             let (rail, widest) = (&self.rails[link.paths[path].own.rail], self.mtu(index, path));
-            let wish = if rail.dead_ends.is_narrow { widest.min(SAFE_MTU) } else { widest };
             let (pair, mtu) = match attempt {
                 Attempt::Failed(cause) => return Err(cause.clone()),
-                Attempt::Prepared(Some(pair)) => (Some(pair.number()), wish),
+                Attempt::Prepared(Some(pair)) => (Some(pair.number()), rail.dead_ends.fit(widest)),
                 Attempt::Joined(lane) => (Some(lane.pair.number()), lane.mtu),
                 _ => (None, widest),
             };
@@ -107,8 +109,13 @@ impl Verbs {
     ) {
         let attempt =
             std::mem::replace(&mut self.setup(index).attempts[path], Attempt::Failed(String::new()));
-        let next = step(self, attempt)
-            .unwrap_or_else(|error| Attempt::Failed(self.explain_error(index, path, &error)));
+        let next = step(self, attempt).unwrap_or_else(|error| {
+            let cause = self.explain_error(index, path, &error);
+            if is_unreachable(&error) {
+                self.note_dead_end(index, path, &cause);
+            }
+            Attempt::Failed(cause)
+        });
         self.setup(index).attempts[path] = next;
     }
 
@@ -120,12 +127,13 @@ impl Verbs {
                 let is_final = |result: &io::Result<()>| {
                     !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
                 };
-                let Some(connected) = (0..NEIGHBOUR_TRIES).map(|_| own.connect(&terms)).find(is_final) else {
-                    let cause = verbs.explain_error(index, path, &io::ErrorKind::TimedOut.into());
-                    verbs.note_dead_end(index, path, &cause);
-                    return Ok(Attempt::Failed(cause));
-                };
-                connected?;
+                (0..NEIGHBOUR_TRIES)
+                    .map(|_| own.connect(&terms))
+                    .find(is_final)
+                    .ok_or(io::ErrorKind::TimedOut)??;
+                let (is_narrow, rail) =
+                    (mtu < verbs.mtu(index, path), verbs.links[index].paths[path].own.rail);
+                verbs.rails[rail].dead_ends.is_narrow |= is_narrow;
                 verbs.make_lane(index, path, own, pad.into(), mtu).map(Attempt::Joined)
             }
             (Attempt::Prepared(_), Ok(plug)) => Ok(Attempt::Managed(plug.pad.into(), None)),

@@ -2,6 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
+/// It fits an Ethernet that knows no jumbo frames.
+pub(super) const SAFE_MTU: u16 = 1024;
+
 /// A rail that has failed to so many hosts, and has worked to none, is tried no more.
 const HOPELESS_AFTER: usize = 3;
 
@@ -16,6 +19,11 @@ pub struct DeadEnds {
 }
 
 impl DeadEnds {
+    /// The longest packet of at most `mtu` bytes that passes, as far as is known.
+    pub fn fit(&self, mtu: u16) -> u16 {
+        if self.is_narrow { mtu.min(SAFE_MTU) } else { mtu }
+    }
+
     pub fn note_failure(&mut self, host: &str, cause: String) {
         self.causes.insert(host.to_owned(), cause);
     }

@@ -53,6 +53,7 @@ impl Verbs {
             if cause.kind() == io::ErrorKind::TimedOut
                 && self.rails[rail].device.is_iwarp()
                 && link.recalls < MOST_RECALLS
+                && matches!(self.setup(index).attempts[path], Attempt::Calling(..))
             {
                 self.links[index].recalls += 1;
                 self.setup(index).must_repeat = true;

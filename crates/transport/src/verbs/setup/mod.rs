@@ -44,7 +44,7 @@ pub struct Plug {
     /// The number of its queue pair, unless rdma_cm will tell that.
     pair: Option<u32>,
     pad: Place,
-    /// The leader's wish, which the other may lower.
+    /// The leader's choice, which the other follows.
     mtu: u16,
 }
 
