@@ -33,12 +33,19 @@ impl Blocks {
         )
     }
 
+    /// Cuts `buffer` into blocks of these `lengths`, end to end.
+    #[inline]
+    pub fn consecutive(buffer: &Buffer, lengths: impl Iterator<Item = usize>) -> Self {
+        let blocks = lengths.scan(0, |end, len| Some(buffer.slice(std::mem::replace(end, *end + len), len)));
+        Self::Uneven(blocks.collect())
+    }
+
     /// Scratch memory for the first `count` blocks, end to end, and its blocks.
     pub(super) fn packed_like(&self, count: u32) -> (Buffer, Self) {
         let lengths = (0..count).map(|rank| self.locate(rank).2);
         let whole = Buffer::scratch(lengths.clone().sum());
-        let parts = lengths.scan(0, |end, len| Some(whole.slice(std::mem::replace(end, *end + len), len)));
-        (whole.clone(), Self::Uneven(parts.collect()))
+        let blocks = Self::consecutive(&whole, lengths);
+        (whole, blocks)
     }
 
     /// The buffer that holds a rank's block, where the block starts in it, and its length.

@@ -210,12 +210,8 @@ pub unsafe fn reduce_scatter<A: Abi, C: Count, F: CollectiveForm<A>>(
         let whole =
             view.state.buffer::<A>(&names("sendbuf"), view.input::<A>(sendbuf, recvbuf), total, datatype)?;
         let element = whole.len().checked_div(total as usize).unwrap_or(0);
-        let blocks = counts.iter().scan(0, |end, count| {
-            let len = count.wide() as usize * element;
-            Some(whole.slice(std::mem::replace(end, *end + len), len))
-        });
         Ok(Collective::ReduceScatter {
-            send: Blocks::Uneven(blocks.collect()),
+            send: Blocks::consecutive(&whole, counts.iter().map(|count| count.wide() as usize * element)),
             receive,
             reduction: view.state.reduction::<A>(op, datatype)?,
         })
