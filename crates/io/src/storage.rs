@@ -146,9 +146,10 @@ impl Storage {
 
     /// Maps `span`, which must lie within the file, if the system allows.
     pub(crate) fn map(&self, span: Range<usize>) -> Option<Mapping> {
-        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        let both_ways =
-            self.both_ways.get_or_init(|| OpenOptions::new().read(true).write(true).open(path).ok());
+        let both_ways = self.both_ways.get_or_init(|| {
+            let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+            OpenOptions::new().read(true).write(true).open(path).ok()
+        });
         Mapping::new(both_ways.as_ref()?, span)
     }
 
