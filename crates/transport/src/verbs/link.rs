@@ -26,8 +26,8 @@ pub struct Link {
     pub paths: Vec<Path>,
     pub course: Course,
     pub setup: Option<Setup>,
-    /// How many calls through rdma_cm have timed out.
-    pub recalls: u8,
+    /// How many offers the leader has made.
+    pub round: u32,
     /// It is kept whatever the course becomes, since what has arrived on it must still be taken.
     pub connection: Option<Connection>,
     pub datagrams: Option<Box<Correspondence>>,
@@ -94,7 +94,7 @@ impl Verbs {
             paths,
             course: Course::Verbs,
             setup: None,
-            recalls: 0,
+            round: 0,
             connection: None,
             datagrams: None,
             withdrawals: Withdrawals::default(),

@@ -223,7 +223,7 @@ impl Verbs {
     }
 
     /// A value that only the ranks of the job can work out, for one `purpose` and these `numbers`.
-    fn password(me: &Identity, purpose: &[u8], numbers: [u32; 3]) -> u128 {
+    fn password<const N: usize>(me: &Identity, purpose: &[u8], numbers: [u32; N]) -> u128 {
         let numbers = numbers.map(u32::to_le_bytes);
         u128::from_le_bytes(hash(&me.secret, &[b"verbs ", purpose, numbers.as_flattened()]))
     }

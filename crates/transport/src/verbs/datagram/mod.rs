@@ -26,11 +26,11 @@ const ENVELOPE: usize = 12;
 
 /// What the job's queue pairs for datagrams demand. Only privileged ones may have the highest bit.
 pub fn key(me: &Identity) -> u32 {
-    Verbs::password(me, b"key", [0; 3]) as u32 >> 1
+    Verbs::password(me, b"key", []) as u32 >> 1
 }
 
 fn envelope(me: &Identity, from: Peer, to: Peer) -> [u8; ENVELOPE] {
-    let password = Verbs::password(me, b"datagram", [from, to, 0]);
+    let password = Verbs::password(me, b"datagram", [from, to]);
     *(password << 32 | u128::from(from)).to_le_bytes().first_chunk().expect("a password is longer")
 }
 

@@ -10,6 +10,7 @@ use super::dead_ends::SAFE_MTU;
 use super::{Note, Plug, Plugs};
 use crate::verbs::health::explain_silence;
 use crate::verbs::lane::{Lane, Release};
+use crate::verbs::link::Link;
 use crate::verbs::{Counter, Rail, Verbs, explain};
 
 /// The least time that a trial gets. An iWARP adapter, left to itself, would try for a quarter of an hour.
@@ -157,13 +158,14 @@ impl Verbs {
         let rail = &self.rails[link.paths[path].own.rail];
         let route = rail.route(&link.paths[path], link.outlets(&self.card, path), &self.settings);
         // A stranger who would forge a packet must guess this.
-        let first_packet = self.path_password(b"packet", link.peer, path) as u32;
+        let first_packet = self.path_password(b"packet", index, path) as u32;
         Connection { route, mtu, pair, first_packet, reads, timeout, retries }
     }
 
-    pub(super) fn path_password(&self, purpose: &[u8], peer: u32, path: usize) -> u128 {
-        let me = &self.job.me;
-        Self::password(me, purpose, [me.name.rank.min(peer), me.name.rank.max(peer), path as u32])
+    /// It holds for one round, so a call that was given up cannot pass for the next.
+    pub(super) fn path_password(&self, purpose: &[u8], index: usize, path: usize) -> u128 {
+        let (me, Link { peer, round, .. }) = (&self.job.me, &self.links[index]);
+        Self::password(me, purpose, [me.name.rank.min(*peer), me.name.rank.max(*peer), path as u32, *round])
     }
 
     pub(super) fn mtu(&self, index: usize, path: usize) -> u16 {

@@ -12,7 +12,7 @@ use crate::verbs::{Counter, Verbs};
 
 /// An iWARP call waits only some seconds for the peer's process, which may be starved or stopped. The next set-up
 /// starts when that has answered over TCP.
-const MOST_RECALLS: u8 = 8;
+const MOST_ROUNDS: u32 = 9;
 
 impl Verbs {
     pub(super) fn resolve(&mut self, index: usize, path: usize) -> io::Result<Id> {
@@ -45,17 +45,17 @@ impl Verbs {
 
     fn follow_call(&mut self, index: usize, path: usize, event: Event) {
         let (terms, link) = (self.terms(index, path), &self.links[index]);
-        let (peer, rail) = (link.peer, link.paths[path].own.rail);
+        let rail = link.paths[path].own.rail;
         if let Event::Established = event {
             return self.note_acceptance(index, path);
         }
         if let Event::Ended(cause) = event {
             if cause.kind() == io::ErrorKind::TimedOut
                 && self.rails[rail].device.is_iwarp()
-                && link.recalls < MOST_RECALLS
+                && link.round < MOST_ROUNDS
                 && matches!(self.setup(index).attempts[path], Attempt::Calling(..))
             {
-                self.links[index].recalls += 1;
+                self.counters.count(Counter::RepeatedCall);
                 self.setup(index).must_repeat = true;
                 return self.end_attempt(index, path, cause.to_string());
             }
@@ -68,8 +68,8 @@ impl Verbs {
             }
             (Attempt::Managed(pad, Some(id)), Event::RouteResolved) => {
                 let caller = [verbs.job.me.name.rank, path as u32].map(u32::to_le_bytes);
-                let words =
-                    [caller.as_flattened(), &verbs.path_password(b"call", peer, path).to_le_bytes()].concat();
+                let words = [caller.as_flattened(), &verbs.path_password(b"call", index, path).to_le_bytes()]
+                    .concat();
                 let pair = id.connect(verbs.rails[rail].depths(), terms, &words)?;
                 verbs
                     .make_lane(index, path, pair, pad, verbs.mtu(index, path))
@@ -121,9 +121,9 @@ impl Verbs {
     fn expected_call(&self, mut words: &[u8]) -> Option<(usize, usize)> {
         let (peer, path) =
             (Peer::from_le_bytes(take(&mut words)?), u32::from_le_bytes(take(&mut words)?) as usize);
-        let is_proved = u128::from_le_bytes(take(&mut words)?) == self.path_password(b"call", peer, path);
-        let index = *self.indices.get(&peer).filter(|_| is_proved)?;
+        let index = *self.indices.get(&peer)?;
+        let is_proved = u128::from_le_bytes(take(&mut words)?) == self.path_password(b"call", index, path);
         let attempt = self.links[index].setup.as_ref()?.attempts.get(path)?;
-        matches!(attempt, Attempt::Managed(_, None)).then_some((index, path))
+        (is_proved && matches!(attempt, Attempt::Managed(_, None))).then_some((index, path))
     }
 }

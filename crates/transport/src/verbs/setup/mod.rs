@@ -59,6 +59,7 @@ pub enum Note {
     },
     Offer {
         is_urgent: bool,
+        round: u32,
         plugs: Plugs,
     },
     Answer(Plugs),
@@ -192,12 +193,12 @@ impl Verbs {
                 self.tell(index, Note::Refusal(None))
             }
             (Note::Invitation { .. }, ..) if is_idle => self.offer(index, true),
-            (Note::Offer { plugs, .. }, ..) if is_idle || awaited == Some(Awaited::Offer) => {
-                self.answer(index, plugs)
+            (Note::Offer { round, plugs, .. }, ..) if is_idle || awaited == Some(Awaited::Offer) => {
+                self.answer(index, round, plugs)
             }
-            (Note::Offer { plugs, .. }, _, Some(Awaited::Verdict)) => {
+            (Note::Offer { round, plugs, .. }, _, Some(Awaited::Verdict)) => {
                 self.drop_setup(index);
-                self.answer(index, plugs)
+                self.answer(index, round, plugs)
             }
             (Note::Answer(plugs), _, Some(Awaited::Answer)) => self.start_trials(index, plugs),
             (Note::Accepted(path), _, Some(Awaited::Trials)) => {
@@ -236,11 +237,13 @@ impl Verbs {
     fn offer(&mut self, index: usize, is_urgent: bool) {
         self.begin_setup(index, Awaited::Answer);
         self.prepare_attempts(index);
-        let plugs = self.plugs(index);
-        self.tell(index, Note::Offer { is_urgent, plugs });
+        self.links[index].round += 1;
+        let (round, plugs) = (self.links[index].round, self.plugs(index));
+        self.tell(index, Note::Offer { is_urgent, round, plugs });
     }
 
-    fn answer(&mut self, index: usize, theirs: Plugs) {
+    fn answer(&mut self, index: usize, round: u32, theirs: Plugs) {
+        self.links[index].round = round;
         self.begin_setup(index, Awaited::Verdict);
         self.prepare_attempts(index);
         theirs.into_iter().enumerate().for_each(|(path, plug)| self.join(index, path, plug));
