@@ -50,6 +50,12 @@ impl Remote {
         })
     }
 
+    /// Stands in for a limit on locked memory, which would hold for all tests at once.
+    #[cfg(test)]
+    pub fn allow_pinning(&mut self, bytes: usize) {
+        self.registry.allowance = bytes;
+    }
+
     fn staging(&mut self, counters: &mut Counters) -> Option<&mut Staging> {
         if self.staging.is_none() {
             self.staging = Staging::new(&mut self.registry, counters);

@@ -34,23 +34,35 @@ pub(super) enum Purpose {
     Sink,
 }
 
+/// Bytes that count in a sum, until this is dropped.
+struct Charge {
+    bytes: usize,
+    sum: Arc<AtomicUsize>,
+}
+
+impl Charge {
+    fn new(bytes: usize, sum: &Arc<AtomicUsize>) -> Self {
+        sum.fetch_add(bytes, Relaxed);
+        Self { bytes, sum: sum.clone() }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.sum.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
 /// Memory that every rail's adapter has, until this is dropped.
 pub(super) struct Pins {
     regions: Vec<Region>,
-    /// What it adds to `pinned`.
-    charge: usize,
-    pinned: Arc<AtomicUsize>,
-}
-
-impl Drop for Pins {
-    fn drop(&mut self) {
-        self.pinned.fetch_sub(self.charge, Relaxed);
-    }
+    _pinned: Charge,
 }
 
 /// Memory that this process has a use for.
 pub(super) struct Registration {
     pins: Arc<Pins>,
+    _held: Charge,
     /// The peers that have its keys, and where it then waits for them. Absent if no read can come late.
     borrowers: Option<(Mutex<FxHashSet<Peer>>, Arc<Retired>)>,
 }
@@ -98,7 +110,9 @@ pub(super) struct Registry {
     losses_seen: u64,
     /// How much is pinned here, as the kernel counts it, and how much may be.
     pinned: Arc<AtomicUsize>,
-    allowance: usize,
+    pub allowance: usize,
+    /// How much of that does not just wait to be withdrawn.
+    held: Arc<AtomicUsize>,
     retired: Arc<Retired>,
 }
 
@@ -114,6 +128,7 @@ impl Registry {
             shortest: settings.verbs_register_from,
             losses_seen: 0,
             pinned: Arc::default(),
+            held: Arc::default(),
             retired,
         }
     }
@@ -223,16 +238,15 @@ impl Registry {
     pub fn make_room(&mut self, len: usize, counters: &mut Counters) -> bool {
         let is_idle = |cached: &Cached| Arc::strong_count(&cached.registration) == 1;
         let wanted = len.saturating_mul(self.devices.len());
-        let lack = || self.pinned.load(Relaxed).saturating_add(wanted).saturating_sub(self.allowance);
-        let mut unfreed = if wanted <= self.allowance { lack() } else { 0 };
-        while unfreed > 0
+        let room = self.allowance.checked_sub(wanted);
+        while room.is_some_and(|room| self.held.load(Relaxed) > room)
             && let Some(oldest) = self.cache.iter().position(is_idle)
         {
-            unfreed = unfreed.saturating_sub(self.cache.remove(oldest).registration.pins.charge);
+            self.cache.remove(oldest);
             counters.count(Counter::EvictedRegistration);
         }
         // What peers have borrowed is unpinned only later.
-        let has_room = lack() == 0;
+        let has_room = room.is_some_and(|room| self.pinned.load(Relaxed) <= room);
         if !has_room {
             counters.count(Counter::RefusedRegistration);
         }
@@ -258,12 +272,12 @@ impl Registry {
             return None;
         };
         let charge = len * self.devices.len();
-        self.pinned.fetch_add(charge, Relaxed);
         // Under iWARP nothing is repeated. On one rail, the packet that ends a message follows all its reads.
         let is_window = access.allows(Access::REMOTE_WRITE);
         let may_be_late = !self.devices.iter().all(Device::is_iwarp) && (is_window || self.devices.len() > 1);
         Some(Arc::new(Registration {
-            pins: Arc::new(Pins { regions, charge, pinned: self.pinned.clone() }),
+            pins: Arc::new(Pins { regions, _pinned: Charge::new(charge, &self.pinned) }),
+            _held: Charge::new(charge, &self.held),
             borrowers: may_be_late.then(|| (Mutex::default(), self.retired.clone())),
         }))
     }

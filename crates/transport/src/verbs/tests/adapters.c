@@ -189,8 +189,8 @@ static int execute(struct pair *pair, struct request *request) {
                       : checked(pair->qp.pd, request->bytes.lkey, request->bytes.addr, len, 0);
     if (pair->qp.qp_type == IBV_QPT_UD) {
         struct pair *to = reach(pair, &((struct destination *)wr->wr.ud.ah)->route, wr->wr.ud.remote_qpn);
-        assert(len <= MTU);
-        if (to && to->attr.qkey == wr->wr.ud.remote_qkey && !chance(fabric.loss))
+        assert(len <= MTU || adapter_of(pair->qp.context)->traits & JUMBO);
+        if (to && len <= MTU && to->attr.qkey == wr->wr.ud.remote_qkey && !chance(fabric.loss))
             deliver(to, GRH, bytes, len);
         return IBV_WC_SUCCESS;
     }

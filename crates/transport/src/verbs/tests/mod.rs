@@ -113,6 +113,8 @@ fn a_path_that_loses_full_sized_packets_gets_smaller_ones() {
         let hosts = [&[(ETHERNET | JUMBO, 0), (ETHERNET, 1)][..]; 3];
         passes(6, &hosts, 0, "", &[SmallerMtu, ExtraRail], &[FailedRail, TcpFallback]);
         assert!(is_warned(&["are cut to 1024 bytes", "sim0:1", "none of 4096 bytes", "switches"]));
+        let hosts = [&[(ETHERNET | JUMBO, 0)][..]; 3];
+        passes(6, &hosts, 0, "HYBRID_FROM=0 TIMEOUT=8", &[Datagram, Detour, SmallerMtu], &[TcpFallback]);
     }
 }
 

@@ -86,3 +86,20 @@ fn memory_is_paged_on_demand_only_if_every_adapter_can() {
         assert_eq!(counts.map(|counter| count(&mut job, 0, counter)), wanted);
     }
 }
+
+#[test]
+fn keys_that_wait_to_be_withdrawn_do_not_empty_the_cache() {
+    if can_run() {
+        let mut job = connected(0, &[(ETHERNET | PAGING, 0), (ETHERNET | PAGING, 1)], "CACHE=paging");
+        let verbs = job.ranks[0].verbs();
+        // On two rails that is room for four buffers.
+        verbs.remote.allow_pinning(9 * LEN);
+        let (kept, last) = ([0, 1, 2, 3].map(noise), noise(4));
+        let keys =
+            kept.each_ref().map(|memory| verbs.expose(memory, Rights::Read).unwrap().start_for(1).keys[0]);
+        (0..4).for_each(|_| assert!(verbs.expose(&last, Rights::Read).is_none()));
+        assert_eq!(job.run_until(false, |_| !has_key(keys[0])), Ok(()));
+        assert!(job.ranks[0].verbs().expose(&last, Rights::Read).is_some());
+        assert_eq!(keys.map(has_key), [false, true, true, true]);
+    }
+}
