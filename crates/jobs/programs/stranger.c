@@ -1,6 +1,6 @@
 /* Usage: stranger KIND ADDRESS..., with kinds as `ss` names them: u_str and u_dgr for abstract names, tcp for ports of loopback.
  * It calls at each socket of a test's own job, and prints those that tell it anything. It then keeps idle connections open,
- * and goes on with junk to the Unix sockets, until the file `leave` exists. */
+ * and goes on with junk to the Unix sockets and ever more calls to the ports, until the file `leave` exists. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -14,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { IDLE = 300, JUNK = 20, BURST = 1000, PATIENCE_MS = 30000 };
+enum { IDLE = 300, LATEST = 600, JUNK = 20, BURST = 1000, PATIENCE_MS = 30000 };
 
 /* What `candor status` says first. */
 static const char QUESTION[] = {0, 0, 0, 2, 2, 0};
@@ -38,6 +38,15 @@ static void send_junk(const char *kind, const char *address, int pieces) {
     close(line);
 }
 
+/* Keeps the latest calls open. A reset leaves no port in TIME_WAIT. */
+static void call_again(const char *address) {
+    static int lines[LATEST], turn;
+    int *line = &lines[turn++ % LATEST];
+    if (*line > 0) close(*line);
+    *line = call("tcp", address);
+    setsockopt(*line, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+}
+
 static bool answers(int line) {
     char byte;
     send(line, QUESTION, sizeof QUESTION, MSG_NOSIGNAL);
@@ -59,5 +68,6 @@ int main(int argc, char **argv) {
     fflush(stdout);
     while (access("leave", F_OK) != 0)
         for (char **word = argv + 1; *word; word += 2)
-            if (strcmp(word[0], "tcp") != 0) send_junk(word[0], word[1], strcmp(word[0], "u_dgr") == 0 ? BURST : 1);
+            if (strcmp(word[0], "tcp") == 0) for (int i = 0; i < IDLE; i++) call_again(word[1]);
+            else send_junk(word[0], word[1], strcmp(word[0], "u_dgr") == 0 ? BURST : 1);
 }

@@ -76,3 +76,12 @@ END
         assert!(!outcome.status.success() && outcome.stderr.contains(words), "{outcome}");
     }
 }
+
+#[test]
+fn jobs_of_different_versions_refuse_to_join_and_go_on() {
+    let Some(program) = Program::compile("other_version.c") else { return };
+    let version = env!("CARGO_PKG_VERSION");
+    let outcome = Venue::Here.run(&format!(r#""$program" {version}"#), &program);
+    let words = format!("it has Candor X{}, but this process has Candor {version}", &version[1..]);
+    assert_eq!([&words, "passed"].map(|words| outcome.stdout.matches(words).count()), [2, 2], "{outcome}");
+}
