@@ -138,6 +138,16 @@ fn roce_with_packet_loss() {
     conforms(&[ROCE, "CANDOR_VERBS_TIMEOUT=12"], "lose 5% eth0 eth1", &[STRESS], "remote_read");
 }
 
+#[test]
+fn roce_with_packet_loss_and_the_default_timeout() {
+    all_pass(
+        &[ROCE, "CANDOR_VERBS_TIMEOUT=18"],
+        "lose 5% eth0 eth1",
+        &[("whereabouts.c", 2, "")],
+        "connection",
+    );
+}
+
 /// Reads on the slow rail are repeated, and their keys would be gone by the time that they arrive.
 #[test]
 fn roce_with_a_rail_that_is_slower_than_the_timeout() {
@@ -153,6 +163,9 @@ fn iwarp_with_packet_loss() {
 #[test]
 fn datagrams_for_quiet_peers_and_connections_for_busy_ones() {
     all_pass(&[ROCE, HYBRID], "", &[("many_ranks.c", 4, "")], "datagram connection refused_connection");
+    if is_thorough() {
+        conforms(&[ROCE, HYBRID, TINY], "", &[TOUR], "datagram connection credit_stall");
+    }
 }
 
 #[test]
@@ -168,6 +181,22 @@ fn roce_through_rdma_cm() {
         &[("polled_traffic.c", 2, "1")],
         "managed_pair own_receive",
     );
+}
+
+/// The call is held up until its callee has been stopped, for longer than Soft-iWARP waits.
+#[test]
+fn an_iwarp_call_that_a_stopped_peer_has_missed_is_repeated() {
+    let script = r#"ip neigh replace 10.77.2.2 lladdr 52:54:00:00:02:02 dev eth2; lose 100% eth2
+                    job 2 sh -c 'echo $$ >pid$PMI_RANK; exec "$0"' "$1" &
+                    until ss -Htn state syn-sent | grep -qF 10.77.2.2 || ! kill -0 $!; do :; done
+                    bed-rsh node2 kill -STOP "$(<pid1)"; shape change 'netem loss 0%' eth2
+                    until ss -Htn state established | grep -qF 10.77.2.2 || ! kill -0 $!; do :; done
+                    sleep 15; bed-rsh node2 kill -CONT "$(<pid1)"; wait $!"#;
+    let Some(program) = Program::compile("whereabouts.c") else { return };
+    let Some(outcome) = run("MV2_IBA_HCA=siw0 CANDOR_TCP_INTERFACE=eth0", script, &[&program]) else {
+        return;
+    };
+    assert_passed(&outcome, 2, "repeated_call managed_pair");
 }
 
 #[test]
@@ -190,8 +219,8 @@ fn without_the_kernels_reports_only_candors_own_memory_stays_registered() {
 }
 
 /// The launch lines with which MVAPICH2 hung or crashed. One rail, with few buffers, saves time.
-fn launches(source: &str, ranks: usize, script: &str) -> Option<()> {
-    let program = Program::compile(source)?;
+fn launches(program: Option<Program>, ranks: usize, script: &str) -> Option<()> {
+    let program = program?;
     for (adapters, device) in [(ROCE, "rxe")].into_iter().chain(is_thorough().then_some((IWARP, "siw"))) {
         let settings = format!("{adapters} MV2_NUM_HCAS=1 CANDOR_VERBS_SENDS=8 CANDOR_VERBS_RECEIVES=16");
         let outcome = run(&settings, script, &[&program])?;
@@ -207,14 +236,14 @@ fn launches(source: &str, ranks: usize, script: &str) -> Option<()> {
 fn hydra_s_command_line_runs_64_ranks_at_two_a_host() {
     let script = r#"printf 'h%s\n' {1..32} >hosts.txt; export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=/run/bed/bed-rsh
                     HYDRA_DEBUG=1 mpirun -f hosts.txt -np 64 -ppn 2 "$1""#;
-    launches("whereabouts.c", 64, script);
+    launches(Program::compile("whereabouts.c"), 64, script);
 }
 
 #[test]
 fn mpirun_rsh_s_command_line_runs_18_and_32_ranks() {
     for ranks in [18, 32] {
         launches(
-            "whereabouts.c",
+            Program::compile("whereabouts.c"),
             ranks,
             &format!("printf 'node1\\nnode2\\n' >ma; mpirun_rsh -ssh -np {ranks} -hostfile ./ma \"$1\""),
         );
@@ -225,12 +254,23 @@ fn mpirun_rsh_s_command_line_runs_18_and_32_ranks() {
 fn mpirun_rsh_s_command_line_runs_polled_traffic_from_two_threads() {
     let script = r#"ln -sf /run/bed/bed-rsh rsh; PATH=$PWD:$PATH
                     mpirun_rsh -rsh -np 2 h1 h2 MV2_ENABLE_AFFINITY=0 OMP_NUM_THREADS=2 MV2_DEBUG_SHOW_BACKTRACE=1 "$1" 2"#;
-    launches("polled_traffic.c", 2, script);
+    launches(Program::compile("polled_traffic.c"), 2, script);
 }
 
 #[test]
-fn the_first_broadcast_of_65_ranks_connects_them() {
-    launches("whereabouts.c", 65, r#"mpiexec -hosts node1,node2 -n 65 "$1""#);
+fn the_first_broadcast_of_65_fortran_ranks_or_more_connects_them() {
+    for ranks in [65].into_iter().chain(is_thorough().then_some(130)) {
+        let program = Program::compile_fortran("gfortran", "fortran/old_style.f");
+        launches(program, ranks, &format!(r#"mpiexec -hosts node1,node2 -n {ranks} "$1""#));
+    }
+}
+
+#[test]
+fn a_flood_of_unexpected_messages_takes_bounded_memory() {
+    all_pass(&[ROCE], "", &[("volume.c", 2, "5000 unexpected_messages")], "credit_stall");
+    for adapters in [ROCE, IWARP].into_iter().filter(|_| is_thorough()) {
+        all_pass(&[adapters], "", &[("flood.c", 2, "isend 16000 8192")], "buffered_send");
+    }
 }
 
 #[test]
