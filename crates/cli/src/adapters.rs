@@ -54,6 +54,6 @@ fn about_registering(settings: &Settings) -> Option<String> {
     let error = (settings.verbs_caching == Caching::Watch).then(candor_os::pages::check_watch)?.err()?;
     Some(format!(
         "note: only memory from MPI_Alloc_mem and MPI_Win_allocate stays registered, since userfaultfd fails: {error}; \
-         it needs Linux 5.13, and a container must allow it"
+         it needs Linux 5.13, or 6.10 on aarch64, and a container must allow it"
     ))
 }

@@ -25,7 +25,7 @@ pub fn open(wanted: &Listing) -> io::Result<Device> {
     let handle = unsafe {
         let list = Handle::new("rdma_get_devices", (calls.rdma_get_devices)(&mut count))?;
         let contexts = std::slice::from_raw_parts(list.get(), count as usize);
-        let found = contexts.iter().copied().find(|&open| listing((*open).device).as_ref() == Some(wanted));
+        let found = contexts.iter().copied().find(|&open| listing((*open).device) == *wanted);
         (calls.rdma_free_devices)(list.get());
         Handle::new("rdma_get_devices", found.ok_or(io::ErrorKind::NotFound)?)?
     };

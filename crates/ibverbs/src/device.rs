@@ -23,13 +23,20 @@ pub struct Listing {
     pub name: String,
     /// Whether it speaks iWARP, and not InfiniBand or RoCE.
     pub is_iwarp: bool,
+    /// Whether it has reliable connections, as EFA and usNIC do not.
+    pub has_connections: bool,
 }
 
-/// The adapters that have a driver and reliable connections, by name.
+/// The adapters that have a driver, by name.
 pub fn list() -> io::Result<Vec<Listing>> {
-    let mut found = with_devices(Verbs::get()?, |devices| {
+    let calls = Verbs::get()?;
+    // Drivers keep their queues in private memory, which on an older kernel a `fork` would take from the adapter.
+    // This fails only if the program has itself registered memory, and so has settled the matter.
+    // SAFETY: it takes no arguments.
+    unsafe { (calls.ibv_fork_init)() };
+    let mut found = with_devices(calls, |devices| {
         // SAFETY: the devices live as long as their list.
-        devices.iter().filter_map(|&device| unsafe { listing(device) }).collect::<Vec<_>>()
+        devices.iter().map(|&device| unsafe { listing(device) }).collect::<Vec<_>>()
     })?;
     found.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
@@ -48,11 +55,11 @@ fn with_devices<R>(calls: &Verbs, visit: impl FnOnce(&[*mut ibv_device]) -> R) -
 
 /// # Safety
 /// `device` is alive.
-pub(crate) unsafe fn listing(device: *mut ibv_device) -> Option<Listing> {
+pub(crate) unsafe fn listing(device: *mut ibv_device) -> Listing {
     // SAFETY: the caller's promise.
     let (name, transport) = unsafe { (text((*device).name.as_ptr()), (*device).transport_type) };
     let is_iwarp = transport == sys::IBV_TRANSPORT_IWARP;
-    (is_iwarp || transport == sys::IBV_TRANSPORT_IB).then_some(Listing { name, is_iwarp })
+    Listing { name, is_iwarp, has_connections: is_iwarp || transport == sys::IBV_TRANSPORT_IB }
 }
 
 /// # Safety
@@ -148,7 +155,7 @@ impl Device {
         let calls = Verbs::get()?;
         // SAFETY: the devices live as long as their list, and an open one outlives it.
         let handle = with_devices(calls, |devices| unsafe {
-            let device = devices.iter().find(|&&device| listing(device).as_ref() == Some(wanted));
+            let device = devices.iter().find(|&&device| listing(device) == *wanted);
             Handle::new("ibv_open_device", (calls.ibv_open_device)(*device.ok_or(io::ErrorKind::NotFound)?))
         })??;
         Self::new(Context { handle, closer: Some(calls) }, wanted)

@@ -45,6 +45,7 @@ macro_rules! library {
 library! {
     // Only development packages have the name without a version.
     Verbs = "libibverbs.so.1";
+    fn ibv_fork_init() -> c_int;
     fn ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
     fn ibv_free_device_list(*mut *mut ibv_device);
     fn ibv_open_device(*mut ibv_device) -> *mut ibv_context;

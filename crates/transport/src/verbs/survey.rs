@@ -108,6 +108,10 @@ impl Survey {
         interfaces: &[Interface],
         settings: &Settings,
     ) -> io::Result<()> {
+        if !listing.has_connections {
+            let remedy = "with CANDOR_TRANSPORT=shm,tcp it is not tried";
+            return Err(io::Error::other(format!("it has no reliable connections; {remedy}")));
+        }
         let device = if listing.is_iwarp { cm::open(listing) } else { Device::open(listing) }?;
         for number in
             (1..=device.limits().ports).filter(|&number| [0, number.into()].contains(&settings.verbs_port))
@@ -157,6 +161,10 @@ fn judge(
     let is_own = |address: &Address| interfaces.iter().any(|own| own.address == address.ip);
     if addresses.iter().any(|address| is_own(address) && !address.is_link_local()) {
         addresses.retain(is_own);
+    }
+    // A port has one listener, and an iWARP adapter's serves one family.
+    if device.is_iwarp() && addresses.iter().any(|address| address.ip.is_ipv4()) {
+        addresses.retain(|address| address.ip.is_ipv4());
     }
     addresses.sort_by_key(|address| (address.is_link_local(), address.protocol, address.ip.is_ipv6()));
     addresses.truncate(MOST_ADDRESSES);

@@ -320,6 +320,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
     return pd->context = context, pd;
 }
 
+int ibv_fork_init(void) { return 0; }
 enum ibv_fork_status ibv_is_fork_initialized(void) { return IBV_FORK_UNNEEDED; }
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t len, int access) {
