@@ -13,8 +13,9 @@ pub enum Testimony {
     Answer(u32, Snapshot),
     /// Its account, just before it finishes, if the job asks for one.
     Summary(Box<Summary>),
-    /// Something that many ranks may find. Only the job's first is printed.
-    Warning(String),
+    /// Something that many ranks may find. Only the job's first on each topic is printed.
+    #[expect(missing_docs)]
+    Warning { topic: u8, text: String },
     /// It will never call MPI again, and nothing that it sent is still on its way.
     Finished,
     /// Another program has started in its place, as a wrapper script may run one after another.

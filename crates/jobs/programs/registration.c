@@ -137,6 +137,26 @@ static void forked(void) {
     munmap(room, ROOM);
 }
 
+static long pinned_kib(void) {
+    char status[4096] = "";
+    FILE *file = fopen("/proc/self/status", "r");
+    CHECK(fread(status, 1, sizeof status - 1, file) > 0);
+    fclose(file);
+    return atol(strstr(status, "VmPin:") + strlen("VmPin:"));
+}
+
+/* Memory that the program gives back is unpinned while it stays outside MPI. */
+static void unpinned_while_computing(void) {
+    long before = pinned_kib();
+    char *room = map(NULL, PRIVATE, -1);
+    trade(room);
+    MPI_Barrier(WORLD);
+    usleep(500000);
+    long held = pinned_kib();
+    munmap(room, ROOM);
+    for (int waited_ms = 0; held > before && pinned_kib() >= held; usleep(10000)) CHECK((waited_ms += 10) < 100000);
+}
+
 /* Only an origin's later accesses can be the adapter's, and of its updates only some. */
 static void in_windows(void) {
     for (int round = 0; round < 2; round++) {
@@ -177,6 +197,7 @@ int main(void) {
     RUN(read_only);
     RUN(replaced_by_a_thread);
     RUN(forked);
+    RUN(unpinned_while_computing);
     RUN(in_windows);
     return finish();
 }

@@ -158,7 +158,7 @@ settings! {
     "CANDOR_VERBS_RECEIVES" => verbs_receives: usize = 112, Number(1..=65536);
     /// Whether connections share one receive queue, where the adapter allows it.
     "CANDOR_VERBS_SHARED_QUEUE" => verbs_shared_queue: bool = true, value::Switch;
-    /// How many messages a connection may send before the peer gives credit. Without a shared queue, 16 at most.
+    /// How many messages a connection may send before the peer gives credit. Without a shared queue, 16 at most, and 4 from 256 ranks on.
     "CANDOR_VERBS_WINDOW" => verbs_window: usize = 32, Number(1..=4096);
     /// How many requests a connection's send queue holds.
     "CANDOR_VERBS_QUEUE" => verbs_queue: usize = 128, Number(2..=65536);

@@ -144,7 +144,7 @@ fn open_adapters(settings: &Settings) -> Result<Option<Verbs>> {
     let is_required = if has_none { !settings.transports.tcp } else { verbs::is_required(settings) };
     ensure!(!is_required, Other, "verbs was asked for, but {cause}");
     if !has_none || settings.verbs_adapters != Adapters::Any {
-        warn_once(format!("messages between hosts go over TCP: {cause}"));
+        warn_once(verbs::Setback::Tcp, format!("messages between hosts go over TCP: {cause}"));
     }
     Ok(None)
 }

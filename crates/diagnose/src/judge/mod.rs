@@ -5,7 +5,7 @@ mod roll;
 mod survey;
 mod verdict;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -66,7 +66,7 @@ pub struct Judge {
     /// Whether the job is ending, so that what follows is no cause.
     is_doomed: bool,
     is_interrupted: bool,
-    has_warned: bool,
+    warned_topics: BTreeSet<u8>,
     /// When to end the job, and which rank to name as vanished if the job had no cause yet.
     mourning: Option<(Duration, Option<(u32, String)>)>,
     summary: Summary,
@@ -87,7 +87,7 @@ impl Judge {
             reported: None,
             is_doomed: false,
             is_interrupted: false,
-            has_warned: false,
+            warned_topics: BTreeSet::new(),
             mourning: None,
             summary: Summary::default(),
             rulings: VecDeque::new(),
@@ -122,9 +122,8 @@ impl Judge {
                     self.rulings.push_back(Ruling::Summary(std::mem::take(&mut self.summary)));
                 }
             }
-            Testimony::Warning(text) => {
-                let is_first = !std::mem::replace(&mut self.has_warned, true);
-                self.rulings.extend(is_first.then_some(Ruling::Warning(text)));
+            Testimony::Warning { topic, text } => {
+                self.rulings.extend(self.warned_topics.insert(topic).then_some(Ruling::Warning(text)));
             }
             Testimony::Finished => {
                 self.roll.set(rank, Claim::Finished);

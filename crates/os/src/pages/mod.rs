@@ -10,10 +10,12 @@ mod watch;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use rustix::event::{EventfdFlags, eventfd};
 use watch::Watch;
 
 /// How many [`Warranty`]s there can be at once.
@@ -22,6 +24,7 @@ pub const MOST_WARRANTIES: usize = 1024;
 /// Nothing may be allocated or freed under this lock, since an allocator can be waiting for the watch's thread.
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger([const { Entry::Free }; _]));
 static LOSSES: AtomicU64 = AtomicU64::new(0);
+static BELL: OnceLock<OwnedFd> = OnceLock::new();
 /// Spares a process that has never had a warranty the search of the ledger.
 static WAS_GIVEN: AtomicBool = AtomicBool::new(false);
 /// Where each of Candor's own allocations ends, by its start.
@@ -45,6 +48,7 @@ impl Ledger {
             if matches!(entry, Entry::Valid(pages) if pages.start < lost.end && lost.start < pages.end) {
                 *entry = Entry::Void;
                 LOSSES.fetch_add(1, Relaxed);
+                BELL.get().map(|bell| rustix::io::write(bell, &1u64.to_ne_bytes()));
             }
         }
     }
@@ -60,6 +64,17 @@ pub fn hull(bytes: &Range<usize>) -> Range<usize> {
 #[inline]
 pub fn losses() -> u64 {
     LOSSES.load(Relaxed)
+}
+
+/// Readable from when a warranty becomes void until [`silence_bell`].
+pub fn bell() -> io::Result<BorrowedFd<'static>> {
+    let new = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+    Ok(BELL.get_or_init(|| new).as_fd())
+}
+
+/// See [`bell`].
+pub fn silence_bell() {
+    BELL.get().map(|bell| rustix::io::read(bell, &mut [0; 8]));
 }
 
 /// Fails, with the reason, unless the kernel reports changes of this process's mappings.

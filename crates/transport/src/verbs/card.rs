@@ -143,14 +143,32 @@ pub struct Path {
     pub peer: End,
 }
 
+impl Path {
+    /// This process's rail and the peer's.
+    pub fn rails(&self) -> (usize, usize) {
+        (self.own.rail, self.peer.rail)
+    }
+}
+
 /// The paths between two ranks, which both find alike. The first is for their packets.
 ///
 /// Only those as good as the best are used, since a slow rail would hold up every message that is striped.
-pub fn paths((own_rank, own): (u32, &[Outlet]), (peer_rank, peer): (u32, &[Outlet])) -> Vec<Path> {
-    if own_rank > peer_rank {
-        let theirs = paths((peer_rank, peer), (own_rank, own));
+/// Each further `choice` leaves out the pairs of ports of those before it.
+pub fn paths(own: (u32, &[Outlet]), peer: (u32, &[Outlet]), choice: usize) -> Vec<Path> {
+    if own.0 > peer.0 {
+        let theirs = paths(peer, own, choice);
         return theirs.into_iter().map(|path| Path { own: path.peer, peer: path.own }).collect();
     }
+    let mut failed = Vec::new();
+    (0..choice).for_each(|_| failed.extend(best_paths(own.1, peer.1, &failed).iter().map(Path::rails)));
+    let mut chosen = best_paths(own.1, peer.1, &failed);
+    // Different pairs of ranks send their packets over different rails.
+    let first = (own.0 + peer.0).checked_rem(chosen.len() as u32);
+    chosen.rotate_left(first.unwrap_or(0) as usize);
+    chosen
+}
+
+fn best_paths(own: &[Outlet], peer: &[Outlet], failed: &[(usize, usize)]) -> Vec<Path> {
     let ends = |outlets: &[Outlet]| {
         let of = |rail: usize| outlets[rail].addresses.iter().map(move |&address| End { rail, address });
         (0..outlets.len()).flat_map(of).collect::<Vec<_>>()
@@ -169,6 +187,7 @@ pub fn paths((own_rank, own): (u32, &[Outlet]), (peer_rank, peer): (u32, &[Outle
     for own in ends(own) {
         all.extend(ends(peer).into_iter().map(|peer| Path { own, peer }));
     }
+    all.retain(|path| !failed.contains(&path.rails()));
     let best = all.iter().filter_map(quality).min();
     all.retain(|path| best.is_some() && quality(path) == best);
     // Separate fabrics often have the same subnet prefix, and then only the order of the ports tells them apart.
@@ -181,9 +200,6 @@ pub fn paths((own_rank, own): (u32, &[Outlet]), (peer_rank, peer): (u32, &[Outle
             chosen.push(path);
         }
     }
-    // Different pairs of ranks send their packets over different rails.
-    let first = (own_rank + peer_rank).checked_rem(chosen.len() as u32);
-    chosen.rotate_left(first.unwrap_or(0) as usize);
     chosen
 }
 
@@ -213,7 +229,7 @@ mod tests {
 
     /// Each path as the rail and the index of the address at either end.
     fn between(a: &[Outlet], b: &[Outlet]) -> Vec<[(usize, u8); 2]> {
-        let (there, back) = (paths((0, a), (2, b)), paths((2, b), (0, a)));
+        let (there, back) = (paths((0, a), (2, b), 0), paths((2, b), (0, a), 0));
         assert!(
             there.iter().map(|path| (path.own, path.peer)).eq(back.iter().map(|path| (path.peer, path.own)))
         );
@@ -241,7 +257,7 @@ mod tests {
         let peer = [roce("a", 100, "10.0.2.2"), roce("b", 100, "10.0.1.2"), roce("c", 25, "10.0.3.2")];
         assert_eq!(between(&own, &peer), [[(0, 0), (1, 0)], [(1, 0), (0, 0)]]);
         assert_eq!(between(&own, &peer[2..]), [[(2, 0), (0, 0)]]);
-        assert_ne!(paths((0, &own), (1, &peer))[0], paths((0, &own), (2, &peer))[0]);
+        assert_ne!(paths((0, &own), (1, &peer), 0)[0], paths((0, &own), (2, &peer), 0)[0]);
     }
 
     #[test]

@@ -11,6 +11,8 @@ crate::counters! {
     ExtraRail,
     /// A rail to a peer failed its trial.
     FailedRail,
+    /// A set-up began again with other ports, since no path worked.
+    OtherPorts,
     /// A set-up began again with smaller packets.
     SmallerMtu,
     /// A peer was left to TCP.

@@ -7,7 +7,7 @@ use candor_ibverbs::{Fault, PortState};
 
 use super::link::{Course, Link};
 use super::remote::Withdrawals;
-use super::{Counter, Rail, Verbs, is_required};
+use super::{Counter, Rail, Setback, Verbs, is_required};
 use crate::tcp::GRACE;
 use crate::{Failure, Peer};
 
@@ -86,10 +86,12 @@ impl Verbs {
         }
     }
 
-    /// Reports an adapter that can go on with nobody.
+    /// Reports an adapter that can go on with nobody, unless nobody needs it.
     #[cold]
     pub(super) fn break_rail(&mut self, rail: usize, cause: &str) {
-        if self.failures.is_empty() && self.rails[rail].is_in_use() {
+        let gets_mail = |link: &Link| link.datagrams.is_some() && link.paths[0].own.rail == rail;
+        let is_needed = !self.rails[rail].owners.is_empty() || self.links.iter().any(gets_mail);
+        if self.failures.is_empty() && is_needed {
             let (host, port) = (&self.card.host, &self.card.outlets[rail]);
             let cause = format!("on {host}, {port} has failed: {cause}; see that host's kernel log");
             self.failures.push_back((Instant::now(), Failure { peer: self.job.me.name.rank, cause }));
@@ -117,9 +119,10 @@ impl Verbs {
         } else {
             let (peer, host, own) = (link.peer, link.card.host.clone(), &self.card.host);
             let down = self.ports_down();
-            (self.job.warn)(format!(
-                "messages from {own} to rank {peer} on {host} go over TCP: {cause}{down}"
-            ));
+            (self.job.warn)(
+                Setback::Tcp,
+                format!("messages from {own} to rank {peer} on {host} go over TCP: {cause}{down}"),
+            );
             self.leave_to_tcp(index, cause);
         }
     }
@@ -219,12 +222,14 @@ impl Verbs {
             let link = &mut self.links[index];
             link.wants_echo = link.open().is_some_and(|connection| connection.needs_echo());
             is_drained &= !link.wants_echo && link.burdens().next().is_none();
-            if link.wants_echo {
+            // The peer may be draining too, and this engine may stop before a receipt is due.
+            let owes_receipt = link.datagrams.as_mut().is_some_and(|datagrams| datagrams.stream.hurry());
+            if link.wants_echo || owes_receipt {
                 self.mark_due(index);
             }
         }
         self.serve_due();
-        is_drained
+        is_drained && self.due.iter().all(|&index| !self.links[index].has_mail())
     }
 
     /// Says goodbye to the peers that TCP may not tell, once the transport is drained.

@@ -24,6 +24,9 @@ pub struct Link {
     pub peer: Peer,
     pub card: Card,
     pub paths: Vec<Path>,
+    /// Which [choice](card::paths) they are, and at the leader why the first has failed.
+    pub choice: usize,
+    pub first_failure: Option<String>,
     pub course: Course,
     pub setup: Option<Setup>,
     /// How many offers the leader has made.
@@ -50,6 +53,11 @@ impl Link {
     #[inline(always)]
     pub fn open(&mut self) -> Option<&mut Connection> {
         self.connection.as_mut().filter(|_| matches!(self.course, Course::Verbs) && self.setup.is_none())
+    }
+
+    /// Whether a datagram is due.
+    pub fn has_mail(&self) -> bool {
+        self.datagrams.as_ref().is_some_and(|datagrams| datagrams.stream.wants_to_send())
     }
 
     /// The ports at the two ends of a path.
@@ -82,16 +90,28 @@ impl Verbs {
         index
     }
 
+    /// Gives a link the paths of that choice if there are any, and says whether there are.
+    pub(super) fn choose_paths(&mut self, index: usize, choice: usize) -> bool {
+        let (own, link) = ((self.job.me.name.rank, &self.card.outlets[..]), &mut self.links[index]);
+        let paths = card::paths(own, (link.peer, &link.card.outlets), choice);
+        let is_any = !paths.is_empty();
+        if is_any {
+            (link.paths, link.choice) = (paths, choice);
+        }
+        is_any
+    }
+
     #[cold]
     fn add_link(&mut self, peer: Peer) -> usize {
-        let (index, own_rank) = (self.links.len(), self.job.me.name.rank);
+        let index = self.links.len();
         let card = (self.job.directory)(peer).unwrap_or(Card { host: String::new(), outlets: Vec::new() });
-        let paths = card::paths((own_rank, &self.card.outlets), (peer, &card.outlets));
         self.indices.insert(peer, index);
         self.links.push(Link {
             peer,
             card,
-            paths,
+            paths: Vec::new(),
+            choice: 0,
+            first_failure: None,
             course: Course::Verbs,
             setup: None,
             round: 0,
@@ -106,6 +126,7 @@ impl Verbs {
             wants_echo: false,
             was_judged_for_ring: false,
         });
+        self.choose_paths(index, 0);
         let link = &mut self.links[index];
         if link.card.outlets.is_empty() {
             // If that is a fault, the peer has said so.

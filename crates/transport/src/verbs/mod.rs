@@ -54,7 +54,20 @@ pub struct Surroundings {
     /// Finds the card of a rank, if that has one.
     pub directory: Box<dyn FnMut(Peer) -> Option<Card> + Send>,
     /// Tells the user why the job is slower than it should be.
-    pub warn: fn(String),
+    pub warn: fn(Setback, String),
+}
+
+/// A way in which a job is slower than it should be.
+#[derive(Clone, Copy)]
+pub enum Setback {
+    /// Messages go over TCP.
+    Tcp,
+    /// A path is not used.
+    Path,
+    /// Packets are smaller than the ports allow.
+    Mtu,
+    /// A port's datagrams have failed.
+    Datagrams,
 }
 
 /// A descriptor that needs attention.
@@ -63,6 +76,7 @@ enum Source {
     Timer,
     Manager,
     Retired,
+    LostPages,
     Completions(usize),
     Events(usize),
 }
@@ -73,8 +87,9 @@ impl Source {
             Self::Timer => 0,
             Self::Manager => 1,
             Self::Retired => 2,
-            Self::Completions(rail) => 3 + 2 * rail as u8,
-            Self::Events(rail) => 4 + 2 * rail as u8,
+            Self::LostPages => 3,
+            Self::Completions(rail) => 4 + 2 * rail as u8,
+            Self::Events(rail) => 5 + 2 * rail as u8,
         }
     }
 }
@@ -211,6 +226,7 @@ impl Verbs {
     pub(crate) fn sources(&self, mut watch: impl FnMut(BorrowedFd, u8) -> io::Result<()>) -> io::Result<()> {
         watch(self.timer.as_fd(), Source::Timer.number())?;
         watch(self.remote.retired.as_fd(), Source::Retired.number())?;
+        watch(candor_os::pages::bell()?, Source::LostPages.number())?;
         self.manager.iter().try_for_each(|manager| watch(manager.as_fd(), Source::Manager.number()))?;
         self.rails.iter().enumerate().try_for_each(|(index, rail)| {
             watch(rail.completions.as_fd(), Source::Completions(index).number())?;

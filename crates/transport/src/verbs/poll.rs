@@ -83,6 +83,10 @@ impl Verbs {
         if is_ready(Source::Retired) {
             self.withdraw_retired();
         }
+        if is_ready(Source::LostPages) {
+            // The sweep that ends this poll unpins them.
+            candor_os::pages::silence_bell();
+        }
         if is_ready(Source::Timer) {
             moved |= self.tick();
         }

@@ -19,8 +19,10 @@ use super::survey::Usable;
 
 /// How many signalled requests without a buffer a rail may have under way.
 const SIGNALS: usize = 1024;
-/// A connection with a receive queue of its own pays in memory for each credit.
-const OWN_WINDOW: usize = 16;
+/// A connection with a receive queue of its own pays in memory for each credit. So a job's peers share a number
+/// of credits, and each gets from so few to so many.
+const OWN_CREDITS: usize = 1024;
+const OWN_WINDOW: (usize, usize) = (4, 16);
 /// In hybrid mode, how many connections there is room for beyond the bound. Those are for peers that seem deaf.
 const SPARE_CONNECTIONS: usize = 1024;
 /// For how many busy connections that fail at once there is room. Even unsignalled requests then complete.
@@ -109,7 +111,8 @@ impl Rail {
         let Usable { device, port, mut outlet, partition, is_managed } = usable;
         let limits = *device.limits();
         let is_shared = settings.verbs_shared_queue && limits.shared_depth > 0 && !device.is_iwarp();
-        let window = if is_shared { settings.verbs_window } else { settings.verbs_window.min(OWN_WINDOW) };
+        let own_window = (OWN_CREDITS / needs.peers).clamp(OWN_WINDOW.0, OWN_WINDOW.1);
+        let window = if is_shared { settings.verbs_window } else { settings.verbs_window.min(own_window) };
         let own_receives = if is_shared { 0 } else { window + MOST_NOTICES };
 
         let datagram_key = needs.datagram_key.filter(|_| !device.is_iwarp());
@@ -256,7 +259,7 @@ fn longest_outgoing(limits: &Limits, port: &Port, settings: &Settings) -> usize 
     if is_hasty { port.mtu.into() } else { port.max_message }
 }
 
-/// The listener serves every address. One for IPv6 takes IPv4 too, but a kernel may lack it.
+/// The listener serves every address. On RoCE one for IPv6 takes IPv4 too, but a kernel may lack it.
 fn listen(manager: &cm::Channel, outlet: &Outlet, needs: &Needs) -> io::Result<(cm::Id, u16)> {
     let has_ipv6 = outlet.addresses.iter().any(|address| address.ip.is_ipv6());
     let any = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };

@@ -10,6 +10,7 @@ mod requests;
 mod snapshot;
 pub(super) mod tally;
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
@@ -22,6 +23,7 @@ use candor_diagnose::wire::{Decoder, encode};
 use candor_diagnose::{Depth, Limits, Order, Testimony, report, text};
 use candor_os::{Doorbell, fatal};
 use candor_settings::Settings;
+use candor_transport::verbs::Setback;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(crate) use buffers::{note_buffer, note_typed_buffer};
@@ -47,7 +49,7 @@ static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 /// Whether the program has come to rest since the judge last heard that it had not.
 static IS_AT_REST: AtomicBool = AtomicBool::new(false);
 static IS_LEAVING: AtomicBool = AtomicBool::new(false);
-static WARNING: Mutex<Option<String>> = Mutex::new(None);
+static WARNINGS: Mutex<BTreeMap<u8, String>> = Mutex::new(BTreeMap::new());
 static IS_FINISHED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the thread, once the ranks have traded what `arrangement` published.
@@ -108,9 +110,9 @@ pub(super) fn note_rest() {
     }
 }
 
-/// Has the judge print a warning, unless it has printed one of another rank.
-pub(super) fn warn_once(text: String) {
-    lock(&WARNING).get_or_insert(text);
+/// Has the judge print a warning, unless it has printed one on that topic.
+pub(super) fn warn_once(topic: Setback, text: String) {
+    lock(&WARNINGS).entry(topic as u8).or_insert(text);
     ring();
 }
 
@@ -140,7 +142,7 @@ impl Witness {
                 self.say(&Testimony::Waiting(self.limits));
             }
             self.requests.catch_when_due();
-            self.pass_on_warning();
+            self.pass_on_warnings();
             if self.has_told_death && self.link.is_none() {
                 fatal::release();
             }
@@ -149,16 +151,18 @@ impl Witness {
             }
         }
         fatal::release();
-        self.pass_on_warning();
+        self.pass_on_warnings();
         tally::close().into_iter().for_each(|summary| self.say(&Testimony::Summary(summary.into())));
         self.link.inspect(|link| _ = send(link, &Testimony::Finished));
     }
 
-    fn pass_on_warning(&mut self) {
-        let Some(text) = lock(&WARNING).take() else { return };
-        self.say(&Testimony::Warning(text.clone()));
-        if self.link.is_none() {
-            crate::error::report(format_args!("warning: {text}"));
+    fn pass_on_warnings(&mut self) {
+        let warnings = std::mem::take(&mut *lock(&WARNINGS));
+        for (topic, text) in warnings {
+            self.say(&Testimony::Warning { topic, text: text.clone() });
+            if self.link.is_none() {
+                crate::error::report(format_args!("warning: {text}"));
+            }
         }
     }
 

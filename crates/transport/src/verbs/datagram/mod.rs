@@ -16,7 +16,7 @@ use super::card::Card;
 use super::link::{Course, Link};
 use super::rail::{Mailbox, ROUTE_HEADER};
 use super::setup::Note;
-use super::{Counter, Delivery, Verbs};
+use super::{Counter, Delivery, Setback, Verbs};
 use crate::tcp::{Identity, take};
 use crate::{Peer, Receiver};
 use stream::{Head, Outgoing, Stream};
@@ -105,9 +105,7 @@ impl Verbs {
 
     /// Sends the datagrams that are due on a link, and says whether some found no buffer.
     pub(super) fn mail(&mut self, index: usize) -> bool {
-        let wants_to_send =
-            |link: &Link| link.datagrams.as_ref().is_some_and(|own| own.stream.wants_to_send());
-        while wants_to_send(&self.links[index]) {
+        while self.links[index].has_mail() {
             match self.mail_one(index) {
                 Ok(true) => {}
                 Ok(false) => break,
@@ -221,10 +219,10 @@ impl Verbs {
     #[cold]
     pub(super) fn mourn_mailbox(&self, rail: usize, fault: Fault) {
         let (host, port) = (&self.card.host, &self.card.outlets[rail]);
-        (self.job.warn)(format!(
-            "on {host}, datagrams through {port} have failed: {fault}{}",
-            self.ports_down()
-        ));
+        (self.job.warn)(
+            Setback::Datagrams,
+            format!("on {host}, datagrams through {port} have failed: {fault}{}", self.ports_down()),
+        );
     }
 
     /// Takes a datagram that has come over TCP. The answers go the same way.

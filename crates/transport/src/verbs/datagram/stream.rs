@@ -162,6 +162,11 @@ impl Stream {
         }
     }
 
+    /// Makes a receipt that was waiting for a ride due at once, and says whether there was one.
+    pub fn hurry(&mut self) -> bool {
+        self.receipt_at.take().inspect(|_| self.say(0)).is_some()
+    }
+
     fn say(&mut self, flags: u8) {
         self.urgent = Some(self.urgent.unwrap_or(0) | flags);
     }

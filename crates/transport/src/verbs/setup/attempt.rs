@@ -11,7 +11,7 @@ use super::{Note, Plug, Plugs};
 use crate::verbs::health::explain_silence;
 use crate::verbs::lane::{Lane, Release};
 use crate::verbs::link::Link;
-use crate::verbs::{Counter, Rail, Verbs, explain};
+use crate::verbs::{Counter, Rail, Setback, Verbs, explain};
 
 /// The least time that a trial gets. An iWARP adapter, left to itself, would try for a quarter of an hour.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(30);
@@ -63,16 +63,16 @@ impl Verbs {
 
     /// Why a path is not worth a try.
     pub(in crate::verbs) fn dead_end(&self, index: usize, path: usize) -> Option<String> {
-        let link = &self.links[index];
-        self.rails[link.paths[path].own.rail].dead_ends.cause(&link.card.host)
+        let (link, (own, theirs)) = (&self.links[index], self.links[index].paths[path].rails());
+        self.rails[own].dead_ends.cause(&link.card.host, theirs)
     }
 
     /// Spares both ranks the wait for a path when they meet others of the same host.
     fn note_dead_end(&mut self, index: usize, path: usize, cause: &str) {
-        let link = &self.links[index];
-        self.rails[link.paths[path].own.rail].dead_ends.note_failure(&link.card.host, cause.to_owned());
+        let (link, (own, theirs)) = (&self.links[index], self.links[index].paths[path].rails());
+        self.rails[own].dead_ends.note_failure(&link.card.host, theirs, cause.to_owned());
         self.counters.count(Counter::FailedRail);
-        self.tell(index, Note::DeadEnd(path, cause.to_owned()));
+        self.tell(index, Note::DeadEnd((own, theirs), cause.to_owned()));
     }
 
     pub(super) fn explain_error(&self, index: usize, path: usize, error: &io::Error) -> String {
@@ -188,7 +188,7 @@ impl Verbs {
             return Err(io::Error::other(format!("the completion queue serves only {capacity} connections")));
         }
         rail.owners.insert(pair.number(), index);
-        Ok(Lane::new(pair, path, (ends.own.rail, ends.peer.rail), pad, mtu, rail.sizes.queue))
+        Ok(Lane::new(pair, path, ends.rails(), pad, mtu, rail.sizes.queue))
     }
 
     /// The leader's next step once a path's other end is known.
@@ -287,7 +287,10 @@ impl Verbs {
         self.counters.count(Counter::SmallerMtu);
         let (own, host, cause) =
             (&self.card.host, &self.links[index].card.host, self.explain_path(index, path, &cause));
-        (self.job.warn)(format!("from {own} to {host}, packets are cut to {SAFE_MTU} bytes: {cause}"));
+        (self.job.warn)(
+            Setback::Mtu,
+            format!("from {own} to {host}, packets are cut to {SAFE_MTU} bytes: {cause}"),
+        );
         self.end_attempt(index, path, cause);
     }
 

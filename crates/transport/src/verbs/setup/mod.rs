@@ -3,83 +3,25 @@
 //! The lower rank leads, whoever asked, so calls that cross need no settling. It offers a queue pair for each path,
 //! and the other answers with its own. The leader tries each path, and names those that work. The other opens them
 //! and says so, since on iWARP nothing may be sent before its receive is posted. Either may decline at any step.
-//! The leader offers again if a path takes only short packets, or if the other was too slow for a call.
+//! The leader offers again if a path takes only short packets, if the other was too slow for a call, or if no path
+//! works and other ports are left.
 
 mod attempt;
 mod dead_ends;
 mod managed;
+mod note;
 
 use std::fmt;
 use std::time::Instant;
 
-use candor_ibverbs::Remote;
-use serde::{Deserialize, Serialize};
-
 use super::connection::Connection;
-use super::link::Course;
-use super::{Counter, Verbs, explain};
+use super::link::{Course, Link};
+use super::{Counter, Setback, Verbs, explain};
 use crate::{Peer, Receiver};
 use attempt::Attempt;
 pub use dead_ends::DeadEnds;
-
-/// A [`Remote`] in a note.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Place(u64, u32);
-
-impl From<Remote> for Place {
-    fn from(Remote { address, key }: Remote) -> Self {
-        Self(address, key)
-    }
-}
-
-impl From<Place> for Remote {
-    fn from(Place(address, key): Place) -> Self {
-        Self { address, key }
-    }
-}
-
-/// One end of a lane that is being made.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Plug {
-    /// The number of its queue pair, unless rdma_cm will tell that.
-    pair: Option<u32>,
-    pad: Place,
-    /// The leader's choice, which the other follows.
-    mtu: u16,
-}
-
-/// For each path, this end or why it has none.
-type Plugs = Vec<Result<Plug, String>>;
-
-/// What the transports of two ranks tell each other over TCP. What is urgent does not heed the bound on connections.
-#[derive(Serialize, Deserialize)]
-pub enum Note {
-    Invitation {
-        is_urgent: bool,
-    },
-    Offer {
-        is_urgent: bool,
-        round: u32,
-        plugs: Plugs,
-    },
-    Answer(Plugs),
-    /// The call on this path has been accepted. Soft-iWARP overlooks what arrives while it is still at that.
-    Accepted(usize),
-    /// This path does not join the two hosts, for this cause.
-    DeadEnd(usize, String),
-    /// The paths that work.
-    Verdict(Vec<usize>),
-    Opened,
-    /// Why the adapters cannot serve, or nothing if the sender is only at its bound.
-    Refusal(Option<String>),
-    /// The sender has a ring here for the receiver's messages.
-    Ring(Place),
-    Datagram(Vec<u8>),
-    /// The sender will withdraw keys, once no repetition of a read that has completed can reach it.
-    Withdrawal,
-    /// None can.
-    Clearance,
-}
+pub use note::Note;
+use note::{Plug, Plugs};
 
 /// What a set-up waits for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -176,8 +118,8 @@ impl Verbs {
             (Note::Ring(start), ..) => {
                 link.connection.iter_mut().for_each(|open| open.gain_ring(start.into()))
             }
-            (Note::DeadEnd(path, cause), ..) => {
-                self.rails[link.paths[path].own.rail].dead_ends.note_failure(&link.card.host, cause)
+            (Note::DeadEnd((theirs, own), cause), ..) => {
+                self.rails[own].dead_ends.note_failure(&link.card.host, theirs, cause)
             }
             (Note::Refusal(cause), _, Some(_)) => self.hear_refusal(index, cause),
             (Note::Invitation { .. } | Note::Offer { .. }, Course::Tcp(cause) | Course::Lost(cause), _) => {
@@ -193,12 +135,12 @@ impl Verbs {
                 self.tell(index, Note::Refusal(None))
             }
             (Note::Invitation { .. }, ..) if is_idle => self.offer(index, true),
-            (Note::Offer { round, plugs, .. }, ..) if is_idle || awaited == Some(Awaited::Offer) => {
-                self.answer(index, round, plugs)
+            (Note::Offer { round, choice, plugs, .. }, ..) if is_idle || awaited == Some(Awaited::Offer) => {
+                self.answer(index, (round, choice), plugs)
             }
-            (Note::Offer { round, plugs, .. }, _, Some(Awaited::Verdict)) => {
+            (Note::Offer { round, choice, plugs, .. }, _, Some(Awaited::Verdict)) => {
                 self.drop_setup(index);
-                self.answer(index, round, plugs)
+                self.answer(index, (round, choice), plugs)
             }
             (Note::Answer(plugs), _, Some(Awaited::Answer)) => self.start_trials(index, plugs),
             (Note::Accepted(path), _, Some(Awaited::Trials)) => {
@@ -238,11 +180,12 @@ impl Verbs {
         self.begin_setup(index, Awaited::Answer);
         self.prepare_attempts(index);
         self.links[index].round += 1;
-        let (round, plugs) = (self.links[index].round, self.plugs(index));
-        self.tell(index, Note::Offer { is_urgent, round, plugs });
+        let Link { round, choice, .. } = self.links[index];
+        self.tell(index, Note::Offer { is_urgent, round, choice, plugs: self.plugs(index) });
     }
 
-    fn answer(&mut self, index: usize, round: u32, theirs: Plugs) {
+    fn answer(&mut self, index: usize, (round, choice): (u32, usize), theirs: Plugs) {
+        self.choose_paths(index, choice);
         self.links[index].round = round;
         self.begin_setup(index, Awaited::Verdict);
         self.prepare_attempts(index);
@@ -277,11 +220,12 @@ impl Verbs {
             return self.offer(index, true);
         }
         if paths.is_empty() {
-            return self.refuse(index, causes);
+            return self.offer_other_paths(index, causes);
         }
+        let causes = self.links[index].first_failure.take().unwrap_or(causes);
         if !causes.is_empty() {
             let (own, host) = (&self.card.host, &self.links[index].card.host);
-            (self.job.warn)(format!("not every rail from {own} to {host} is used: {causes}"));
+            (self.job.warn)(Setback::Path, format!("not every rail from {own} to {host} is used: {causes}"));
         }
         match self.open_connection(index, &paths) {
             Ok(()) => {
@@ -290,6 +234,18 @@ impl Verbs {
             }
             Err(cause) => self.refuse(index, cause),
         }
+    }
+
+    /// Datagrams that arrive need no other path.
+    fn offer_other_paths(&mut self, index: usize, causes: String) {
+        let first = self.links[index].first_failure.take().unwrap_or(causes);
+        if !self.is_urgent(index) || !self.choose_paths(index, self.links[index].choice + 1) {
+            return self.refuse(index, first);
+        }
+        self.links[index].first_failure = Some(first);
+        self.counters.count(Counter::OtherPorts);
+        self.drop_setup(index);
+        self.offer(index, true);
     }
 
     fn open_connection(&mut self, index: usize, paths: &[usize]) -> Result<(), String> {

@@ -149,7 +149,7 @@ pub struct Job {
     /// Why each rank has no adapter.
     pub troubles: Vec<String>,
     /// How many packets each rank is to have sent to each.
-    goals: Vec<Vec<u64>>,
+    pub goals: Vec<Vec<u64>>,
     /// Those of the ranks that have exited.
     counts: Vec<u64>,
     random: fastrand::Rng,
@@ -186,8 +186,11 @@ impl Job {
             let directory = Box::new(move |rank| Ok(for_tcp[rank as usize].get().unwrap().0.clone()));
             let mut tcp = Tcp::new(me.clone(), directory, &settings).unwrap();
             let directory = Box::new(move |rank| for_verbs[rank as usize].get().unwrap().1.clone());
-            let job =
-                Surroundings { me, directory, warn: |text| WARNINGS.with_borrow_mut(|all| all.push(text)) };
+            let job = Surroundings {
+                me,
+                directory,
+                warn: |_, text| WARNINGS.with_borrow_mut(|all| all.push(text)),
+            };
             let verbs = Verbs::new(job, survey, &settings).map_err(|own| troubles.extend(own)).ok();
             let own = (
                 tcp.listen(Reach::Loopback, &settings).unwrap(),

@@ -108,6 +108,38 @@ fn each_pair_of_hosts_uses_what_works_between_them() {
 }
 
 #[test]
+fn when_the_likeliest_ports_are_on_different_fabrics_the_others_are_tried() {
+    let (storage, compute, roce) = ((INFINIBAND, 1), (INFINIBAND, 0), (ETHERNET, 2));
+    for variables in ["", "HYBRID_FROM=0 TIMEOUT=8"].into_iter().filter(|_| can_run()) {
+        let ran = [FailedRail, OtherPorts, Connection];
+        passes(
+            4,
+            &[&[storage, compute], &[compute], &[compute, storage]],
+            0,
+            variables,
+            &ran,
+            &[TcpFallback],
+        );
+        passes(4, &[&[storage, roce], &[compute, roce]], 0, variables, &ran, &[TcpFallback]);
+        assert!(is_warned(&["not every rail from host0 to host1", "sim0:1", "sim2:1"]));
+    }
+}
+
+#[test]
+fn a_process_that_drains_confirms_datagrams_at_once() {
+    if can_run() {
+        let mut job = Job::new(0, &[&[(INFINIBAND, 0)][..]; 2], 0, &format!("{HYBRID} CONNECTIONS=0"));
+        job.goals[0][1] = 1;
+        assert_eq!(job.run(false), Ok(()));
+        assert!(job.ranks[1].network.as_mut().unwrap().drain());
+        // As when its last session has ended, the receiver polls no more.
+        let _stopped = job.ranks[1].network.take();
+        let is_confirmed = |job: &Job| job.ranks[0].network.as_ref().unwrap().hindrances().next().is_none();
+        assert_eq!(job.run_until(false, is_confirmed), Ok(()));
+    }
+}
+
+#[test]
 fn a_path_that_loses_full_sized_packets_gets_smaller_ones() {
     if can_run() {
         let hosts = [&[(ETHERNET | JUMBO, 0), (ETHERNET, 1)][..]; 3];
@@ -154,7 +186,7 @@ fn a_dead_end_is_known_at_both_ends_and_spares_a_new_peer_the_wait() {
         assert!(job.ranks.iter_mut().all(|rank| rank.verbs().dead_end(0, 0).is_some()));
 
         let mut job = Job::new(0, &[&[(ETHERNET, 0)], &[(ETHERNET, 1)]], 0, HYBRID);
-        job.ranks[1].verbs().rails[0].dead_ends.note_failure("host0", "it was tried".into());
+        job.ranks[1].verbs().rails[0].dead_ends.note_failure("host0", 0, "it was tried".into());
         job.plan(10);
         assert_eq!(job.run(true), Ok(()));
         assert!(is_warned(&["go over TCP", "it was tried"]));
