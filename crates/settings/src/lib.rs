@@ -149,9 +149,9 @@ settings! {
     "CANDOR_VERBS_TIMEOUT" => verbs_timeout: usize = 18, Number(1..=31);
     /// How often it then sends again before the peer counts as lost. To Soft-RoCE, 7 means for ever.
     "CANDOR_VERBS_RETRIES" => verbs_retries: usize = 6, Number(0..=7);
-    /// The payload that one registered buffer holds. Longer messages are cut. With its 40 bytes of header, the
-    /// default fills whole packets.
-    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 32 * KIB - 40, Bytes(2 * KIB..=MIB);
+    /// The payload that one registered buffer holds. Longer messages are cut. With its headers the default fills
+    /// nine packets, so that 32 KiB take one buffer and 64 KiB two.
+    "CANDOR_VERBS_BUFFER_SIZE" => verbs_buffer_size: usize = 36 * KIB - 104, Bytes(2 * KIB..=MIB);
     /// How many buffers a port sends from.
     "CANDOR_VERBS_SENDS" => verbs_sends: usize = 48, Number(1..=65536);
     /// How many buffers a port's shared receive queue has. Its queue for datagrams has twice as many.

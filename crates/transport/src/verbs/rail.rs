@@ -27,6 +27,8 @@ const OWN_WINDOW: (usize, usize) = (4, 16);
 const SPARE_CONNECTIONS: usize = 1024;
 /// For how many busy connections that fail at once there is room. Even unsignalled requests then complete.
 const FAILING_CONNECTIONS: usize = 64;
+/// Room in each buffer for one short packet more, so that in a stream an announcement goes with its first fragment.
+const SPARE: usize = 64;
 /// The longest packet of any port.
 const PAD: usize = 4096;
 /// A second.
@@ -134,7 +136,7 @@ impl Rail {
         let (fixed, each) = (receives + datagrams + 2 * sends + signals + flushed, own_receives + 2);
         let completions = limits.completion_depth.min(fixed + each * needs.peers.min(most));
         let sizes = Sizes {
-            buffer: settings.verbs_buffer_size + OVERHEAD,
+            buffer: SPARE + settings.verbs_buffer_size + OVERHEAD,
             outgoing: longest_outgoing(&limits, &port, settings),
             queue: settings.verbs_queue.min(limits.queue_depth),
             inline: settings.verbs_inline,
