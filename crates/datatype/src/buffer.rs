@@ -218,7 +218,7 @@ impl Buffer {
     }
 
     /// Copies `len` bytes from `from` on in `source` to `to` on in this buffer.
-    #[inline]
+    #[inline(always)]
     pub fn copy_range(&self, to: usize, source: &Self, from: usize, len: usize) {
         self.check(to, len);
         source.check(from, len);
@@ -230,19 +230,27 @@ impl Buffer {
                     unsafe { copy_part(origin, target, len, self.len) };
                 }
             }
-            (None, Some(origin)) if len > 0 => {
-                // SAFETY: the range is inside the source, which no other buffer of the operation overlaps.
-                self.write(to, unsafe { from_raw_parts(origin.add(from), len) })
-            }
-            (Some(target), None) if len > 0 => {
-                // SAFETY: as above, for this buffer.
-                source.read(from, unsafe { from_raw_parts_mut(target.add(to), len) })
-            }
+            _ if len == 0 => {}
             _ => self.copy_scattered(to, source, from, len),
         }
     }
 
+    #[inline(never)]
     fn copy_scattered(&self, to: usize, source: &Self, from: usize, len: usize) {
+        match (self.address(), source.address()) {
+            (None, Some(origin)) => {
+                // SAFETY: the range is inside the source, which no other buffer of the operation overlaps.
+                self.write(to, unsafe { from_raw_parts(origin.add(from), len) })
+            }
+            (Some(target), None) => {
+                // SAFETY: as above, for this buffer.
+                source.read(from, unsafe { from_raw_parts_mut(target.add(to), len) })
+            }
+            _ => self.copy_staged(to, source, from, len),
+        }
+    }
+
+    fn copy_staged(&self, to: usize, source: &Self, from: usize, len: usize) {
         let place = |buffer: &Self, offset| {
             buffer.layout().map(|(datatype, skip)| (buffer.start, Arc::as_ptr(datatype), skip + offset))
         };
@@ -323,6 +331,18 @@ impl Plain {
     #[inline(always)]
     pub unsafe fn new(start: *mut u8, len: usize) -> Self {
         Self(ManuallyDrop::new(Buffer { start, len, backing: None }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.0.start
+    }
+}
+
+impl Clone for Plain {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        Self(ManuallyDrop::new(Buffer { backing: None, ..*self.0 }))
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use crate::bounds::Bounds;
 use crate::construct::TypeMap;
-use crate::copy::copy_part;
 use crate::layout::Layout;
 use crate::signature::Signature;
 use crate::{Buffer, Datatype, Error, Plain, Predefined};
@@ -87,18 +86,9 @@ impl Plain {
     /// The `len` bytes from `offset` on, if they lie inside.
     #[inline(always)]
     pub fn part(&self, offset: isize, len: usize) -> Option<Self> {
-        let (start, room) = (self.address()?, self.len().checked_sub(offset as usize)?);
+        let (start, room) = (self.start(), self.len().checked_sub(offset as usize)?);
         // SAFETY: they are some of the bytes that this buffer's maker vouched for.
         if len <= room { Some(unsafe { Self::new(start.wrapping_offset(offset), len) }) } else { None }
-    }
-
-    /// Copies `source`, which is as long.
-    #[inline(always)]
-    pub fn fill_from(&self, source: &Self) {
-        assert!(self.len() == source.len());
-        let (from, to) = source.address().zip(self.address()).expect("both are runs");
-        // SAFETY: both buffers' makers vouched for that many bytes.
-        unsafe { copy_part(from, to, self.len(), self.len()) }
     }
 
     /// The bytes of `placement`, with its base at `base`, if they lie inside.
@@ -109,7 +99,7 @@ impl Plain {
             Placement::Scattered(datatype) => {
                 self.part(base.checked_add(datatype.true_lb())?, datatype.true_extent() as usize)?;
                 // SAFETY: all of the element's data lies between its true bounds, and so inside.
-                Some(unsafe { Buffer::typed(self.address()?.wrapping_offset(base), 1, datatype) })
+                Some(unsafe { Buffer::typed(self.start().wrapping_offset(base), 1, datatype) })
             }
         }
     }

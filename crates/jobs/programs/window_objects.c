@@ -78,6 +78,32 @@ static void a_created_window_shares_only_what_is_own(void) {
     MPI_Win_free(&win);
 }
 
+/* Rank 0 runs out of room for locks in shared memory first, and the second round reuses that room. */
+static void every_created_window_has_locks_of_its_own(void) {
+    enum { WINDOWS = 70 };
+    MPI_Comm some = GET(MPI_Comm, MPI_Comm_split, WORLD, rank < 2, 0);
+    for (int round = 0; round < 2; round++) {
+        int counts[WINDOWS] = {0};
+        MPI_Win wins[WINDOWS];
+        for (int at = 0; at < WINDOWS; at++)
+            if (at >= 3 || rank < 2)
+                MPI_Win_create(counts + at, sizeof(int), 1, MPI_INFO_NULL, at < 3 ? some : WORLD, wins + at);
+        for (int at = 3; at < WINDOWS; at++) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, wins[at]);
+        for (int at = WINDOWS, count; at-- > 3;) {
+            MPI_Get(&count, 1, MPI_INT, 0, 0, 1, MPI_INT, wins[at]);
+            MPI_Win_flush(0, wins[at]);
+            count++;
+            MPI_Put(&count, 1, MPI_INT, 0, 0, 1, MPI_INT, wins[at]);
+            MPI_Win_unlock(0, wins[at]);
+        }
+        for (int at = rank < 2 ? 0 : 3; at < WINDOWS; at++) {
+            MPI_Win_free(wins + at);
+            CHECK_EQ(counts[at], rank == 0 && at >= 3 ? size : 0);
+        }
+    }
+    MPI_Comm_free(&some);
+}
+
 static int count_deletion(MPI_Win win, int key, void *value, void *state) {
     (void)win, (void)key, (void)state;
     ++*(int *)value;
@@ -221,6 +247,7 @@ int main(void) {
     start();
     RUN(shared_memory_is_contiguous);
     RUN(a_created_window_shares_only_what_is_own);
+    RUN(every_created_window_has_locks_of_its_own);
     RUN(hints_shape_memory_and_are_reported);
     RUN(making_a_window_fails_on_every_rank);
     RUN_ON_WINDOWS(names_groups_and_attributes, 64);

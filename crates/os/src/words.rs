@@ -1,8 +1,8 @@
-//! Atomic words, in this process's memory or at the start of a shared mapping.
+//! Atomic words, in this process's memory or in a shared mapping.
 #![allow(unsafe_code, reason = "views mapped memory as atomics")]
 
 use std::any::Any;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -25,10 +25,12 @@ impl Words {
         Self { words: NonNull::from(owner.as_slice()), _owner: owner }
     }
 
-    /// The first `len` words of `mapping`.
-    pub fn mapped(mapping: Arc<Mapping>, len: usize) -> Self {
-        assert!(len <= mapping.size() / size_of::<AtomicU64>());
-        Self { words: NonNull::slice_from_raw_parts(mapping.start().cast(), len), _owner: mapping }
+    /// Some of the words of `mapping`.
+    pub fn mapped(mapping: Arc<Mapping>, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= mapping.size() / size_of::<AtomicU64>());
+        // SAFETY: the range is inside the mapping.
+        let start = unsafe { mapping.start().cast().add(range.start) };
+        Self { words: NonNull::slice_from_raw_parts(start, range.len()), _owner: mapping }
     }
 }
 

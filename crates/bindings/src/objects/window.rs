@@ -6,6 +6,7 @@ use std::ffi::c_int;
 use candor_engine::{Key, Window, WindowError};
 
 use crate::abi::{Abi, Aint, Decoded, Handle};
+use crate::api::window::Loan;
 use crate::runtime::State;
 use crate::{Class, Error, ErrorHandler, Info, Result};
 
@@ -16,6 +17,7 @@ pub(crate) struct WindowData {
     pub hints: Info,
     /// The program is given their addresses, and may keep them.
     pub attributes: Box<WindowAttributes>,
+    pub _loan: Option<Loan>,
 }
 
 /// The values of a window's predefined attributes.

@@ -10,7 +10,6 @@ use super::lock::LockType;
 
 /// Two cache lines, since CPUs fetch them in pairs.
 const APART: usize = 16;
-const WORDS_EACH: usize = (3 * APART).next_power_of_two();
 
 /// How many have asked for the lock, and how many have left it: [`READER`]s above, [`WRITER`]s below.
 const ARRIVALS: usize = 0;
@@ -33,6 +32,8 @@ const TAKEN: u64 = u64::MAX;
 /// The control words of a window's neighbours, which start as zeros.
 pub struct Controls {
     words: Words,
+    /// Which block of the words each neighbour has.
+    blocks: Box<[u32]>,
     /// This process's index among the neighbours.
     pub(super) own: usize,
     /// Which way its last long update went.
@@ -40,18 +41,16 @@ pub struct Controls {
 }
 
 impl Controls {
-    /// How many words so many neighbours need.
-    pub const fn words_for(neighbours: usize) -> usize {
-        neighbours * WORDS_EACH
-    }
+    /// How many words a neighbour's block has.
+    pub const BLOCK: usize = (3 * APART).next_power_of_two();
 
-    pub(super) fn new(words: Words, own: usize) -> Self {
-        Self { words, own, went_backwards: Cell::new(false) }
+    pub(super) fn new(words: Words, blocks: Box<[u32]>, own: usize) -> Self {
+        Self { words, blocks, own, went_backwards: Cell::new(false) }
     }
 
     #[inline(always)]
-    fn of(&self, index: usize) -> &[AtomicU64; WORDS_EACH] {
-        &self.words.as_chunks().0[index]
+    fn of(&self, index: usize) -> &[AtomicU64; Self::BLOCK] {
+        &self.words.as_chunks().0[self.blocks[index] as usize]
     }
 
     #[inline(always)]
@@ -62,7 +61,7 @@ impl Controls {
     /// The neighbours whose bits are in `mask`.
     #[inline(always)]
     pub(super) fn among(&self, mask: u64) -> impl Iterator<Item = usize> + use<> {
-        let neighbours = if mask == 0 { 0 } else { self.words.len() / WORDS_EACH };
+        let neighbours = if mask == 0 { 0 } else { self.blocks.len() };
         (0..neighbours).filter(move |index| mask >> (index % 64) & 1 != 0)
     }
 
@@ -186,12 +185,13 @@ mod tests {
     fn an_atomic_never_runs_inside_a_plain_update() {
         const THREADS: usize = 3;
         const TURNS: u64 = 100_000;
-        let len = Controls::words_for(THREADS);
+        let len = THREADS * Controls::BLOCK;
         let mapping = Arc::new(Mapping::new(Mapping::create_file(8 * len).unwrap()).unwrap());
         let count = AtomicU64::new(0);
         std::thread::scope(|scope| {
             for own in 0..THREADS {
-                let (controls, count) = (Controls::new(Words::mapped(mapping.clone(), len), own), &count);
+                let words = Words::mapped(mapping.clone(), 0..len);
+                let (controls, count) = (Controls::new(words, (0..THREADS as u32).collect(), own), &count);
                 scope.spawn(move || {
                     let gate = controls.gate(0);
                     for turn in 0..TURNS {

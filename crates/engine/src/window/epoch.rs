@@ -5,7 +5,8 @@ use std::sync::atomic::fence;
 
 use candor_transport::Transport;
 
-use super::link::Links;
+use super::link::{Links, Mark};
+use super::memory::{Part, Standing};
 use super::origin::Target;
 use super::packet::Notice;
 use super::wait::Sequel;
@@ -65,11 +66,26 @@ fn misuse(problem: impl ToString) -> WindowError {
     WindowError::Sync(problem.to_string())
 }
 
+#[cold]
+fn wrong_rank(rank: Rank, why: &str) -> WindowError {
+    misuse(format_args!("rank is {rank}, which this process {why}"))
+}
+
 impl Window {
-    /// Fails unless an access to `rank` may start, which it then is taken to do.
+    /// Whether an access to `rank` may start, which it then is taken to do.
+    #[inline]
+    pub(super) fn admits(&mut self, rank: Rank) -> bool {
+        self.epoch.admits_all()
+            || match self.memory.find(rank) {
+                Some(index) => self.memory.parts[index].standing == Standing::Admitted,
+                None => self.targets.contains_key(&rank),
+            }
+    }
+
+    /// Fails unless it [admits](Self::admits) `rank`.
     #[inline]
     pub fn admit(&mut self, rank: Rank) -> Result<(), WindowError> {
-        if self.epoch.admits_all() || self.lone_lock_of(rank).is_some() || self.targets.contains_key(&rank) {
+        if self.admits(rank) {
             return Ok(());
         }
         Err(match self.epoch {
@@ -81,15 +97,20 @@ impl Window {
         })
     }
 
+    /// Whether the access epoch has locked or started `rank`, or waits to.
     #[inline(always)]
-    fn lone_lock_of(&self, rank: Rank) -> Option<(usize, LockType)> {
-        self.lone_lock.filter(|&(index, _)| self.memory.parts[index].neighbour.rank == rank)
+    fn includes(&self, rank: Rank) -> bool {
+        match self.memory.find(rank) {
+            Some(index) => self.memory.parts[index].standing != Standing::Outside,
+            None => self.targets.contains_key(&rank),
+        }
     }
 
-    /// What the epoch knows of a rank that it admits, and that is no neighbour.
+    /// What the epoch knows of a rank that it admits, and whose memory is not mapped.
     #[inline]
     pub(super) fn target(&mut self, rank: Rank, links: &mut Links) -> &mut Target {
         if let Epoch::LockedAll(lock @ Some(_)) = self.epoch
+            && self.memory.find(rank).is_none()
             && !self.targets.contains_key(&rank)
         {
             self.request_lock(rank, lock, links);
@@ -98,7 +119,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn is_passive(&self) -> bool {
+    pub(super) fn is_passive(&self) -> bool {
         matches!(self.epoch, Epoch::Locked | Epoch::LockedAll(_))
     }
 
@@ -106,8 +127,8 @@ impl Window {
     #[inline(always)]
     pub fn flush_at_once(&self, rank: Option<Rank>) -> bool {
         let is_mapped = match rank {
-            Some(rank) => self.memory.find(rank).is_some(),
-            None => self.memory.parts.len() == self.group.size() as usize,
+            Some(rank) => self.memory.find_mapped(rank).is_some(),
+            None => self.memory.mapped() == self.group.size() as usize,
         };
         let is_enough = is_mapped && self.is_passive();
         if is_enough {
@@ -134,18 +155,43 @@ impl Window {
         self.refused.take().map_or(Ok(()), |outside| Err(WindowError::Refused(outside)))
     }
 
-    fn ranks_of(&self, group: &Group) -> Vec<Rank> {
-        group.peers().map(|peer| self.rank_of(peer)).collect()
+    /// Takes `rank` out of the access epoch, which ends with its last target, once its accesses are
+    /// [ordered](Completion::Ordered). Returns what the link to it must reach before the call is over.
+    pub(super) fn close_target(&mut self, rank: Rank, links: &mut Links) -> Mark {
+        let (peer, target) = (self.group.peer(rank), self.targets.remove(&rank));
+        let last = target.as_ref().filter(|_| self.wants_receipts(rank)).map_or(0, |target| target.last);
+        let mark = match (self.memory.find(rank), target) {
+            (Some(index), _) if self.epoch != Epoch::Started => self.unlock_neighbour(index, links),
+            (index, _) if self.epoch == Epoch::Started => {
+                index.map(|index| self.memory.exclude(index));
+                links.notify(peer, self.id, Notice::Complete)
+            }
+            (_, Some(Target { lock: Some(lock), .. })) => links.notify(peer, self.id, Notice::Unlock(lock)),
+            _ => Mark::default(),
+        };
+        self.end_if_unlocked();
+        Mark { accesses: mark.accesses.max(last), ..mark }
     }
 
-    /// Takes `rank` out of the access epoch, which ends with its last target.
-    pub(super) fn close_target(&mut self, rank: Rank) -> Option<Target> {
-        self.memory.set_open(rank, false);
-        let target = self.targets.remove(&rank);
-        if self.targets.is_empty() && self.epoch == Epoch::Locked {
+    #[inline(always)]
+    fn unlock_neighbour(&mut self, index: usize, links: &mut Links) -> Mark {
+        match self.memory.exclude(index) {
+            Some(lock) => self.leave(index, lock, links),
+            None => Mark::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn end_if_unlocked(&mut self) {
+        if self.targets.is_empty() && self.memory.in_epoch == 0 && self.epoch == Epoch::Locked {
             self.epoch = Epoch::None;
         }
-        target
+    }
+
+    /// The target's `MPI_Win_wait` completes a started epoch, so there a receipt matters only if it may be a refusal.
+    #[inline(always)]
+    pub(super) fn wants_receipts(&self, rank: Rank) -> bool {
+        self.epoch != Epoch::Started || self.memory.shape(rank).is_none()
     }
 }
 
@@ -190,15 +236,16 @@ impl<T: Transport> Engine<T> {
         group: &Group,
         checked: bool,
     ) -> Result<WindowWait, WindowError> {
-        let window = &mut self.core.windows.all[key];
+        let Windows { all, links, .. } = &mut self.core.windows;
+        let window = &mut all[key];
         window.epoch.require(Epoch::is_closed)?;
         window.epoch = Epoch::Started;
-        let ranks = window.ranks_of(group);
-        for &rank in &ranks {
-            window.targets.insert(rank, Target::default());
-            window.memory.set_open(rank, true);
-        }
-        Ok(WindowWait::for_ranks(key, Need::Post, ranks.into_iter().filter(|_| checked)))
+        let start = |peer| {
+            let rank = window.rank_of(peer);
+            window.request_lock(rank, None, links);
+            checked.then_some(rank)
+        };
+        Ok(WindowWait::for_ranks(key, Need::Post, group.peers().filter_map(start)))
     }
 
     /// Closes the epoch that [`Engine::start_window`] opened.
@@ -206,66 +253,59 @@ impl<T: Transport> Engine<T> {
         self.close(key, None, |epoch| epoch == Epoch::Started)
     }
 
-    /// Locks `rank`, or with no `lock` just opens an epoch to it.
+    /// Locks `rank`, or with no `lock` just opens an epoch to it. Most often there is then nothing to wait for.
     #[inline(always)]
-    pub fn lock(&mut self, key: Key, rank: Rank, lock: Option<LockType>) -> Result<WindowWait, WindowError> {
-        let window = &mut self.core.windows.all[key];
-        let Some((index, lock)) = window.memory.find(rank).filter(|_| window.epoch.is_closed()).zip(lock)
-        else {
-            return self.add_lock(key, rank, lock);
-        };
-        window.epoch = Epoch::Locked;
-        let ticket = window.memory.controls.arrive(index, lock);
-        if window.memory.controls.enter(index, lock, ticket) {
-            (window.lone_lock, window.memory.parts[index].is_open) = (Some((index, lock)), true);
-            return Ok(WindowWait::over(key));
-        }
-        window.queue_for(index, lock, ticket);
-        self.core.counters.count(Counter::ContendedLock);
-        Ok(WindowWait::on(key, Need::Lock, rank, None))
-    }
-
-    #[inline(never)]
-    fn add_lock(&mut self, key: Key, rank: Rank, lock: Option<LockType>) -> Result<WindowWait, WindowError> {
+    pub fn lock(
+        &mut self,
+        key: Key,
+        rank: Rank,
+        lock: Option<LockType>,
+    ) -> Result<Option<WindowWait>, WindowError> {
         let Windows { all, links, .. } = &mut self.core.windows;
         let window = &mut all[key];
         window.epoch.require(|epoch| epoch.is_closed() || epoch == Epoch::Locked)?;
-        if let Some((index, lock)) = window.lone_lock.take() {
-            let target = Target { lock: Some(lock), ..Target::default() };
-            window.targets.insert(window.memory.parts[index].neighbour.rank, target);
-        }
-        if window.targets.contains_key(&rank) {
-            return Err(misuse(format_args!("rank is {rank}, which this process has locked already")));
+        if window.includes(rank) {
+            return Err(wrong_rank(rank, "has locked already"));
         }
         window.epoch = Epoch::Locked;
         if window.request_lock(rank, lock, links) {
+            return Ok(None);
+        }
+        if window.memory.find(rank).is_some() {
             self.core.counters.count(Counter::ContendedLock);
         }
-        let is_held = !window.targets[&rank].awaits_lock;
-        Ok(WindowWait::for_ranks(key, Need::Lock, Some(rank).filter(|_| !is_held)))
+        Ok(Some(WindowWait::on(key, Need::Lock, rank, None)))
     }
 
     /// Completes the accesses to `rank`, and unlocks it.
     #[inline(always)]
-    pub fn unlock(&mut self, key: Key, rank: Rank) -> Result<WindowWait, WindowError> {
+    pub fn unlock(&mut self, key: Key, rank: Rank) -> Result<Option<WindowWait>, WindowError> {
         let Windows { all, links, .. } = &mut self.core.windows;
         let window = &mut all[key];
-        let Some((index, lock)) = window.lone_lock_of(rank) else { return self.unlock_target(key, rank) };
-        (window.epoch, window.lone_lock, window.memory.parts[index].is_open) = (Epoch::None, None, false);
-        let mark = window.leave(index, lock, links);
+        // Leaving a lock is a fence, which is all that loads and stores need.
+        let is_held = |&index: &usize| {
+            matches!(window.memory.parts[index], Part { standing: Standing::Admitted, lock: Some(_), .. })
+        };
+        let Some(index) =
+            window.memory.find_mapped(rank).filter(is_held).filter(|_| window.epoch == Epoch::Locked)
+        else {
+            return self.unlock_after_accesses(key, rank).map(Some);
+        };
+        let mark = window.unlock_neighbour(index, links);
+        window.end_if_unlocked();
         if !links.have_work() {
-            return Ok(WindowWait::over(key));
+            return Ok(None);
         }
         self.push_links();
-        Ok(WindowWait::on(key, Need::Completion, rank, Some(mark)))
+        Ok(Some(WindowWait::on(key, Need::Completion, rank, Some(mark))))
     }
 
     #[inline(never)]
-    fn unlock_target(&mut self, key: Key, rank: Rank) -> Result<WindowWait, WindowError> {
+    fn unlock_after_accesses(&mut self, key: Key, rank: Rank) -> Result<WindowWait, WindowError> {
         let window = &self.core.windows.all[key];
-        let is_held = window.targets.get(&rank).is_some_and(|target| !target.awaits_lock);
+        let is_held = window.includes(rank) && !window.awaits_lock(rank);
         if !is_held && (window.epoch.is_closed() || window.epoch == Epoch::Locked) {
-            return Err(misuse(format_args!("rank is {rank}, which this process has not locked")));
+            return Err(wrong_rank(rank, "has not locked"));
         }
         self.close(key, Some(rank), |epoch| epoch == Epoch::Locked)
     }

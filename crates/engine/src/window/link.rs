@@ -1,7 +1,8 @@
 //! The one-sided traffic between this process and one peer, for all their windows.
 //!
 //! Accesses go one after another and are served in that order, so both ends can number them by counting. A target
-//! sends a receipt after each batch without being asked, so a flush only waits.
+//! sends a receipt after each batch without being asked, so a flush only waits. An access whose receipt nobody would
+//! wait for gets none, and no number.
 
 use std::collections::VecDeque;
 
@@ -11,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::WindowId;
 use super::offload::Offloads;
-use super::packet::{Notice, Packet};
+use super::packet::{Notice, Packet, Receipt};
 use super::target::Arrival;
 use crate::p2p::fragment_len;
 use crate::{Engine, Key, SHORT_PAYLOAD, Status};
@@ -44,7 +45,7 @@ impl Transfer {
     }
 
     /// Sends packets until it is done or the transport is blocked, and sets `moved` if any went.
-    #[inline]
+    #[inline(never)]
     fn push(&mut self, transport: &mut impl Transport, peer: Peer, moved: &mut bool) -> Result<(), Blocked> {
         let len = self.data.len();
         if len <= SHORT_PAYLOAD.min(transport.max_payload(peer)) {
@@ -83,6 +84,7 @@ pub(super) struct Mark {
 
 #[derive(Default)]
 pub(super) struct Link {
+    peer: Peer,
     /// What this end has begun as an origin, and how much of that has left and is complete.
     pub begun: Mark,
     pub finished: Mark,
@@ -93,7 +95,9 @@ pub(super) struct Link {
     /// How many accesses this end has served as a target, and whether the origin has yet to be told.
     served: u64,
     owes_receipt: bool,
-    pub answers: VecDeque<Transfer>,
+    answers: VecDeque<Transfer>,
+    /// The newest answer, if it is one word.
+    word: Option<u64>,
     pub description: Vec<u8>,
     pub arrival: Option<Arrival>,
 
@@ -121,8 +125,25 @@ impl Link {
 
     /// Counts an access as served. What it has fetched says so, and stands for any earlier receipt too.
     #[inline(always)]
-    pub fn count_served(&mut self, has_fetched: bool) {
-        (self.served, self.owes_receipt) = (self.served + 1, !has_fetched);
+    pub fn count_served(&mut self, has_fetched: bool, receipt: Receipt) {
+        if receipt != Receipt::None {
+            (self.served, self.owes_receipt) = (self.served + 1, !has_fetched);
+        }
+    }
+
+    /// Queues what an access has fetched, or another answer.
+    pub fn answer(&mut self, packet: Packet, data: Buffer) {
+        let word = self.word.take().map(|word| Transfer::of(Packet::FetchedWord(word), Buffer::EMPTY));
+        self.answers.extend(word);
+        self.answers.push_back(Transfer::of(packet, data));
+    }
+
+    #[inline(always)]
+    pub fn answer_word(&mut self, word: u64) {
+        if let Some(earlier) = self.word.take() {
+            self.answer(Packet::FetchedWord(earlier), Buffer::EMPTY);
+        }
+        self.word = Some(word);
     }
 
     /// Counts a transfer that went without being queued.
@@ -140,13 +161,8 @@ impl Link {
 
     /// Sends `transfer` now if nothing stands in its way, and otherwise gives it back.
     #[inline]
-    pub fn try_send(
-        &mut self,
-        mut transfer: Transfer,
-        transport: &mut impl Transport,
-        peer: Peer,
-    ) -> Option<Transfer> {
-        if !self.is_clear() || transfer.push(transport, peer, &mut false).is_err() {
+    pub fn try_send(&mut self, mut transfer: Transfer, transport: &mut impl Transport) -> Option<Transfer> {
+        if !self.is_clear() || transfer.push(transport, self.peer, &mut false).is_err() {
             return Some(transfer);
         }
         self.count_sent();
@@ -154,17 +170,21 @@ impl Link {
     }
 
     /// Answers go first, since the peer may be waiting for them.
-    #[inline]
+    #[inline(always)]
     fn push(
         &mut self,
         transport: &mut impl Transport,
-        peer: Peer,
         moved: &mut bool,
         departed: &mut Vec<Key>,
     ) -> Result<(), Blocked> {
+        let peer = self.peer;
         while let Some(answer) = self.answers.front_mut() {
             answer.push(transport, peer, moved)?;
             self.answers.pop_front();
+        }
+        if let Some(word) = self.word {
+            transport.send(peer, Packet::FetchedWord(word).header(), 0, |_| {})?;
+            (self.word, *moved) = (None, true);
         }
         if self.owes_receipt {
             transport.send(peer, Packet::Receipt(self.served).header(), 0, |_| {})?;
@@ -186,9 +206,12 @@ impl Link {
 /// The links to the peers that this process has had one-sided traffic with.
 #[derive(Default)]
 pub(super) struct Links {
-    all: FxHashMap<Peer, Link>,
+    all: Vec<Link>,
+    indices: FxHashMap<Peer, usize>,
+    /// The one that was last used, which is likely to be the next.
+    recent: usize,
     /// Those that may have something to send.
-    listed: Vec<Peer>,
+    listed: Vec<usize>,
     /// The peer that is taking turns with this process, and for how many more polls that is assumed.
     partner: Peer,
     polls_left: u8,
@@ -213,24 +236,35 @@ impl Links {
         Some(self.partner)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, peer: Peer) -> Option<&Link> {
-        self.all.get(&peer)
+        let recent = self.all.get(self.recent).filter(|link| link.peer == peer);
+        recent.or_else(|| self.all.get(*self.indices.get(&peer)?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn to(&mut self, peer: Peer) -> &mut Link {
-        self.all.entry(peer).or_default()
+        if self.all.get(self.recent).is_none_or(|link| link.peer != peer) {
+            self.turn_to(peer);
+        }
+        &mut self.all[self.recent]
+    }
+
+    #[inline(never)]
+    fn turn_to(&mut self, peer: Peer) {
+        self.recent = *self.indices.entry(peer).or_insert_with(|| {
+            self.all.push(Link { peer, ..Link::default() });
+            self.all.len() - 1
+        });
     }
 
     /// [`Links::to`], for a caller that will leave it something to send.
-    #[inline]
+    #[inline(always)]
     pub fn listed(&mut self, peer: Peer) -> &mut Link {
-        let link = self.all.entry(peer).or_default();
-        if !std::mem::replace(&mut link.is_listed, true) {
-            self.listed.push(peer);
+        if !std::mem::replace(&mut self.to(peer).is_listed, true) {
+            self.listed.push(self.recent);
         }
-        link
+        &mut self.all[self.recent]
     }
 
     /// Queues a notice, and returns what the link must reach for it to have left or, if it is counted, arrived.
@@ -246,7 +280,7 @@ impl Links {
 
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
         let is_busy = |link: &Link| link.is_listed || link.arrival.is_some() || !link.has_reached(link.begun);
-        self.all.iter().filter(move |(_, link)| is_busy(link)).map(|(&peer, _)| peer)
+        self.all.iter().filter(move |link| is_busy(link)).map(|link| link.peer)
     }
 }
 
@@ -273,13 +307,16 @@ impl<T: Transport> Engine<T> {
         }
         let (mut moved, mut departed, mut transfers) = (false, Vec::new(), 0);
         let Links { all, listed, .. } = &mut self.core.windows.links;
-        listed.retain(|&peer| {
-            let link = all.get_mut(&peer).expect("a listed link exists");
+        let mut blocked = 0;
+        for at in 0..listed.len() {
+            let link = &mut all[listed[at]];
             let before = link.finished.transfers;
-            link.is_listed = link.push(&mut self.transport, peer, &mut moved, &mut departed).is_err();
+            link.is_listed = link.push(&mut self.transport, &mut moved, &mut departed).is_err();
             transfers += link.finished.transfers - before;
-            link.is_listed
-        });
+            listed[blocked] = listed[at];
+            blocked += usize::from(link.is_listed);
+        }
+        listed.truncate(blocked);
         self.core.events += transfers;
         for request in departed {
             self.core.complete_with(request, Status::EMPTY);

@@ -7,6 +7,7 @@ use candor_transport::Peer;
 
 use super::Window;
 use super::link::{Links, Mark};
+use super::memory::Standing;
 use super::origin::Target;
 use super::packet::Notice;
 use crate::Rank;
@@ -37,18 +38,35 @@ pub(super) struct Claim {
 }
 
 impl Window {
-    /// Adds `rank` to the access epoch and asks for its lock, if one is needed. Says whether it has to queue here.
+    /// Adds `rank` to the access epoch and asks for its lock, if one is needed. Says whether it is admitted at once.
+    #[inline(always)]
     pub(super) fn request_lock(&mut self, rank: Rank, lock: Option<LockType>, links: &mut Links) -> bool {
-        self.targets.insert(rank, Target { lock, awaits_lock: true, ..Target::default() });
-        match (lock, self.memory.find(rank)) {
-            (None, _) => self.take_grant(rank, links),
-            (Some(lock), Some(index)) => return !self.claim(index, lock, None, links),
-            (Some(lock), None) => drop(links.notify(self.group.peer(rank), self.id, Notice::Lock(lock))),
+        let Some(index) = self.memory.find(rank) else { return self.ask_owner(rank, lock, links) };
+        let is_admitted = match lock {
+            Some(lock) => self.claim(index, lock, None, links),
+            None => true,
+        };
+        self.memory.include(index, if is_admitted { Standing::Admitted } else { Standing::Queued }, lock);
+        is_admitted
+    }
+
+    #[inline(never)]
+    fn ask_owner(&mut self, rank: Rank, lock: Option<LockType>, links: &mut Links) -> bool {
+        self.targets.insert(rank, Target { lock, awaits_lock: lock.is_some(), ..Target::default() });
+        lock.map(|lock| links.notify(self.group.peer(rank), self.id, Notice::Lock(lock))).is_none()
+    }
+
+    /// Whether the access epoch has asked for the lock of `rank`, and has yet to get it.
+    #[inline(always)]
+    pub(super) fn awaits_lock(&self, rank: Rank) -> bool {
+        match self.memory.find(rank) {
+            Some(index) => self.memory.parts[index].standing == Standing::Queued,
+            None => self.targets.get(&rank).is_some_and(|target| target.awaits_lock),
         }
-        false
     }
 
     /// Queues for a neighbour's lock, and says whether it was granted at once.
+    #[inline(always)]
     pub(super) fn claim(
         &mut self,
         index: usize,
@@ -64,14 +82,6 @@ impl Window {
         is_granted
     }
 
-    /// Adds a neighbour to the access epoch, for whose lock this process has a ticket that must wait.
-    #[cold]
-    pub(super) fn queue_for(&mut self, index: usize, lock: LockType, ticket: u64) {
-        let target = Target { lock: Some(lock), awaits_lock: true, ..Target::default() };
-        self.targets.insert(self.memory.parts[index].neighbour.rank, target);
-        self.claims.push(Claim { index, lock, ticket, origin: None });
-    }
-
     /// Grants the claims whose turn has come.
     pub(super) fn review_claims(&mut self, links: &mut Links) {
         let mut claims = std::mem::take(&mut self.claims);
@@ -79,30 +89,23 @@ impl Window {
         self.claims = claims;
     }
 
+    #[inline(always)]
     fn try_grant(&mut self, &Claim { index, lock, ticket, origin }: &Claim, links: &mut Links) -> bool {
         let has_entered = self.memory.controls.enter(index, lock, ticket);
         match origin {
             _ if !has_entered => {}
             Some(origin) => drop(links.notify(origin, self.id, Notice::Granted)),
-            None => self.take_grant(self.memory.parts[index].neighbour.rank, links),
+            None => self.memory.parts[index].standing = Standing::Admitted,
         }
         has_entered
     }
 
-    pub(super) fn take_grant(&mut self, rank: Rank, links: &mut Links) {
-        self.memory.set_open(rank, true);
-        let target = self.targets.get_mut(&rank).expect("the lock was asked for");
+    /// Takes the lock that its `owner` has queued for.
+    pub(super) fn take_grant(&mut self, owner: Peer, links: &mut Links) {
+        let target = self.targets.get_mut(&self.rank_of(owner)).expect("the lock was asked for");
         target.awaits_lock = false;
         if !target.deferred.is_empty() {
-            target.resume(links.listed(self.group.peer(rank)), self.id);
-        }
-    }
-
-    /// Gives up the lock of `rank`, and returns what the link to it must reach before the call is over.
-    pub(super) fn release_lock(&mut self, rank: Rank, lock: LockType, links: &mut Links) -> Mark {
-        match self.memory.find(rank) {
-            Some(index) => self.leave(index, lock, links),
-            None => links.notify(self.group.peer(rank), self.id, Notice::Unlock(lock)),
+            target.resume(links.listed(owner), self.id);
         }
     }
 

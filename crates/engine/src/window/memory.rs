@@ -8,7 +8,7 @@ use candor_os::Words;
 
 use super::control::Gate;
 use super::packet::LONGEST_ACCESS;
-use super::{Call, Controls, Outside, WindowError};
+use super::{Call, Controls, LockType, Outside, WindowError};
 use crate::Rank;
 
 /// How many runs of ranks with one shape are remembered, so that a window's memory does not grow with the job.
@@ -23,14 +23,16 @@ pub struct Shape {
     pub unit: isize,
 }
 
-/// A member whose memory this process can load from and store to.
+/// A member that shares control words with this process.
 pub struct Neighbour {
     /// Its rank in the window.
     pub rank: Rank,
-    /// Its memory, as mapped here.
+    /// Its memory, as mapped here. It is empty if it is not.
     pub memory: Plain,
     /// How many bytes a displacement counts.
     pub unit: isize,
+    /// Which [block](Controls::BLOCK) of the control words is its own.
+    pub block: u32,
 }
 
 impl Neighbour {
@@ -46,23 +48,39 @@ pub enum Reach<'a> {
     Fixed {
         /// Every member's shape.
         shapes: &'a [Shape],
-        /// This process and those that share memory with it, in rank order. Each has the same list.
+        /// This process and those that share words with it, in rank order. Each has the same list.
         neighbours: Vec<Neighbour>,
-        /// Their [control words](Controls::words_for).
+        /// The words that their blocks are in.
         words: Words,
+        /// Whether the others' memory is mapped too.
+        maps_others: bool,
     },
     /// What the program attaches of this, its whole address space.
     Dynamic(Plain),
 }
 
+/// Where a neighbour stands in the access epoch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    Outside,
+    /// This process waits for its lock.
+    Queued,
+    /// A lock or a start of its own admits accesses to it.
+    Admitted,
+}
+
 pub(super) struct Part {
     pub neighbour: Neighbour,
-    /// Whether a lock or a start of its own admits accesses to it.
-    pub is_open: bool,
+    pub standing: Standing,
+    /// The lock that is held or wanted, unless the program has promised that none is needed.
+    pub lock: Option<LockType>,
 }
 
 pub(super) struct Memory {
     pub parts: Box<[Part]>,
+    /// How many of them are in the access epoch.
+    pub in_epoch: usize,
+    maps_others: bool,
     first_rank: Rank,
     pub controls: Controls,
     /// The shapes of the first ranks, each with the rank at which its run ends.
@@ -72,12 +90,13 @@ pub(super) struct Memory {
 
 impl Memory {
     pub fn new(rank: Rank, reach: Reach) -> Self {
+        let maps_others = matches!(reach, Reach::Fixed { maps_others: true, .. });
         let (shapes, neighbours, words, regions) = match reach {
-            Reach::Fixed { shapes, neighbours, words } => (shapes, neighbours, words, None),
+            Reach::Fixed { shapes, neighbours, words, .. } => (shapes, neighbours, words, None),
             Reach::Dynamic(space) => (
                 &[][..],
-                vec![Neighbour { rank, memory: Plain::EMPTY, unit: 1 }],
-                Words::private(Controls::words_for(1)),
+                vec![Neighbour { rank, memory: Plain::EMPTY, unit: 1, block: 0 }],
+                Words::private(Controls::BLOCK),
                 Some(Regions { space, ends: BTreeMap::new(), empty: BTreeMap::new() }),
             ),
         };
@@ -86,10 +105,14 @@ impl Memory {
             *end += run.len() as Rank;
             Some((*end, run[0]))
         });
+        let blocks = neighbours.iter().map(|neighbour| neighbour.block).collect();
+        let part = |neighbour| Part { neighbour, standing: Standing::Outside, lock: None };
         Self {
-            controls: Controls::new(words, own.expect("a process is its own neighbour")),
+            in_epoch: 0,
+            maps_others,
+            controls: Controls::new(words, blocks, own.expect("a process is its own neighbour")),
             first_rank: neighbours[0].rank,
-            parts: neighbours.into_iter().map(|neighbour| Part { neighbour, is_open: false }).collect(),
+            parts: neighbours.into_iter().map(part).collect(),
             shapes: runs.collect(),
             regions,
         }
@@ -112,10 +135,33 @@ impl Memory {
         self.parts.binary_search_by_key(&rank, |part| part.neighbour.rank).ok()
     }
 
-    pub fn set_open(&mut self, rank: Rank, is_open: bool) {
-        if let Some(index) = self.find(rank) {
-            self.parts[index].is_open = is_open;
-        }
+    /// The same, if its memory is mapped here.
+    #[inline(always)]
+    pub fn find_mapped(&self, rank: Rank) -> Option<usize> {
+        self.find(rank).filter(|&index| self.maps_others || index == self.controls.own)
+    }
+
+    /// How many members' memory is mapped here.
+    #[inline(always)]
+    pub fn mapped(&self) -> usize {
+        if self.maps_others { self.parts.len() } else { 1 }
+    }
+
+    /// Adds a neighbour to the access epoch.
+    #[inline(always)]
+    pub fn include(&mut self, index: usize, standing: Standing, lock: Option<LockType>) {
+        let part = &mut self.parts[index];
+        (part.standing, part.lock) = (standing, lock);
+        self.in_epoch += 1;
+    }
+
+    /// Takes a neighbour out of the access epoch if it is admitted, and gives any lock that is held.
+    #[inline(always)]
+    pub fn exclude(&mut self, index: usize) -> Option<LockType> {
+        let part = Some(&mut self.parts[index]).filter(|part| part.standing == Standing::Admitted)?;
+        part.standing = Standing::Outside;
+        self.in_epoch -= 1;
+        part.lock
     }
 
     /// The shape of `rank`, if it is remembered. If not, only that rank can tell that an access is outside.
@@ -129,7 +175,7 @@ impl Memory {
         Some(self.shapes[..run].last().map_or(0, |&(end, _)| end))
     }
 
-    /// Refuses an access to a rank that is no neighbour, if it is known to be outside.
+    /// Refuses an access to memory that is not mapped, if it is known to be outside.
     #[inline(always)]
     pub fn check(
         &self,
@@ -171,7 +217,7 @@ impl Memory {
         displacement: isize,
         placement: &Placement,
     ) -> Result<Buffer, Outside> {
-        let Neighbour { rank, memory, unit } = &self.parts[index].neighbour;
+        let Neighbour { rank, memory, unit, .. } = &self.parts[index].neighbour;
         let base = displacement.saturating_mul(*unit);
         let place = match &self.regions {
             None => memory.place(base, placement),

@@ -1,10 +1,10 @@
 //! One-sided communication.
 //!
-//! A window's *neighbours* are the members whose memory this process has mapped, itself among them. An access to
-//! one is loads, stores and CPU atomics (`update`). Any other travels on the `link` to its target, whose engine
-//! does the same to its own memory (`target`). Both ways meet in the words that the neighbours share
-//! (`control`), which hold each one's lock and keep its updates atomic. Where the transport has remote memory,
-//! the adapter takes the target's place for some accesses (`offload`).
+//! A window's *neighbours* are the members on this host that share its `control` words, this process among them.
+//! Those hold each one's lock and keep its updates atomic. An access to memory that is mapped here is loads, stores
+//! and CPU atomics (`update`). Any other travels on the `link` to its target, whose engine does the same to its own
+//! memory (`target`). Where the transport has remote memory, the adapter takes the target's place for some accesses
+//! (`offload`).
 
 mod access;
 mod control;
@@ -36,7 +36,7 @@ use crate::{Awaited, Context, Engine, Error, Group, Key, Rank, Slab};
 use epoch::Epoch;
 use link::Links;
 use lock::Claim;
-use memory::Memory;
+use memory::{Memory, Standing};
 use offload::Pass;
 use origin::Target;
 
@@ -63,10 +63,8 @@ pub struct Window {
     passes: FxHashMap<Rank, Option<Pass>>,
     memory: Memory,
     epoch: Epoch,
-    /// The ranks that the access epoch has locked or started. If it covers all, those that it has sent to.
+    /// The ranks that the access epoch has sent to, and those that it has locked or started but are no neighbours.
     targets: FxHashMap<Rank, Target>,
-    /// The epoch's one target and its lock, while that is a neighbour who was free. It is then not among `targets`.
-    lone_lock: Option<(usize, LockType)>,
     /// Those who have posted, and are not started yet.
     posted: FxHashSet<Peer>,
     /// In an exposure epoch, those who have yet to complete.
@@ -95,9 +93,9 @@ impl Window {
         self.memory.first_known_with_memory().or(neighbour.map(|it| it.rank)).unwrap_or(0)
     }
 
-    /// The member `rank`, if it is a neighbour.
+    /// The member `rank`, if its memory is mapped here.
     pub fn neighbour(&self, rank: Rank) -> Option<&Neighbour> {
-        Some(&self.memory.parts[self.memory.find(rank)?].neighbour)
+        Some(&self.memory.parts[self.memory.find_mapped(rank)?].neighbour)
     }
 
     /// Makes `len` bytes at `address` part of a dynamic window.
@@ -116,12 +114,22 @@ impl Window {
 pub(crate) struct Windows {
     all: Slab<Window>,
     by_id: FxHashMap<WindowId, Key>,
+    /// The one that was last accessed, which is likely to be the next.
+    recent: Option<(WindowId, Key)>,
     links: Links,
     /// Who has asked for a pass, and to which window. Their links are listed.
     pass_requests: Vec<(Peer, Key)>,
 }
 
 impl Windows {
+    #[inline(always)]
+    fn find(&mut self, id: WindowId) -> Option<Key> {
+        if self.recent.is_none_or(|(recent, _)| recent != id) {
+            self.recent = self.by_id.get(&id).map(|&key| (id, key));
+        }
+        self.recent.map(|(_, key)| key)
+    }
+
     /// Whether packets wait to be sent.
     #[inline(always)]
     pub fn have_work(&self) -> bool {
@@ -131,8 +139,9 @@ impl Windows {
     /// Adds the peers whose engines must move for an access to finish or a lock to be granted.
     pub fn awaited(&self, awaited: &mut Vec<Awaited>) {
         let lock_owners = self.all.iter().flat_map(|(_, window)| {
-            let wanted = window.targets.iter().filter(|(_, target)| target.awaits_lock);
-            wanted.map(|(&rank, _)| window.group.peer(rank))
+            let far = window.targets.iter().filter(|(_, target)| target.awaits_lock).map(|(&rank, _)| rank);
+            let near = window.memory.parts.iter().filter(|part| part.standing == Standing::Queued);
+            far.chain(near.map(|part| part.neighbour.rank)).map(|rank| window.group.peer(rank))
         });
         awaited.extend(
             self.links.awaited().chain(lock_owners).map(|peer| Awaited { peer, in_background: true }),
@@ -154,7 +163,6 @@ impl<T: Transport> Engine<T> {
             memory: Memory::new(members.rank(), reach),
             epoch: Epoch::None,
             targets: FxHashMap::default(),
-            lone_lock: None,
             posted: FxHashSet::default(),
             exposed_to: None,
             claims: Vec::new(),
@@ -169,6 +177,7 @@ impl<T: Transport> Engine<T> {
     pub fn remove_window(&mut self, key: Key) {
         let window = self.core.windows.all.remove(key).expect("the window is live");
         self.core.windows.by_id.remove(&window.id);
+        self.core.windows.recent = None;
     }
 
     /// The window, unless it has been removed.

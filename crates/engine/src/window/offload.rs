@@ -9,7 +9,7 @@ use candor_datatype::{Buffer, Op, Placement};
 use candor_transport::remote::{Operation, RemoteAddress, Reuse, Rights};
 use candor_transport::{Peer, Transport};
 
-use super::link::{Mark, Transfer};
+use super::link::Mark;
 use super::packet::{Notice, Packet};
 use super::{Access, Action, Call, Shape, WindowId, Windows};
 use crate::engine::Core;
@@ -140,7 +140,7 @@ impl<T: Transport> Engine<T> {
             if let Some(exposure) = &window.exposure {
                 let shape = Shape { size: own.memory.len(), unit: own.unit };
                 let pass = Pass { start: exposure.start_for(peer), shape, has_atomics: exposure.has_atomics };
-                links.listed(peer).answers.push_back(Transfer::of(Packet::Pass(window.id), pass.encode()));
+                links.listed(peer).answer(Packet::Pass(window.id), pass.encode());
             }
         }
     }

@@ -5,7 +5,8 @@ use candor_transport::{Appetite, Peer, Transport};
 
 use super::control::Gate;
 use super::link::{Fetch, Link, Mark, Transfer};
-use super::packet::Packet;
+use super::memory::Standing;
+use super::packet::{Packet, Receipt};
 use super::{
     Access, Action, Call, LockType, Need, Outside, Window, WindowError, WindowId, WindowWait, Windows,
 };
@@ -16,7 +17,7 @@ use crate::{Counter, Engine, Key, Rank, SHORT_PAYLOAD, Started, Status};
 /// What an access epoch knows of one rank.
 #[derive(Default)]
 pub(super) struct Target {
-    /// The lock that is held or wanted, unless the program has promised that none is needed.
+    /// The lock that its owner holds or is asked for on behalf of this process.
     pub lock: Option<LockType>,
     pub awaits_lock: bool,
     /// The accesses that wait for that lock, with their requests.
@@ -39,23 +40,31 @@ impl Target {
 
     /// Numbers an access and queues any description of it. The caller sends or queues what is returned.
     #[inline]
-    fn begin(&mut self, link: &mut Link, window: WindowId, access: Access, request: Option<Key>) -> Transfer {
+    fn begin(
+        &mut self,
+        link: &mut Link,
+        (window, wants_receipt): (WindowId, bool),
+        access: Access,
+        request: Option<Key>,
+    ) -> Transfer {
         let Access { action, displacement, placement, len, data, result, .. } = access;
-        let description = placement.describe();
+        let (description, receipt) = (placement.describe(), link.receipt_for(action, wants_receipt));
         if !description.is_empty() {
             link.enqueue(Transfer::of(Packet::Description, Buffer::holding(&description)), None);
         }
-        let lone = link.accesses_under_way() == 0;
-        self.number(link, action.call.fetches().then_some(result), request);
+        self.number(link, receipt, action.call.fetches().then_some(result), request);
         let unit = action.data_len(action.element.size()).max(1);
-        Transfer::new(Packet::Access { window, action, displacement, len, lone }, Packet::Data, data, unit)
+        Transfer::new(Packet::Access { window, action, displacement, len, receipt }, Packet::Data, data, unit)
     }
 
     /// Counts an access that is the link's next transfer.
     #[inline(always)]
-    fn number(&mut self, link: &mut Link, result: Option<Buffer>, request: Option<Key>) {
-        link.begun.accesses += 1;
-        (self.last, self.local.transfers) = (link.begun.accesses, link.begun.transfers + 1);
+    fn number(&mut self, link: &mut Link, receipt: Receipt, result: Option<Buffer>, request: Option<Key>) {
+        self.local.transfers = link.begun.transfers + 1;
+        if receipt != Receipt::None {
+            link.begun.accesses += 1;
+            self.last = link.begun.accesses;
+        }
         if let Some(result) = result {
             self.local.accesses = self.last;
             link.fetches.push_back(Fetch { number: self.last, result, received: 0, request });
@@ -66,8 +75,20 @@ impl Target {
     pub fn resume(&mut self, link: &mut Link, window: WindowId) {
         for (access, request) in std::mem::take(&mut self.deferred) {
             let on_departure = request.filter(|_| !access.action.call.fetches());
-            let transfer = self.begin(link, window, access, request);
+            let transfer = self.begin(link, (window, true), access, request);
             link.enqueue(transfer, on_departure);
+        }
+    }
+}
+
+impl Link {
+    /// An access that may have to queue gets a receipt in any case, since those bound the queue.
+    #[inline(always)]
+    fn receipt_for(&self, action: Action, is_wanted: bool) -> Receipt {
+        match self.accesses_under_way() {
+            _ if !is_wanted && !action.call.fetches() && self.is_clear() => Receipt::None,
+            0 => Receipt::AtOnce,
+            _ => Receipt::AfterBatch,
         }
     }
 }
@@ -99,12 +120,6 @@ impl Spot<'_> {
         )?
     }
 
-    /// Does all of an access whose `data` and `result` are each empty or as long as the bytes.
-    #[inline(always)]
-    pub fn perform(&self, action: Action, data: &Plain, result: &Plain) {
-        self.gate.perform_plainly(action, &self.memory, data, result);
-    }
-
     /// Stores `new` in place of `expected`, if a CPU atomic can do so now. Returns what the element held.
     #[inline(always)]
     pub fn compare_and_swap(&self, expected: u64, new: u64) -> Option<u64> {
@@ -123,7 +138,7 @@ impl Window {
         let index = self.memory.find(target)?;
         let part = self.memory.parts.get(index)?;
         let memory = part.neighbour.run(displacement, len)?;
-        if !part.is_open && !self.epoch.admits_all() {
+        if part.standing != Standing::Admitted && !self.epoch.admits_all() {
             return None;
         }
         Some(Spot { memory, gate: self.memory.controls.gate(index) })
@@ -131,7 +146,7 @@ impl Window {
 }
 
 impl<T: Transport> Engine<T> {
-    /// Sends a short access with no request to a run of bytes, if nothing stands in its way, and says whether it did.
+    /// Does or sends an access with no request to a run of bytes, if nothing stands in its way, and says whether it did.
     ///
     /// `result` is as long as the run if the call fetches, and otherwise `data` is.
     #[inline(always)]
@@ -140,31 +155,65 @@ impl<T: Transport> Engine<T> {
         key: Key,
         action: Action,
         (rank, displacement): (Rank, isize),
-        data: &Plain,
+        data: Plain,
+        result: Plain,
+    ) -> bool {
+        let Some(window) = self.core.windows.all.get_mut(key) else { return false };
+        let len = if action.call.fetches() { result.len() } else { data.len() };
+        if let Some(Spot { memory, gate }) = window.spot(rank, displacement, len) {
+            if len != 0 {
+                gate.perform(action, &memory, &data, &result);
+            }
+            true
+        } else if displacement < 0 || rank >= window.group.size() {
+            false
+        } else if len == 0 {
+            window.admits(rank)
+        } else {
+            self.send_access_at_once(key, action, (rank, displacement), data.clone(), result.clone())
+        }
+    }
+
+    #[inline(never)]
+    fn send_access_at_once(
+        &mut self,
+        key: Key,
+        action: Action,
+        (rank, displacement): (Rank, isize),
+        data: Plain,
         result: Plain,
     ) -> bool {
         let Windows { all, links, .. } = &mut self.core.windows;
-        let Some(window) = all.get_mut(key) else { return false };
-        // An earlier access in this epoch shows that the rank is a member, is admitted and is no neighbour.
-        let Some(target) = window.targets.get_mut(&rank).filter(|target| target.last != 0) else {
-            return false;
-        };
-        let (peer, fetches) = (window.group.peer(rank), action.call.fetches());
-        if self.transport.remote_memory(peer).is_some()
-            && window.memory.regions.is_none()
-            && target.may_offload(action)
+        let (window, fetches) = (&mut all[key], action.call.fetches());
+        let (peer, len) = (window.group.peer(rank), if fetches { result.len() } else { data.len() });
+        if data.len() > SHORT_PAYLOAD.min(self.transport.max_payload(peer))
+            || window.memory.check(action.call, rank, displacement, &Placement::Run(len)).is_err()
         {
             return false;
         }
-        let (link, len) = (links.to(peer), if fetches { result.len() } else { data.len() });
-        let under_way = link.accesses_under_way();
-        let header =
-            Packet::Access { window: window.id, action, displacement, len, lone: under_way == 0 }.header();
-        let is_sent = len != 0
-            && data.len() <= SHORT_PAYLOAD.min(self.transport.max_payload(peer))
-            && window.memory.check(action.call, rank, displacement, &Placement::Run(len)).is_ok()
-            && link.is_clear()
-            && under_way < self.core.settings.window_backlog as u64
+        let (id, wants_receipt, is_fixed) =
+            (window.id, window.wants_receipts(rank), window.memory.regions.is_none());
+        // A rank that the epoch knows of is admitted, and its memory is not mapped.
+        let target = match window.targets.get_mut(&rank) {
+            Some(target) => target,
+            None if window.memory.find_mapped(rank).is_some() => return false,
+            None => {
+                if !window.admits(rank) {
+                    return false;
+                }
+                window.target(rank, links)
+            }
+        };
+        if target.awaits_lock
+            || self.transport.remote_memory(peer).is_some() && is_fixed && target.may_offload(action)
+        {
+            return false;
+        }
+        let link = links.to(peer);
+        let receipt = link.receipt_for(action, wants_receipt);
+        let header = Packet::Access { window: id, action, displacement, len, receipt }.header();
+        let is_sent = link.is_clear()
+            && link.accesses_under_way() < self.core.settings.window_backlog as u64
             && self
                 .transport
                 .send(
@@ -176,20 +225,22 @@ impl<T: Transport> Engine<T> {
                 )
                 .is_ok();
         if is_sent {
-            target.number(link, fetches.then(|| result.into()), None);
+            target.number(link, receipt, fetches.then(|| result.into()), None);
             link.count_sent();
-            links.converse(peer);
+            if receipt != Receipt::None {
+                links.converse(peer);
+            }
             self.core.counters.count(Counter::AccessAtOnce);
         }
         is_sent
     }
 
-    /// Starts an access. One to a neighbour is complete at once.
+    /// Starts an access. One to mapped memory is complete at once.
     #[inline]
     pub fn access(&mut self, key: Key, access: Access) -> Result<Issued, WindowError> {
         let window = &mut self.core.windows.all[key];
         window.admit(access.target)?;
-        let Some(index) = window.memory.find(access.target) else {
+        let Some(index) = window.memory.find_mapped(access.target) else {
             let Access { action, target, displacement, placement, .. } = &access;
             window
                 .memory
@@ -223,7 +274,7 @@ impl<T: Transport> Engine<T> {
 
         let Windows { all, links, .. } = &mut self.core.windows;
         let window = &mut all[key];
-        let (id, peer) = (window.id, window.group.peer(rank));
+        let (id, peer, wants_receipt) = (window.id, window.group.peer(rank), window.wants_receipts(rank));
         let target = window.target(rank, links);
         if target.awaits_lock {
             target.deferred.push((access, request));
@@ -245,8 +296,8 @@ impl<T: Transport> Engine<T> {
 
         let Windows { all, links, .. } = &mut self.core.windows;
         let (target, link) = (all[key].targets.entry(rank).or_default(), links.to(peer));
-        let transfer = target.begin(link, id, access, request);
-        let unsent = link.try_send(transfer, &mut self.transport, peer);
+        let transfer = target.begin(link, (id, wants_receipt), access, request);
+        let unsent = link.try_send(transfer, &mut self.transport);
         let half = (link.accesses_under_way() > limit)
             .then(|| Mark { accesses: link.begun.accesses - limit / 2, ..Mark::default() });
         match (unsent, request.filter(|_| !call.fetches())) {

@@ -12,8 +12,8 @@ pub(crate) const KINDS: Range<u8> = ACCESS..NUDGE + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packet {
-    /// Starts an access to `len` bytes, with the first of its data. It is `lone` if no earlier one is under way.
-    Access { window: WindowId, action: Action, displacement: isize, len: usize, lone: bool },
+    /// Starts an access to `len` bytes, with the first of its data.
+    Access { window: WindowId, action: Action, displacement: isize, len: usize, receipt: Receipt },
     /// The next data of that access.
     Data,
     /// The next piece of the description of the next access's placement. With none, that is a run.
@@ -30,6 +30,15 @@ pub(super) enum Packet {
     Pass(WindowId),
     /// Something about a window that is no access.
     Notice(WindowId, Notice),
+}
+
+/// When an origin wants to hear that an access is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Receipt {
+    /// No earlier access is under way, so a flush may well come next.
+    AtOnce,
+    AfterBatch,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +72,7 @@ const PASS: u8 = 77;
 const NUDGE: u8 = 78;
 
 /// An access's length shares a word with its action.
-const ACTION_BITS: u32 = 16;
+const ACTION_BITS: u32 = 17;
 /// No process has more memory than this.
 pub(super) const LONGEST_ACCESS: usize = usize::MAX >> ACTION_BITS;
 const DYNAMIC: u64 = u64::MAX;
@@ -74,8 +83,8 @@ impl Packet {
     #[inline(always)]
     pub fn header(self) -> Header {
         let (kind, words) = match self {
-            Self::Access { window, action: Action { call, op, element }, displacement, len, lone } => {
-                let action = u64::from(lone) << 15 | (element as u64) << 8 | (op as u64) << 4 | call as u64;
+            Self::Access { window, action: Action { call, op, element }, displacement, len, receipt } => {
+                let action = (receipt as u64) << 15 | (element as u64) << 8 | (op as u64) << 4 | call as u64;
                 (ACCESS, [window.0, displacement as u64, (len as u64) << ACTION_BITS | action])
             }
             Self::Data => (DATA, [0; 3]),
@@ -117,8 +126,18 @@ impl Packet {
                     op: OPS[bits >> 4 & 15],
                     element: ELEMENTS[bits >> 8 & 127],
                 };
-                let (len, lone) = (bits >> ACTION_BITS, bits >> 15 & 1 != 0);
-                Self::Access { window, action, displacement: second as isize, len, lone }
+                let receipt = match bits >> 15 & 3 {
+                    0 => Receipt::AtOnce,
+                    1 => Receipt::AfterBatch,
+                    _ => Receipt::None,
+                };
+                Self::Access {
+                    window,
+                    action,
+                    displacement: second as isize,
+                    len: bits >> ACTION_BITS,
+                    receipt,
+                }
             }
             DATA => Self::Data,
             DESCRIPTION => Self::Description,

@@ -4,8 +4,8 @@ use candor_datatype::{Buffer, Placement};
 use candor_transport::{Appetite, Header, Peer};
 
 use super::control::Gate;
-use super::link::{Link, Transfer};
-use super::packet::{Notice, Packet};
+use super::link::Link;
+use super::packet::{Notice, Packet, Receipt};
 use super::{Action, Call, Outside, Window, WindowId, Windows};
 use crate::engine::Core;
 use crate::{Counter, Key};
@@ -17,6 +17,7 @@ pub(super) struct Arrival {
     place: Result<Buffer, Outside>,
     len: usize,
     received: usize,
+    receipt: Receipt,
 }
 
 impl Arrival {
@@ -40,9 +41,9 @@ impl Arrival {
         }
         if let Err(Outside { call, span, size, .. }) = self.place {
             let ends = Buffer::holding([span.start, span.end].map(isize::to_le_bytes).as_flattened());
-            link.answers.push_back(Transfer::of(Packet::Refused { window: window.id, call, size }, ends));
+            link.answer(Packet::Refused { window: window.id, call, size }, ends);
         }
-        link.count_served(action.call.fetches());
+        link.count_served(action.call.fetches(), self.receipt);
     }
 }
 
@@ -51,11 +52,9 @@ impl Arrival {
 fn serve_whole(gate: Gate, action: Action, place: &Buffer, payload: &[u8], link: &mut Link) {
     match action.call {
         Call::Put | Call::Rput => place.write(0, payload),
-        Call::Get | Call::Rget => link.answers.push_back(Transfer::of(Packet::Fetched, place.clone())),
+        Call::Get | Call::Rget => link.answer(Packet::Fetched, place.clone()),
         call => match gate.update_word(action, place, payload) {
-            Some(old) if call.fetches() => {
-                link.answers.push_back(Transfer::of(Packet::FetchedWord(old), Buffer::EMPTY))
-            }
+            Some(old) if call.fetches() => link.answer_word(old),
             Some(_) => {}
             None => update(gate, action, place, payload, link),
         },
@@ -67,7 +66,7 @@ fn update(gate: Gate, action: Action, place: &Buffer, operands: &[u8], link: &mu
     let old = if action.call.fetches() { Buffer::scratch(place.len()) } else { Buffer::EMPTY };
     gate.update_packed(action, place, operands, &old);
     if action.call.fetches() {
-        link.answers.push_back(Transfer::of(Packet::Fetched, old));
+        link.answer(Packet::Fetched, old);
     }
 }
 
@@ -85,9 +84,9 @@ impl Core {
         payload: &[u8],
     ) -> Appetite {
         match Packet::decode(Header { kind, words: [a, b, c] }) {
-            Packet::Access { window, action, displacement, len, lone } => {
-                self.begin_access(peer, window, action, (displacement, len), payload);
-                if lone {
+            Packet::Access { window, action, displacement, len, receipt } => {
+                self.begin_access(peer, window, (action, receipt), (displacement, len), payload);
+                if receipt == Receipt::AtOnce {
                     self.windows.links.converse(peer);
                     return Appetite::Enough;
                 }
@@ -131,12 +130,12 @@ impl Core {
         &mut self,
         peer: Peer,
         id: WindowId,
-        action: Action,
+        (action, receipt): (Action, Receipt),
         (displacement, len): (isize, usize),
         payload: &[u8],
     ) {
-        let Windows { all, by_id, links, .. } = &mut self.windows;
-        let key = *by_id.get(&id).expect("a window is freed only once no member has an epoch open");
+        let key = self.windows.find(id).expect("a window is freed only once no member has an epoch open");
+        let Windows { all, links, .. } = &mut self.windows;
         let (window, link) = (&all[key], links.listed(peer));
         self.counters.count(Counter::ServedAccess);
         let placement = if !link.description.is_empty() {
@@ -146,19 +145,19 @@ impl Core {
             && let Some(place) = window.memory.own_run(displacement, len)
         {
             serve_whole(window.memory.own_gate(), action, &place, payload, link);
-            return link.count_served(action.call.fetches());
+            return link.count_served(action.call.fetches(), receipt);
         } else {
             Placement::Run(len)
         };
         let place = window.memory.locate(window.memory.controls.own, action.call, displacement, &placement);
-        Arrival { window: key, action, place, len, received: 0 }.take(window, payload, link);
+        Arrival { window: key, action, place, len, received: 0, receipt }.take(window, payload, link);
     }
 
     #[inline(never)]
     fn take_notice(&mut self, peer: Peer, id: WindowId, notice: Notice) {
-        let Windows { all, by_id, links, pass_requests } = &mut self.windows;
+        let Windows { all, by_id, links, pass_requests, .. } = &mut self.windows;
         if notice == (Notice::Nudge { counted: true }) {
-            links.listed(peer).count_served(false);
+            links.listed(peer).count_served(false, Receipt::AfterBatch);
         }
         // Nobody waits for an unlock or a nudge to arrive, so one can outlive its window.
         let Some(&key) = by_id.get(&id) else { return };
@@ -169,7 +168,7 @@ impl Core {
                     self.counters.count(Counter::ContendedLock);
                 }
             }
-            Notice::Granted => window.take_grant(window.rank_of(peer), links),
+            Notice::Granted => window.take_grant(peer, links),
             Notice::Unlock(lock) => drop(window.leave(window.memory.controls.own, lock, links)),
             Notice::Nudge { .. } => window.review_claims(links),
             Notice::AskForPass => {

@@ -1,6 +1,8 @@
 //! What an access does to memory, whether its origin or its target does it.
 
-use candor_datatype::{Buffer, Kernel, Op, Operand, Plain};
+use std::ops::Range;
+
+use candor_datatype::{Buffer, Kernel, Op, Operand};
 
 use super::control::Gate;
 use super::{Action, Call};
@@ -14,19 +16,12 @@ const LONGEST_SWAP: usize = 16;
 
 impl Gate<'_> {
     /// Does all of an access to `place`, which has just the bytes that take part.
+    #[inline(always)]
     pub fn perform(self, action: Action, place: &Buffer, data: &Buffer, result: &Buffer) {
         match action.call {
-            Call::Put | Call::Rput => place.copy_from(data),
-            Call::Get | Call::Rget => result.copy_from(place),
-            _ if place.len() == action.element.size() => {
-                let mut operands = [0; 2 * LONGEST_SWAP];
-                let operands = &mut operands[..data.len()];
-                data.read(0, operands);
-                match self.update_word(action, place, operands) {
-                    Some(old) => result.set_value(old),
-                    None => self.update_packed(action, place, operands, result),
-                }
-            }
+            Call::Put | Call::Rput => place.copy_range(0, data, 0, place.len()),
+            Call::Get | Call::Rget => result.copy_range(0, place, 0, place.len()),
+            _ if place.len() == action.element.size() => self.update_element(action, place, data, result),
             _ if place.len() <= PIECE && data.address().is_some() => {
                 self.combine(action, place, Operand::Buffer(data, 0), result)
             }
@@ -34,23 +29,14 @@ impl Gate<'_> {
         }
     }
 
-    /// [`Gate::perform`] for runs of bytes, with a quick way for an accumulation of a few elements.
-    #[inline(always)]
-    pub fn perform_plainly(self, action: Action, place: &Plain, data: &Plain, result: &Plain) {
-        let kernel = Kernel::find(action.op, action.element).filter(|kernel| {
-            action.call.is_atomic() && (kernel.element_size() + 1..=STRETCH).contains(&data.len())
-        });
-        match kernel {
-            Some(kernel) if action.call != Call::CompareAndSwap => self.alone(
-                #[inline(always)]
-                || {
-                    if action.call.fetches() {
-                        result.fill_from(place);
-                    }
-                    place.combine(kernel, data);
-                },
-            ),
-            _ => self.perform(action, place, data, result),
+    #[inline(never)]
+    fn update_element(self, action: Action, place: &Buffer, data: &Buffer, result: &Buffer) {
+        let mut operands = [0; 2 * LONGEST_SWAP];
+        let operands = &mut operands[..data.len()];
+        data.read(0, operands);
+        match self.update_word(action, place, operands) {
+            Some(old) => result.set_value(old),
+            None => self.update_packed(action, place, operands, result),
         }
     }
 
@@ -62,13 +48,16 @@ impl Gate<'_> {
             Ok(all) => u64::from_le_bytes(all),
             Err(_) => bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)),
         };
-        self.pass(|| match action.call {
-            Call::CompareAndSwap => {
-                let (new, expected) = operands.split_at(place.len());
-                Some(word.compare_and_swap(value(expected), value(new)))
-            }
-            _ => word.update(action.op, action.element, value(operands)),
-        })?
+        self.pass(
+            #[inline(always)]
+            || match action.call {
+                Call::CompareAndSwap => {
+                    let (new, expected) = operands.split_at(place.len());
+                    Some(word.compare_and_swap(value(expected), value(new)))
+                }
+                _ => word.update(action.op, action.element, value(operands)),
+            },
+        )?
     }
 
     /// Updates `place` with the gate closed. `old` gets what it held, if the call fetches.
@@ -87,6 +76,7 @@ impl Gate<'_> {
         old.write(0, held);
     }
 
+    #[inline(never)]
     fn update_in_pieces(self, action: Action, place: &Buffer, data: &Buffer, result: &Buffer) {
         let most = PIECE - PIECE % action.element.size();
         for done in (0..place.len()).step_by(most) {
@@ -101,30 +91,44 @@ impl Gate<'_> {
         }
     }
 
+    #[inline(always)]
     fn combine(self, Action { call, op, element }: Action, place: &Buffer, operand: Operand, old: &Buffer) {
         let kernel = Kernel::find(op, element).expect("the operation applies");
-        // Every other update starts where the last one ended, since the nearest cache may still hold that.
-        let is_backwards = place.len() > STRETCH && self.turn_around();
-        let step = if is_backwards { STRETCH - STRETCH % element.size() } else { usize::MAX };
-        let fold = |run: &Buffer| {
-            for start in (0..run.len()).step_by(step).rev() {
-                let operands = [operand.skip(start), Operand::Buffer(run, start)];
-                run.fold_run(start, step.min(run.len() - start), kernel, operands.into_iter());
-            }
-        };
-        self.alone(|| {
-            if call.fetches() {
-                old.copy_from(place);
-            }
-            match op {
-                Op::NoOp => {}
-                _ if place.address().is_some() => fold(place),
-                _ => {
-                    let staged = place.snapshot();
-                    fold(&staged);
-                    place.copy_from(&staged);
+        self.alone(
+            #[inline(always)]
+            || {
+                if call.fetches() {
+                    old.copy_range(0, place, 0, place.len());
                 }
-            }
-        });
+                match op {
+                    Op::NoOp => {}
+                    _ if place.len() <= STRETCH && place.address().is_some() => {
+                        fold(kernel, &operand, place, 0..place.len())
+                    }
+                    _ => self.fold_in_stretches(kernel, operand, place),
+                }
+            },
+        );
     }
+
+    #[inline(never)]
+    fn fold_in_stretches(self, kernel: Kernel, operand: Operand, place: &Buffer) {
+        if place.address().is_none() {
+            let staged = place.snapshot();
+            fold(kernel, &operand, &staged, 0..staged.len());
+            return place.copy_from(&staged);
+        }
+        // Every other update starts where the last one ended, since the nearest cache may still hold that.
+        let step = if self.turn_around() { STRETCH - STRETCH % kernel.element_size() } else { place.len() };
+        for start in (0..place.len()).step_by(step).rev() {
+            fold(kernel, &operand, place, start..place.len().min(start + step));
+        }
+    }
+}
+
+/// Combines some bytes of `operand` into the same bytes of `run`.
+#[inline(always)]
+fn fold(kernel: Kernel, operand: &Operand, run: &Buffer, bytes: Range<usize>) {
+    let operands = [operand.skip(bytes.start), Operand::Buffer(run, bytes.start)];
+    run.fold_run(bytes.start, bytes.len(), kernel, operands.into_iter());
 }

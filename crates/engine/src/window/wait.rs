@@ -4,11 +4,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
 use candor_transport::Transport;
+use smallvec::{SmallVec, smallvec};
 
 use super::epoch::Epoch;
 use super::link::{Links, Mark};
+use super::memory::Standing;
 use super::origin::Target;
-use super::packet::Notice;
 use super::{LockType, Window, Windows};
 use crate::{Engine, Key, Rank};
 
@@ -47,43 +48,48 @@ pub(super) enum Sequel {
     EndExposure,
 }
 
+/// A completion has its mark once the accesses have their lock. Later accesses then cannot prolong it.
+type Pending = SmallVec<[(Rank, Option<Mark>); 1]>;
+
 /// The rest of a call on a window.
 #[must_use]
 pub struct WindowWait {
     window: Key,
     need: Need,
     completion: Completion,
-    /// A completion has its mark once the accesses have their lock. Later accesses then cannot prolong it.
-    pending: Vec<(Rank, Option<Mark>)>,
+    pending: Pending,
     sequel: Sequel,
 }
 
-impl Target {
+impl Window {
     #[inline]
-    fn mark(&self, completion: Completion) -> Option<Mark> {
-        self.deferred.is_empty().then_some(match completion {
-            Completion::Local => self.local,
-            Completion::Ordered => Mark { offloads: self.last_offload, ..self.local },
-            Completion::Remote => Mark { accesses: self.last, offloads: self.last_offload, ..self.local },
+    pub(super) fn mark(&self, rank: Rank, target: &Target, completion: Completion) -> Option<Mark> {
+        let ordered = Mark { offloads: target.last_offload, ..target.local };
+        // A neighbour's lock is left with no packet, so nothing keeps that behind the accesses.
+        let is_locked_here = || self.memory.find(rank).is_some() && self.epoch != Epoch::Started;
+        target.deferred.is_empty().then(|| match completion {
+            Completion::Local => target.local,
+            Completion::Ordered if !is_locked_here() => ordered,
+            _ => Mark { accesses: target.last, ..ordered },
         })
     }
 }
 
 impl WindowWait {
     #[inline]
-    fn new(window: Key, need: Need, pending: Vec<(Rank, Option<Mark>)>) -> Self {
+    fn new(window: Key, need: Need, pending: Pending) -> Self {
         Self { window, need, completion: Completion::Remote, pending, sequel: Sequel::None }
     }
 
     pub(super) fn on(window: Key, need: Need, rank: Rank, mark: Option<Mark>) -> Self {
-        Self::new(window, need, vec![(rank, mark)])
+        Self::new(window, need, smallvec![(rank, mark)])
     }
 
     pub(super) fn for_ranks(window: Key, need: Need, ranks: impl IntoIterator<Item = Rank>) -> Self {
         Self::new(window, need, ranks.into_iter().map(|rank| (rank, None)).collect())
     }
 
-    /// For the accesses that have started to `rank`, or to all. Those to neighbours need only the fence.
+    /// For the accesses that have started to `rank`, or to all. Those to mapped memory need only the fence.
     #[inline]
     pub(super) fn for_accesses(
         key: Key,
@@ -92,26 +98,21 @@ impl WindowWait {
         completion: Completion,
     ) -> Self {
         fence(SeqCst);
-        let is_sent_to = |(_, target): &(&Rank, &Target)| {
-            target.last != 0 || target.last_offload != 0 || !target.deferred.is_empty()
-        };
-        let entry = |(&rank, target): (&Rank, &Target)| (rank, target.mark(completion));
-        let pending = match rank {
-            Some(rank) => {
-                window.targets.get_key_value(&rank).filter(is_sent_to).map(entry).into_iter().collect()
+        let mut pending = Pending::new();
+        let mut add = |(&rank, target): (&Rank, &Target)| {
+            if target.local.transfers != 0 || target.last_offload != 0 || !target.deferred.is_empty() {
+                pending.push((rank, window.mark(rank, target, completion)));
             }
-            None => window.targets.iter().filter(is_sent_to).map(entry).collect(),
         };
+        match rank {
+            Some(rank) => window.targets.get_key_value(&rank).into_iter().for_each(&mut add),
+            None => window.targets.iter().for_each(add),
+        }
         Self { completion, ..Self::new(key, Need::Completion, pending) }
     }
 
     pub(super) fn then(self, sequel: Sequel) -> Self {
         Self { sequel, ..self }
-    }
-
-    #[inline(always)]
-    pub(super) fn over(window: Key) -> Self {
-        Self::new(window, Need::Completion, Vec::new())
     }
 
     /// Whether it needs no [`Engine::advance_wait`].
@@ -142,16 +143,16 @@ impl WindowWait {
     }
 
     /// What is still needed of `rank`.
-    #[inline]
+    #[inline(always)]
     fn needs(&self, rank: Rank, mark: &mut Option<Mark>, window: &Window, links: &Links) -> Option<Need> {
         let peer = window.group.peer(rank);
         let is_needed = match self.need {
-            Need::Lock => window.targets.get(&rank)?.awaits_lock,
+            Need::Lock => window.awaits_lock(rank),
             Need::Post => !window.posted.contains(&peer),
             Need::Complete => window.exposed_to.as_ref()?.contains(&peer),
             Need::Completion => {
                 if mark.is_none() {
-                    *mark = window.targets.get(&rank)?.mark(self.completion);
+                    *mark = window.mark(rank, window.targets.get(&rank)?, self.completion);
                 }
                 let Some(mark) = *mark else { return Some(Need::Lock) };
                 !links.get(peer)?.has_reached(mark)
@@ -162,23 +163,14 @@ impl WindowWait {
 
     /// Lets go of a target whose accesses have left, and notes what remains to wait for.
     fn close(&mut self, rank: Rank, window: &mut Window, links: &mut Links) {
-        let was_started = window.epoch == Epoch::Started;
-        let Some(Target { lock, last, .. }) = window.close_target(rank) else { return };
-        let mut mark = match lock {
-            Some(lock) => window.release_lock(rank, lock, links),
-            None if was_started => links.notify(window.group.peer(rank), window.id, Notice::Complete),
-            None => Mark::default(),
-        };
-        // The target's `MPI_Win_wait` completes the accesses, so a receipt matters only if it may be a refusal.
-        if !was_started || window.memory.shape(rank).is_none() {
-            mark.accesses = mark.accesses.max(last);
-        }
+        let mark = window.close_target(rank, links);
         if mark.transfers != 0 || mark.accesses != 0 {
             self.pending.push((rank, Some(mark)));
         }
     }
 
     /// Takes the next step, and says whether there was one.
+    #[inline(never)]
     fn go_on(&mut self, window: &mut Window, links: &mut Links) -> bool {
         match std::mem::replace(&mut self.sequel, Sequel::None) {
             Sequel::None => return false,
@@ -191,9 +183,12 @@ impl WindowWait {
             }
             Sequel::Close(Some(rank)) => self.close(rank, window, links),
             Sequel::Close(None) => {
-                for rank in window.targets.keys().copied().collect::<Vec<_>>() {
+                let near = window.memory.parts.iter().filter(|part| part.standing == Standing::Admitted);
+                let far = window.targets.keys().copied().filter(|&rank| window.memory.find(rank).is_none());
+                for rank in SmallVec::<[_; 8]>::from_iter(near.map(|part| part.neighbour.rank).chain(far)) {
                     self.close(rank, window, links);
                 }
+                window.targets.clear();
                 window.epoch = Epoch::None;
             }
             Sequel::EndExposure => window.exposed_to = None,
@@ -203,6 +198,35 @@ impl WindowWait {
 }
 
 impl<T: Transport> Engine<T> {
+    /// Flushes a rank that has been sent accesses, for as long as `linger` allows. Says whether they all succeeded.
+    #[inline(always)]
+    pub fn flush_briefly(
+        &mut self,
+        key: Key,
+        rank: Rank,
+        completion: Completion,
+        mut linger: impl FnMut() -> bool,
+    ) -> bool {
+        let Some(window) = self.core.windows.all.get(key).filter(|window| window.is_passive()) else {
+            return false;
+        };
+        let Some(mark) = window.targets.get(&rank).and_then(|target| window.mark(rank, target, completion))
+        else {
+            return false;
+        };
+        let peer = window.group.peer(rank);
+        let is_reached =
+            |engine: &Self| engine.core.windows.links.get(peer).is_none_or(|link| link.has_reached(mark));
+        let mut is_over = is_reached(self);
+        while !is_over {
+            is_over = self.progress() && is_reached(self);
+            if !is_over && !linger() {
+                return false;
+            }
+        }
+        self.core.windows.all[key].refused.is_none()
+    }
+
     /// Takes a call on a window as far as it goes now, and says whether it is over.
     #[inline]
     pub fn advance_wait(&mut self, wait: &mut WindowWait) -> bool {
@@ -215,7 +239,7 @@ impl<T: Transport> Engine<T> {
             if !wait.settle(window, links) {
                 return false;
             }
-            if !wait.go_on(window, links) {
+            if wait.is_over() || !wait.go_on(window, links) {
                 return true;
             }
             // Leaving a lock may have granted it to another thread of this process.

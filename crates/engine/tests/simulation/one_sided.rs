@@ -336,7 +336,11 @@ fn a_wait_names_the_ranks_that_it_needs() {
             }
             member.barrier(WORLD).await;
             if member.rank == 0 {
-                stuck(&|engine, key| engine.lock(key, 2, Some(LockType::Shared)), &[(2, Need::Lock)]).await;
+                stuck(
+                    &|engine, key| engine.lock(key, 2, Some(LockType::Shared)).map(Option::unwrap),
+                    &[(2, Need::Lock)],
+                )
+                .await;
                 win.unlock(2).await;
                 stuck(&|engine, key| engine.start_window(key, &Group::range(1, 2), true), &[(2, Need::Post)])
                     .await;

@@ -14,10 +14,11 @@ use fastrand::Rng;
 use crate::job::{Fabric, Job, pick};
 use crate::member::Member;
 
-/// The memory of one window on every rank. Those of one host are neighbours.
+/// The memory of one window on every rank. Those of one host are neighbours, who share locks and perhaps memory.
 pub struct Site {
     pub shapes: Vec<Shape>,
     hosts: Vec<usize>,
+    maps_others: bool,
     controls: Vec<Arc<Mapping>>,
     pub memories: Vec<Buffer>,
 }
@@ -27,33 +28,36 @@ impl Site {
     pub fn new(job: &Job, shape: impl Fn(Rank) -> Shape) -> Self {
         let (random, size) = (&mut Rng::with_seed(job.seed.rotate_left(7)), job.size as usize);
         let hosts = pick(random, &[1, 2, 2, 3, size]);
-        Self::on(
-            (0..size).map(|rank| if hosts == size { rank } else { random.usize(..hosts) }).collect(),
-            shape,
-        )
+        let hosts = (0..size).map(|rank| if hosts == size { rank } else { random.usize(..hosts) }).collect();
+        Self { maps_others: random.bool(), ..Self::on(hosts, shape) }
     }
 
     pub fn on(hosts: Vec<usize>, shape: impl Fn(Rank) -> Shape) -> Self {
         let shapes: Vec<_> = (0..hosts.len() as Rank).map(shape).collect();
-        let len = Controls::words_for(hosts.len()) * size_of::<u64>();
+        let len = hosts.len() * Controls::BLOCK * size_of::<u64>();
         let map = |_| Arc::new(Mapping::new(Mapping::create_file(len).unwrap()).unwrap());
         let controls = (0..=*hosts.iter().max().unwrap()).map(map).collect();
         let memories = shapes.iter().map(|shape| Buffer::holding(&vec![0; shape.size])).collect();
-        Self { shapes, hosts, controls, memories }
+        Self { shapes, hosts, maps_others: true, controls, memories }
     }
 
     pub async fn open<'a>(&self, member: &'a Member<'a>) -> Win<'a> {
         let host = self.hosts[member.rank as usize];
         let neighbour = |rank: usize| {
             let (memory, unit) = (&self.memories[rank], self.shapes[rank].unit);
+            let len = if self.maps_others || rank == member.rank as usize { memory.len() } else { 0 };
             // SAFETY: the site outlives its job.
-            let memory = unsafe { Plain::new(memory.address().unwrap(), memory.len()) };
-            Neighbour { rank: rank as Rank, memory, unit }
+            let memory = unsafe { Plain::new(memory.address().unwrap(), len) };
+            Neighbour { rank: rank as Rank, memory, unit, block: rank as u32 }
         };
         let neighbours: Vec<_> =
             (0..self.hosts.len()).filter(|&rank| self.hosts[rank] == host).map(neighbour).collect();
-        let words = Words::mapped(self.controls[host].clone(), Controls::words_for(neighbours.len()));
-        Win::new(member, Reach::Fixed { shapes: &self.shapes, neighbours, words }).await
+        let words = Words::mapped(self.controls[host].clone(), 0..self.hosts.len() * Controls::BLOCK);
+        Win::new(
+            member,
+            Reach::Fixed { shapes: &self.shapes, neighbours, words, maps_others: self.maps_others },
+        )
+        .await
     }
 }
 
@@ -105,16 +109,21 @@ impl<'a> Win<'a> {
     }
 
     /// Runs a call to its end, and gives any access that a target has refused.
-    pub async fn try_call(
+    pub async fn try_call<W: Into<Option<WindowWait>>>(
         &self,
-        call: impl FnOnce(&mut Engine<Fabric>, Key) -> Result<WindowWait, WindowError>,
+        call: impl FnOnce(&mut Engine<Fabric>, Key) -> Result<W, WindowError>,
     ) -> Result<(), WindowError> {
-        let mut wait = call(&mut self.member.engine(), self.key)?;
-        self.member.until(|engine| engine.advance_wait(&mut wait).then_some(())).await;
+        let wait = call(&mut self.member.engine(), self.key)?;
+        if let Some(mut wait) = wait.into() {
+            self.member.until(|engine| engine.advance_wait(&mut wait).then_some(())).await;
+        }
         self.member.engine().window_mut(self.key).unwrap().take_refusal()
     }
 
-    pub async fn call(&self, call: impl FnOnce(&mut Engine<Fabric>, Key) -> Result<WindowWait, WindowError>) {
+    pub async fn call<W: Into<Option<WindowWait>>>(
+        &self,
+        call: impl FnOnce(&mut Engine<Fabric>, Key) -> Result<W, WindowError>,
+    ) {
         self.try_call(call).await.unwrap();
     }
 
@@ -126,7 +135,7 @@ impl<'a> Win<'a> {
         // SAFETY: tests keep a result until it is complete, and the short cut keeps no data.
         let plain = |buffer: &Buffer| Some(unsafe { Plain::new(buffer.address()?, buffer.len()) });
         let (data, result) = plain(data).zip(plain(result)).filter(|_| !action.call.has_request())?;
-        Some(self.member.engine().access_at_once(self.key, *action, (*target, *displacement), &data, result))
+        Some(self.member.engine().access_at_once(self.key, *action, (*target, *displacement), data, result))
     }
 
     /// Starts an access, and waits for its request if it has one.
@@ -155,6 +164,11 @@ impl<'a> Win<'a> {
     }
 
     pub async fn flush(&self, rank: Option<Rank>, completion: Completion) {
+        let mut random = self.member.own_random();
+        let briefly = |rank| self.member.engine().flush_briefly(self.key, rank, completion, || random.bool());
+        if rank.is_some_and(briefly) {
+            return;
+        }
         self.call(|engine, key| engine.flush_window(key, rank, completion)).await;
     }
 

@@ -18,13 +18,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use candor_datatype::Stores;
-use candor_os::{BellAddress, Doorbell};
+use candor_os::{BellAddress, Doorbell, Words};
 use candor_settings::Settings;
 
 pub use board::{Board, Chunk, Cut};
 use ring::{Reader, Writer};
 use runway::Runway;
-pub use segment::{Segment, fingerprint};
+pub use segment::{Segment, WINDOW_WORDS, fingerprint};
 pub use slots::{Slots, Ticket};
 use stores::StoreChooser;
 use wake::{Presence, Ringer, Waker};
@@ -149,6 +149,11 @@ impl SharedMemory {
             segment,
             waker,
         })
+    }
+
+    /// Every rank's [`WINDOW_WORDS`], in the order of their places.
+    pub fn window_words(&self) -> Words {
+        self.segment.window_words()
     }
 
     /// How many senders have a private ring here.

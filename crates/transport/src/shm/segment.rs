@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use candor_os::{Mapping, cpus};
+use candor_os::{Mapping, Words, cpus};
 use candor_settings::Settings;
 
 use super::board::{Slot, SlotHead};
@@ -21,6 +21,8 @@ use crate::Peer;
 const PAGE: usize = 4096;
 /// The warm parts of a rank's rings share the size of one, among at most so many.
 const MOST_SHARES: usize = 64;
+/// How many words each rank has for the locks of its windows.
+pub const WINDOW_WORDS: usize = 4096;
 
 /// What the ranks know about the host together.
 #[repr(C)]
@@ -53,6 +55,7 @@ struct Layout {
     ring_bulk: Area,
     slot_heads: Area,
     slot_bulk: Area,
+    window_words: Area,
     size: usize,
 }
 
@@ -79,6 +82,7 @@ impl Layout {
             ring_bulk: area(rings, settings.ring_size, 1),
             slot_heads: area(slots, 1, size_of::<SlotHead>()),
             slot_bulk: area(slots, settings.slot_size, 1),
+            window_words: area(ranks, WINDOW_WORDS, size_of::<AtomicU64>()),
             size,
         }
     }
@@ -86,7 +90,7 @@ impl Layout {
 
 /// A host's shared memory, mapped.
 pub struct Segment {
-    mapping: Mapping,
+    mapping: Arc<Mapping>,
     layout: Layout,
     host: Shared<Host>,
 }
@@ -115,7 +119,7 @@ impl Segment {
         // SAFETY: the host's record starts the mapping, which the segment keeps, and is valid when zeroed.
         let host = unsafe { Shared::new(mapping.start().cast()) };
         debug_assert_eq!(layout.host.start, 0);
-        Arc::new(Self { mapping, layout, host })
+        Arc::new(Self { mapping: Arc::new(mapping), layout, host })
     }
 
     /// Adds the calling thread's CPUs to those that the ranks have.
@@ -165,6 +169,12 @@ impl Segment {
     pub(super) fn slot(&self, owner: Peer, number: usize) -> Slot {
         let item = number * self.layout.ranks + owner as usize;
         Slot { head: self.one(self.layout.slot_heads, item), bulk: self.slice(self.layout.slot_bulk, item) }
+    }
+
+    pub(super) fn window_words(&self) -> Words {
+        let Area { start, items, len } = self.layout.window_words;
+        let first = start / size_of::<AtomicU64>();
+        Words::mapped(self.mapping.clone(), first..first + items * len)
     }
 
     fn one<T>(&self, area: Area, item: usize) -> Shared<T> {

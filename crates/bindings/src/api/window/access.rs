@@ -8,9 +8,6 @@ use crate::api::prelude::*;
 
 #[inline(never)]
 unsafe fn write<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut A::Request>) -> Result<()> {
-    if request.is_none() && target.send_quickly(copying(Call::Put), target.twin(origin), Some(Plain::EMPTY)) {
-        return Ok(());
-    }
     let call = if request.is_some() { Call::Rput } else { Call::Put };
     target.issue(request, |issuing| {
         let data = issuing.data(ORIGIN, origin)?;
@@ -20,9 +17,6 @@ unsafe fn write<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mu
 
 #[inline(never)]
 unsafe fn read<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut A::Request>) -> Result<()> {
-    if request.is_none() && target.send_quickly(copying(Call::Get), Some(Plain::EMPTY), target.twin(origin)) {
-        return Ok(());
-    }
     let call = if request.is_some() { Call::Rget } else { Call::Get };
     target.issue(request, |issuing| {
         let room = issuing.room(ORIGIN, origin)?;
@@ -45,14 +39,7 @@ pub unsafe fn put<A: Abi, C: Count>(
     // Values that the general way takes by address would be stored before the quick way has been tried.
     let origin = move || (origin_addr, origin_count.wide(), origin_datatype);
     let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target().quickly(
-        origin(),
-        #[inline(always)]
-        |spot, data| {
-            spot.memory.fill_from(data);
-            Some(())
-        },
-    );
+    let is_done = target().quickly(copying(Call::Put), target().twin(origin()), Some(Plain::EMPTY));
     if is_done { Ok(()) } else { write(origin(), target(), None) }
 }
 
@@ -87,14 +74,7 @@ pub unsafe fn get<A: Abi, C: Count>(
 ) -> Result<()> {
     let origin = move || (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
     let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target().quickly(
-        origin(),
-        #[inline(always)]
-        |spot, room| {
-            room.fill_from(&spot.memory);
-            Some(())
-        },
-    );
+    let is_done = target().quickly(copying(Call::Get), Some(Plain::EMPTY), target().twin(origin()));
     if is_done { Ok(()) } else { read(origin(), target(), None) }
 }
 

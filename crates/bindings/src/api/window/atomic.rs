@@ -78,9 +78,29 @@ fn action<A: Abi>(issuing: &Issuing<A>, call: Call, op: Op, origin: Option<A::Da
     Ok(Action { call, op, element })
 }
 
-/// Every accumulation. It fetches if there is a `result`.
-#[inline(never)]
+/// Every accumulation that has no request. It fetches if there is a `result`.
+///
+/// Values that the general way takes by address would be stored before the quick way has been tried, so it makes them.
+#[inline(always)]
 unsafe fn update<A: Abi>(
+    call: Call,
+    origin: impl Fn() -> Local<A>,
+    result: impl Fn() -> Option<Local<A>>,
+    target: impl Fn() -> Target<A>,
+    op: A::Op,
+) -> Result<()> {
+    if let Some((op, element)) = plain_update::<A>(op, target().datatype) {
+        let data = if op == Op::NoOp { result().map(|_| Plain::EMPTY) } else { target().twin(origin()) };
+        let room = result().map_or(Some(Plain::EMPTY), |result| target().twin(result));
+        if target().quickly(Action { call, op, element }, data, room) {
+            return Ok(());
+        }
+    }
+    update_in_steps(call, origin(), result(), target(), op, None)
+}
+
+#[inline(never)]
+unsafe fn update_in_steps<A: Abi>(
     call: Call,
     origin: Local<A>,
     result: Option<Local<A>>,
@@ -88,16 +108,6 @@ unsafe fn update<A: Abi>(
     op: A::Op,
     request: Option<*mut A::Request>,
 ) -> Result<()> {
-    if request.is_none()
-        && let Some((op, element)) = plain_update::<A>(op, target.datatype)
-    {
-        let data = || if op == Op::NoOp { result.map(|_| Plain::EMPTY) } else { target.twin(origin) };
-        let room = || result.map_or(Some(Plain::EMPTY), |result| target.twin(result));
-        let action = Action { call, op, element };
-        if target.perform_quickly(action, data(), room()) || target.send_quickly(action, data(), room()) {
-            return Ok(());
-        }
-    }
     target.issue(request, |issuing| {
         let op = match op.decode() {
             Decoded::Predefined(Op::NoOp) if result.is_none() => {
@@ -156,9 +166,9 @@ pub unsafe fn accumulate<A: Abi, C: Count>(
     if is_done {
         return Ok(());
     }
-    let origin = (origin_addr, origin_count.wide(), origin_datatype);
-    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    update(Call::Accumulate, origin, None, target, op, None)
+    let origin = move || (origin_addr, origin_count.wide(), origin_datatype);
+    let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    update(Call::Accumulate, origin, || None, target, op)
 }
 
 /// `MPI_Raccumulate`.
@@ -176,7 +186,7 @@ pub unsafe fn raccumulate<A: Abi, C: Count>(
 ) -> Result<()> {
     let origin = (origin_addr, origin_count.wide(), origin_datatype);
     let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    update(Call::Raccumulate, origin, None, target, op, Some(request))
+    update_in_steps(Call::Raccumulate, origin, None, target, op, Some(request))
 }
 
 /// `MPI_Get_accumulate`.
@@ -194,10 +204,10 @@ pub unsafe fn get_accumulate<A: Abi, C: Count>(
     op: A::Op,
     win: A::Win,
 ) -> Result<()> {
-    let origin = (origin_addr, origin_count.wide(), origin_datatype);
-    let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let result = (result_addr.cast_const(), result_count.wide(), result_datatype);
-    update(Call::GetAccumulate, origin, Some(result), target, op, None)
+    let origin = move || (origin_addr, origin_count.wide(), origin_datatype);
+    let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
+    let result = move || Some((result_addr.cast_const(), result_count.wide(), result_datatype));
+    update(Call::GetAccumulate, origin, result, target, op)
 }
 
 /// `MPI_Rget_accumulate`.
@@ -219,7 +229,7 @@ pub unsafe fn rget_accumulate<A: Abi, C: Count>(
     let origin = (origin_addr, origin_count.wide(), origin_datatype);
     let target = Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
     let result = (result_addr.cast_const(), result_count.wide(), result_datatype);
-    update(Call::RgetAccumulate, origin, Some(result), target, op, Some(request))
+    update_in_steps(Call::RgetAccumulate, origin, Some(result), target, op, Some(request))
 }
 
 /// `MPI_Fetch_and_op`.
@@ -246,9 +256,9 @@ pub unsafe fn fetch_and_op<A: Abi>(
     {
         return Ok(());
     }
-    let (origin, result) = ((origin_addr, 1, datatype), (result_addr.cast_const(), 1, datatype));
-    let target = Target::<A>::new(target_rank, target_disp, 1, datatype, win);
-    update(Call::FetchAndOp, origin, Some(result), target, op, None)
+    let result = move || Some((result_addr.cast_const(), 1, datatype));
+    let target = move || Target::<A>::new(target_rank, target_disp, 1, datatype, win);
+    update(Call::FetchAndOp, move || (origin_addr, 1, datatype), result, target, op)
 }
 
 /// `MPI_Compare_and_swap`.

@@ -3,11 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 
 use candor_datatype::{Buffer, Kernel, Op, Plain, Predefined};
-use candor_engine::{Blocks, Collective, Controls, Key, Neighbour, Rank, Reach, Reduction, Routine, Shape};
-use candor_os::Words;
+use candor_engine::{Blocks, Collective, Key, Neighbour, Rank, Reach, Reduction, Routine, Shape};
 use candor_transport::Transport;
 
-use super::memory::{Share, allocate};
+use super::memory::{Loan, Share, allocate, share_locks};
 use super::properties::{NONCONTIGUOUS, take_hints};
 use super::{collective, found, meet, with_window};
 use crate::api::comm;
@@ -57,6 +56,9 @@ unsafe fn make<A: Abi>(
         "the ranks of comm are not all on one host: split it with MPI_COMM_TYPE_SHARED first"
     );
 
+    let is_created = matches!(flavor, Flavor::Create(_));
+    let loan = if is_created && neighbours.len() > 1 { Loan::new(transport) } else { None };
+
     let creation = mpi.engine.duplicate(parent, false)?;
     let own_comm = creation.comm.expect("no rank is left out");
     comm::create::complete::<A>(mpi, parent, creation, None)?;
@@ -64,7 +66,7 @@ unsafe fn make<A: Abi>(
         shape,
         alignment: alignment(&info),
         apart: flavor == Flavor::Allocate || info.parse(NONCONTIGUOUS) == Some(true),
-        token: RandomState::new().hash_one(()),
+        token: if is_created { Loan::token(loan.as_ref()) } else { RandomState::new().hash_one(()) },
     };
     let made = join::<A>(flavor, share, own_comm, rank, &neighbours);
     let mut mpi = runtime::enter()?;
@@ -86,7 +88,8 @@ unsafe fn make<A: Abi>(
     });
     let mut hints = Info::default();
     take_hints(&mut hints, &info, true);
-    let data = WindowData { error_handler: ErrorHandler::FATAL, name: Vec::new(), hints, attributes };
+    let data =
+        WindowData { error_handler: ErrorHandler::FATAL, name: Vec::new(), hints, attributes, _loan: loan };
     mpi.windows.all.insert(key, data);
     win.set(Handle::object(key));
     Ok(base)
@@ -102,12 +105,13 @@ unsafe fn join<A: Abi>(
 ) -> Result<Key> {
     let shares = if flavor == Flavor::Dynamic { Vec::new() } else { exchange::<A>(share, comm)? };
     let shapes: Vec<_> = shares.iter().map(|share| share.shape).collect();
-    let fixed = |(neighbours, words)| Reach::Fixed { shapes: &shapes, neighbours, words };
+    let maps_others = !matches!(flavor, Flavor::Create(_));
+    let fixed = |(neighbours, words)| Reach::Fixed { shapes: &shapes, neighbours, words, maps_others };
     let reach = match flavor {
         Flavor::Create(base) => {
             let Shape { size, unit } = share.shape;
-            let own = Neighbour { rank, memory: Plain::new(base.cast(), size), unit };
-            Ok(fixed((vec![own], Words::private(Controls::words_for(1)))))
+            let own = Neighbour { rank, memory: Plain::new(base.cast(), size), unit, block: 0 };
+            Ok(fixed(share_locks(runtime::enter()?.engine.transport(), own, &shares, neighbours)))
         }
         Flavor::Allocate | Flavor::Shared => allocate(&shares, neighbours).map(fixed),
         Flavor::Dynamic => Ok(Reach::Dynamic(Plain::new(A::BOTTOM.cast(), isize::MAX as usize))),

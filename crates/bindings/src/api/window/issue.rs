@@ -1,7 +1,7 @@
 //! What all accesses to a window share: their arguments' checks, and their start.
 
 use candor_datatype::{Buffer, Datatype, Op, Placement, Plain, Predefined};
-use candor_engine::{Access, Action, Call, Issued, Key, Rank, Spot, Started};
+use candor_engine::{Access, Action, Call, Issued, Key, Rank, Started};
 
 use super::{found, member, settle, with_window};
 use crate::api::prelude::*;
@@ -36,42 +36,13 @@ impl<A: Abi> Target<A> {
         plain::<A>(address, count, datatype).filter(|_| count == self.count && datatype == self.datatype)
     }
 
-    /// Lets `attempt` do an access with the [twin](Self::twin) `local`, if the target is a neighbour.
+    /// Does or sends an access whose buffers are plain, if the engine can at once, and says whether it did.
     #[inline(always)]
-    pub unsafe fn quickly(self, local: Local<A>, attempt: impl FnOnce(Spot, &Plain) -> Option<()>) -> bool {
-        if let Some(local) = self.twin(local)
-            && let Some(mut mpi) = runtime::enter_quickly()
-            && let Some((_, window)) = mpi.find_window::<A>(self.win)
-            && let Some(spot) = window.spot(self.rank as Rank, self.disp, local.len())
-        {
-            return attempt(spot, &local).is_some();
-        }
-        false
-    }
-
-    /// Sends an access whose buffers are plain, if the engine can at once, and says whether it did.
-    #[inline(always)]
-    pub fn send_quickly(self, action: Action, data: Option<Plain>, result: Option<Plain>) -> bool {
+    pub fn quickly(self, action: Action, data: Option<Plain>, result: Option<Plain>) -> bool {
         if let (Some(data), Some(result), Decoded::Object(key)) = (data, result, self.win.decode())
-            && self.disp >= 0
             && let Some(mut mpi) = runtime::enter_quickly()
         {
-            return mpi.engine.access_at_once(key, action, (self.rank as Rank, self.disp), &data, result);
-        }
-        false
-    }
-
-    /// Does an access whose buffers are plain, if the target is a neighbour, and says whether it did.
-    #[inline(always)]
-    pub fn perform_quickly(self, action: Action, data: Option<Plain>, result: Option<Plain>) -> bool {
-        if let (Some(data), Some(result)) = (data, result)
-            && let len @ 1.. = data.len().max(result.len())
-            && let Some(mut mpi) = runtime::enter_quickly()
-            && let Some((_, window)) = mpi.find_window::<A>(self.win)
-            && let Some(spot) = window.spot(self.rank as Rank, self.disp, len)
-        {
-            spot.perform(action, &data, &result);
-            return true;
+            return mpi.engine.access_at_once(key, action, (self.rank as Rank, self.disp), data, result);
         }
         false
     }

@@ -13,6 +13,7 @@ use std::cell::RefCell;
 use candor_diagnose::text;
 use candor_engine::{Collective, Focus, Key, Need, Rank, Routine, Window, WindowWait};
 
+pub(crate) use self::memory::Loan;
 use super::prelude::*;
 use crate::Subject;
 use crate::form::{Blocking, CollectiveForm};
@@ -56,8 +57,8 @@ fn no_such_rank(name: &str, rank: c_int, size: u32) -> Error {
 
 /// Waits for the rest of a call on a window.
 #[inline(always)]
-fn settle(mut mpi: Mpi, wait: WindowWait) -> Result<Mpi> {
-    if !wait.is_over() {
+fn settle(mut mpi: Mpi, wait: impl Into<Option<WindowWait>>) -> Result<Mpi> {
+    if let Some(wait) = wait.into().filter(|wait| !wait.is_over()) {
         return wait_out(mpi, wait);
     }
     mpi.engine.transport_mut().flush();

@@ -27,9 +27,14 @@ fn is_checked<A: Abi>(assert: c_int, others: c_int) -> Result<bool> {
 
 /// Waits for accesses to complete, and reports any that its target refused.
 #[inline(always)]
-fn finish<A: Abi>(mpi: Mpi, wait: WindowWait, win: A::Win) -> Result<()> {
+fn finish<A: Abi>(mpi: Mpi, wait: impl Into<Option<WindowWait>>, win: A::Win) -> Result<()> {
     let mut mpi = settle(mpi, wait)?;
     mpi.window::<A>(win)?.1.take_refusal()?;
+    poll_if_due(mpi)
+}
+
+#[inline(always)]
+fn poll_if_due(mut mpi: Mpi) -> Result<()> {
     if mpi.windows.is_due_to_poll() { give_way(mpi, false) } else { Ok(()) }
 }
 
@@ -164,7 +169,7 @@ fn flush<A: Abi>(rank: Option<c_int>, completion: Completion, win: A::Win) -> Re
         && let Some((_, window)) = mpi.find_window::<A>(win)
         && window.flush_at_once(rank.map(|rank| rank as Rank))
     {
-        return if mpi.windows.is_due_to_poll() { give_way(mpi, false) } else { Ok(()) };
+        return poll_if_due(mpi);
     }
     flush_in_steps::<A>(rank, completion, win)
 }
@@ -176,6 +181,11 @@ fn flush_in_steps<A: Abi>(rank: Option<c_int>, completion: Completion, win: A::W
             Some(None) => return Ok(()),
             rank => rank.flatten(),
         };
+        let mut patience = mpi.patience();
+        if rank.is_some_and(|rank| mpi.engine.flush_briefly(key, rank, completion, || patience.linger())) {
+            mpi.engine.transport_mut().flush();
+            return poll_if_due(mpi);
+        }
         let wait = mpi.engine.flush_window(key, rank, completion)?;
         finish::<A>(mpi, wait, win)
     })
