@@ -1,5 +1,7 @@
 //! Parts of multidimensional arrays: subarrays and distributed arrays.
 
+use smallvec::SmallVec;
+
 use crate::construct::{Concatenation, TypeMap};
 use crate::{Argument, Datatype, Error};
 
@@ -63,15 +65,20 @@ impl Selection {
         let (periods, rest) = ((size - start) / self.period, (size - start) % self.period);
         let blocks = periods + usize::from(rest >= self.length);
 
-        let mut row = Concatenation::new();
-        if blocks > 0 {
-            let block = item.repeated(self.length, item.extent())?;
-            row.push(&block.repeated(blocks, bytes(self.period.min(size))?)?, bytes(start)?)?;
-        }
-        if rest < self.length {
-            row.push(&item.repeated(rest, item.extent())?, bytes(size - rest)?)?;
-        }
-        TypeMap { signature: item.signature.clone(), ..row.finish() }.resized(0, bytes(size)?)
+        let whole =
+            || item.repeated(self.length, item.extent())?.repeated(blocks, bytes(self.period.min(size))?);
+        let partial = || item.repeated(rest, item.extent());
+        let row = match (blocks > 0, rest < self.length) {
+            (true, false) => whole()?.shifted(bytes(start)?)?,
+            (false, _) => partial()?.shifted(bytes(size - rest)?)?,
+            (true, true) => {
+                let mut row = Concatenation::new();
+                row.push(&whole()?, bytes(start)?)?;
+                row.push(&partial()?, bytes(size - rest)?)?;
+                TypeMap { signature: item.signature.clone(), ..row.finish() }
+            }
+        };
+        row.resized(0, bytes(size)?)
     }
 }
 
@@ -124,7 +131,7 @@ impl Datatype {
         let rank = Argument::new("rank", rank).within(0, size.value - 1)?;
 
         // The process grid is in row-major order, whatever the order of the array.
-        let mut selections = Vec::with_capacity(dimensions.len());
+        let mut selections = SmallVec::with_capacity(dimensions.len());
         let mut grid = 1usize;
         for (index, dimension) in dimensions.iter().enumerate().rev() {
             selections.push(dimension.select(index, rank / grid)?);
@@ -137,7 +144,7 @@ impl Datatype {
         self.select(selections, order)
     }
 
-    fn select(&self, mut selections: Vec<Selection>, order: Order) -> Result<Self, Error> {
+    fn select(&self, mut selections: SmallVec<[Selection; 4]>, order: Order) -> Result<Self, Error> {
         Argument::new("ndims", selections.len() as i64).within(1, i64::MAX)?;
         if order == Order::C {
             selections.reverse();

@@ -9,6 +9,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::Arc;
 
 use crate::copy::{copy, copy_long, copy_part, finish_streaming};
+use crate::layout::Layout;
 use crate::{Datatype, Kernel, Stores};
 
 /// How much is staged on the stack between two buffers that are both scattered.
@@ -16,15 +17,21 @@ const STAGE: usize = 4096;
 
 /// Aligned for any C type, since user operations see scratch memory.
 #[repr(align(32))]
-struct Block(#[expect(dead_code, reason = "reached by address")] UnsafeCell<[u8; 32]>);
+pub(crate) struct Block(#[expect(dead_code, reason = "reached by address")] UnsafeCell<[u8; 32]>);
 
-enum Backing {
+pub(crate) enum Backing {
     Scratch(Box<[MaybeUninit<Block>]>),
     /// The stream starts `skip` bytes into the elements at the buffer's address.
     Scattered {
-        datatype: Arc<Datatype>,
+        stream: Layout,
         skip: usize,
     },
+}
+
+impl Backing {
+    fn scattered(stream: &Layout, skip: usize) -> Arc<Self> {
+        Arc::new(Self::Scattered { stream: stream.clone(), skip })
+    }
 }
 
 /// A view of a program's memory or of scratch memory. Clones and slices share the bytes.
@@ -60,16 +67,15 @@ impl Buffer {
     /// # Safety
     /// As for [`Buffer::bytes`], for every byte of their type map.
     #[inline]
-    pub unsafe fn typed(base: *mut u8, count: usize, datatype: &Arc<Datatype>) -> Self {
+    pub unsafe fn typed(base: *mut u8, count: usize, datatype: &Datatype) -> Self {
         let len = count * datatype.size();
         match datatype.dense_offset(count) {
             Some(offset) => Self { start: base.wrapping_offset(offset), len, backing: None },
-            None => Self::scattered(base, len, datatype, 0),
+            None => {
+                let backing = datatype.backing.get_or_init(|| Backing::scattered(datatype.stream(), 0));
+                Self { start: base, len, backing: Some(backing.clone()) }
+            }
         }
-    }
-
-    fn scattered(start: *mut u8, len: usize, datatype: &Arc<Datatype>, skip: usize) -> Self {
-        Self { start, len, backing: Some(Arc::new(Backing::Scattered { datatype: datatype.clone(), skip })) }
     }
 
     /// New memory, to be written before it is read.
@@ -113,9 +119,9 @@ impl Buffer {
     }
 
     #[inline(always)]
-    fn layout(&self) -> Option<(&Arc<Datatype>, usize)> {
+    fn layout(&self) -> Option<(&Layout, usize)> {
         match self.backing.as_deref() {
-            Some(Backing::Scattered { datatype, skip }) => Some((datatype, *skip)),
+            Some(Backing::Scattered { stream, skip }) => Some((stream, *skip)),
             _ => None,
         }
     }
@@ -129,9 +135,8 @@ impl Buffer {
     /// Whether both start with the same byte and go on alike, as with `MPI_IN_PLACE`.
     #[inline(always)]
     pub fn is_alias_of(&self, other: &Self) -> bool {
-        let identity = |buffer: &Self| {
-            (buffer.start, buffer.layout().map(|(datatype, skip)| (Arc::as_ptr(datatype), skip)))
-        };
+        let identity =
+            |buffer: &Self| (buffer.start, buffer.layout().map(|(stream, skip)| (stream.identity(), skip)));
         identity(self) == identity(other)
     }
 
@@ -152,8 +157,10 @@ impl Buffer {
     pub fn slice(&self, offset: usize, len: usize) -> Self {
         self.check(offset, len);
         match self.layout() {
-            None => Self { start: self.start.wrapping_add(offset), len, backing: self.backing.clone() },
-            Some((datatype, skip)) => Self::scattered(self.start, len, datatype, skip + offset),
+            Some((stream, skip)) if offset > 0 => {
+                Self { start: self.start, len, backing: Some(Backing::scattered(stream, skip + offset)) }
+            }
+            _ => Self { start: self.start.wrapping_add(offset), len, backing: self.backing.clone() },
         }
     }
 
@@ -165,7 +172,7 @@ impl Buffer {
         unsafe {
             match self.layout() {
                 None => copy(self.start.wrapping_add(offset), out.as_mut_ptr(), out.len()),
-                Some((datatype, skip)) => datatype.pack(self.start, skip + offset, out),
+                Some((stream, skip)) => stream.pack(self.start, skip + offset, out),
             }
         }
     }
@@ -207,7 +214,7 @@ impl Buffer {
         unsafe {
             match self.layout() {
                 None => copy_part(data.as_ptr(), self.start.wrapping_add(offset), data.len(), self.len),
-                Some((datatype, skip)) => datatype.unpack(self.start, skip + offset, data),
+                Some((stream, skip)) => stream.unpack(self.start, skip + offset, data),
             }
         }
     }
@@ -252,7 +259,7 @@ impl Buffer {
 
     fn copy_staged(&self, to: usize, source: &Self, from: usize, len: usize) {
         let place = |buffer: &Self, offset| {
-            buffer.layout().map(|(datatype, skip)| (buffer.start, Arc::as_ptr(datatype), skip + offset))
+            buffer.layout().map(|(stream, skip)| (buffer.start, stream.identity(), skip + offset))
         };
         if place(self, to) == place(source, from) {
             return;

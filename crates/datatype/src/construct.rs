@@ -3,7 +3,7 @@
 use std::ptr;
 
 use crate::bounds::Bounds;
-use crate::layout::Layout;
+use crate::layout::{Layout, Parts};
 use crate::predefined::Class;
 use crate::signature::{Signature, SignatureBuilder};
 use crate::{Argument, Datatype, Error, Predefined};
@@ -51,20 +51,28 @@ impl TypeMap {
         Some(Self { bounds: self.bounds.resized(lb, extent)?, ..self })
     }
 
+    pub fn shifted(self, by: isize) -> Option<Self> {
+        Some(Self { bounds: self.bounds.shifted(by)?, layout: self.layout.shifted(by), ..self })
+    }
+
     /// What [`concatenate`] gives for blocks of one positive length, unless that is an error.
-    fn at_like_blocks(&self, blocks: &[(i64, i64)], unit: isize) -> Option<Self> {
-        let length = blocks.first()?.0;
+    fn at_like_blocks(
+        &self,
+        length: i64,
+        displacements: impl Iterator<Item = i64>,
+        unit: isize,
+    ) -> Option<Self> {
         let block =
             self.repeated(usize::try_from(length).ok().filter(|&length| length > 0)?, self.extent())?;
-        let (mut places, mut lowest, mut highest) =
-            (Vec::with_capacity(blocks.len()), isize::MAX, isize::MIN);
-        for &(other, at) in blocks {
-            let place = (at as isize).checked_mul(unit).filter(|_| other == length)?;
-            (lowest, highest) = (lowest.min(place), highest.max(place));
-            places.push(place);
-        }
+        let (mut least, mut most) = (isize::MAX, isize::MIN);
+        let place = |at: i64| {
+            (least, most) = (least.min(at as isize), most.max(at as isize));
+            (at as isize).wrapping_mul(unit)
+        };
+        let places = Some(Vec::from_iter(displacements.map(place))).filter(|places| !places.is_empty())?;
+        let (one_end, other_end) = (least.checked_mul(unit)?, most.checked_mul(unit)?);
         isize::try_from(block.layout.size().checked_mul(places.len())?).ok()?;
-        let bounds = block.bounds.shifted(lowest)?.union(block.bounds.shifted(highest)?)?;
+        let bounds = block.bounds.shifted(one_end)?.union(block.bounds.shifted(other_end)?)?;
         Some(Self { bounds, layout: block.layout.at_each(places), ..block })
     }
 
@@ -77,13 +85,13 @@ impl TypeMap {
 pub(crate) struct Concatenation {
     size: isize,
     bounds: Bounds,
-    layouts: Vec<Layout>,
+    layouts: Parts,
     signature: SignatureBuilder,
 }
 
 impl Concatenation {
     pub fn new() -> Self {
-        Self { size: 0, bounds: Bounds::EMPTY, layouts: Vec::new(), signature: SignatureBuilder::default() }
+        Self { size: 0, bounds: Bounds::EMPTY, layouts: Parts::new(), signature: SignatureBuilder::default() }
     }
 
     pub fn push(&mut self, part: &TypeMap, displacement: isize) -> Option<()> {
@@ -146,12 +154,18 @@ impl Datatype {
     }
 
     /// `MPI_Type_indexed`, from blocks of (length, displacement in extents).
-    pub fn indexed(&self, blocks: impl IntoIterator<Item = (i64, i64)>) -> Result<Self, Error> {
+    pub fn indexed(
+        &self,
+        blocks: impl IntoIterator<Item = (i64, i64), IntoIter: Clone>,
+    ) -> Result<Self, Error> {
         self.scattered(blocks, self.extent())
     }
 
     /// `MPI_Type_create_hindexed`, from blocks of (length, displacement in bytes).
-    pub fn hindexed(&self, blocks: impl IntoIterator<Item = (i64, i64)>) -> Result<Self, Error> {
+    pub fn hindexed(
+        &self,
+        blocks: impl IntoIterator<Item = (i64, i64), IntoIter: Clone>,
+    ) -> Result<Self, Error> {
         self.scattered(blocks, 1)
     }
 
@@ -159,7 +173,7 @@ impl Datatype {
     pub fn indexed_block(
         &self,
         blocklength: i64,
-        displacements: impl IntoIterator<Item = i64>,
+        displacements: impl IntoIterator<Item = i64, IntoIter: Clone>,
     ) -> Result<Self, Error> {
         self.scattered_evenly(blocklength, displacements, self.extent())
     }
@@ -168,7 +182,7 @@ impl Datatype {
     pub fn hindexed_block(
         &self,
         blocklength: i64,
-        displacements: impl IntoIterator<Item = i64>,
+        displacements: impl IntoIterator<Item = i64, IntoIter: Clone>,
     ) -> Result<Self, Error> {
         self.scattered_evenly(blocklength, displacements, 1)
     }
@@ -195,11 +209,18 @@ impl Datatype {
         block.repeated(blocks, stride).map(Self::new).ok_or(Error::Overflow(count))
     }
 
-    fn scattered(&self, blocks: impl IntoIterator<Item = (i64, i64)>, unit: isize) -> Result<Self, Error> {
-        let blocks = Vec::from_iter(blocks);
-        let map = match self.map.at_like_blocks(&blocks, unit) {
+    fn scattered(
+        &self,
+        blocks: impl IntoIterator<Item = (i64, i64), IntoIter: Clone>,
+        unit: isize,
+    ) -> Result<Self, Error> {
+        let blocks = blocks.into_iter();
+        let mut lengths = blocks.clone().map(|(length, _)| length);
+        let length = lengths.next().filter(|&first| lengths.all(|other| other == first));
+        let displacements = blocks.clone().map(|(_, at)| at);
+        let map = match length.and_then(|length| self.map.at_like_blocks(length, displacements, unit)) {
             Some(map) => map,
-            None => concatenate(blocks.into_iter().map(|(length, at)| (length, at, self)), unit)?,
+            None => concatenate(blocks.map(|(length, at)| (length, at, self)), unit)?,
         };
         // Even with no data, a reduction on the new type must find the old one's kernel.
         Ok(Self::new(TypeMap { signature: self.map.signature.clone(), ..map }))
@@ -208,10 +229,10 @@ impl Datatype {
     fn scattered_evenly(
         &self,
         blocklength: i64,
-        displacements: impl IntoIterator<Item = i64>,
+        displacements: impl IntoIterator<Item = i64, IntoIter: Clone>,
         unit: isize,
     ) -> Result<Self, Error> {
         self.map.block(Argument::new("blocklength", blocklength))?;
-        self.scattered(displacements.into_iter().map(|at| (blocklength, at)), unit)
+        self.scattered(displacements.into_iter().map(move |at| (blocklength, at)), unit)
     }
 }

@@ -6,21 +6,31 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::Predefined;
+use crate::buffer::Backing;
 use crate::construct::TypeMap;
-use crate::layout::{Layout, Pack, Runs, Unpack};
+use crate::layout::{Layout, Runs};
 
 /// An immutable MPI datatype. A clone, as for `MPI_Type_dup`, takes constant time.
 #[derive(Clone)]
 pub struct Datatype {
     pub(crate) map: TypeMap,
-    /// The layout of as many consecutive elements as a message could hold.
-    stream: Layout,
+    stream: OnceLock<Layout>,
+    /// What the scattered buffers of this type share, so that making one allocates nothing.
+    pub(crate) backing: OnceLock<Arc<Backing>>,
 }
 
 impl Datatype {
     pub(crate) fn new(map: TypeMap) -> Self {
-        let most = (isize::MAX as usize).checked_div(map.layout.size()).unwrap_or(0);
-        Self { stream: map.layout.repeated(most, map.extent()), map }
+        Self { map, stream: OnceLock::new(), backing: OnceLock::new() }
+    }
+
+    /// The layout of as many consecutive elements as a message could hold.
+    #[inline]
+    pub(crate) fn stream(&self) -> &Layout {
+        self.stream.get_or_init(|| {
+            let most = (isize::MAX as usize).checked_div(self.size()).unwrap_or(0);
+            self.map.layout.repeated(most, self.extent())
+        })
     }
 
     /// The datatype behind a name, made on first use.
@@ -66,7 +76,7 @@ impl Datatype {
         match count {
             0 => Some(0),
             1 => self.map.layout.run_offset(),
-            _ => self.stream.run_offset(),
+            _ => self.stream().run_offset(),
         }
     }
 
@@ -95,12 +105,12 @@ impl Datatype {
 
     /// Where the byte at `position` in the packed stream of consecutive elements lies, relative to their base.
     pub fn offset_of(&self, position: usize) -> isize {
-        self.stream.offset_of(position)
+        self.stream().offset_of(position)
     }
 
     /// Where a range of that stream lies, in packed order. Runs that touch may come separately.
     pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = Runs> {
-        self.stream.runs(range)
+        self.stream().runs(range)
     }
 
     /// Fills `out` from the packed stream of consecutive elements at `base`, starting at its byte `offset`.
@@ -110,8 +120,8 @@ impl Datatype {
     /// `base` itself may be null or dangling.
     #[inline]
     pub unsafe fn pack(&self, base: *const u8, offset: usize, out: &mut [u8]) {
-        // SAFETY: the caller vouches for the user's side; `Pack` only reads it.
-        unsafe { self.stream.transfer::<Pack>(base.cast_mut(), offset, out.as_mut_ptr(), out.len()) }
+        // SAFETY: the caller vouches for the user's side.
+        unsafe { self.stream().pack(base, offset, out) }
     }
 
     /// Stores `data` as the packed stream of consecutive elements at `base`, starting at its byte `offset`.
@@ -121,8 +131,8 @@ impl Datatype {
     /// `base` itself may be null or dangling.
     #[inline]
     pub unsafe fn unpack(&self, base: *mut u8, offset: usize, data: &[u8]) {
-        // SAFETY: the caller vouches for the user's side; `Unpack` only reads `data`.
-        unsafe { self.stream.transfer::<Unpack>(base, offset, data.as_ptr().cast_mut(), data.len()) }
+        // SAFETY: the caller vouches for the user's side.
+        unsafe { self.stream().unpack(base, offset, data) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "a buffer is made of the program's pointer")]
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -20,13 +21,17 @@ pub(crate) struct DerivedType {
     pub recipe: Arc<Recipe>,
     pub committed: bool,
     /// Shared with each pending reduction that will pass the handle to a user's function.
-    loan: Arc<()>,
+    loan: OnceCell<Arc<()>>,
     is_freed: bool,
 }
 
 impl DerivedType {
     pub fn new(datatype: Arc<Datatype>, recipe: Arc<Recipe>, committed: bool) -> Self {
-        Self { datatype, recipe, committed, loan: Arc::default(), is_freed: false }
+        Self { datatype, recipe, committed, loan: OnceCell::new(), is_freed: false }
+    }
+
+    fn is_lent(&self) -> bool {
+        self.loan.get().is_some_and(|loan| Arc::strong_count(loan) > 1)
     }
 }
 
@@ -94,7 +99,7 @@ impl Datatypes {
 
     /// Keeps a handle valid, even once it is freed, until the result is dropped.
     pub fn lend(&self, datatype: Decoded<Predefined>) -> Option<Arc<()>> {
-        self.derived(datatype).map(|derived| derived.loan.clone())
+        self.derived(datatype).map(|derived| derived.loan.get_or_init(Arc::default).clone())
     }
 
     /// Whether the standard counts the handle as predefined, although it has no name.
@@ -111,7 +116,7 @@ impl Datatypes {
     pub fn free(&mut self, key: Key) {
         // Two older ones are tried with each, which keeps ahead of the program in constant time.
         for key in [Some(key), self.freed.pop_front(), self.freed.pop_front()].into_iter().flatten() {
-            match self.derived.get_mut(key).filter(|derived| Arc::strong_count(&derived.loan) > 1) {
+            match self.derived.get_mut(key).filter(|derived| derived.is_lent()) {
                 Some(lent) => {
                     lent.is_freed = true;
                     self.freed.push_back(key);

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use candor_datatype::{Datatype, Predefined};
+use smallvec::SmallVec;
 
 use crate::Count;
 use crate::abi::{Aint, Decoded};
@@ -12,10 +13,10 @@ use crate::abi::{Aint, Decoded};
 #[derive(Default)]
 pub struct Recipe {
     pub(crate) combiner: c_int,
-    pub(crate) integers: Vec<c_int>,
-    pub(crate) addresses: Vec<Aint>,
+    pub(crate) integers: SmallVec<[c_int; 4]>,
+    pub(crate) addresses: SmallVec<[Aint; 2]>,
     pub(crate) large_counts: Vec<i64>,
-    pub(crate) components: Vec<Component>,
+    pub(crate) components: SmallVec<[Component; 1]>,
 }
 
 /// A datatype that went into another.
@@ -28,15 +29,16 @@ pub(crate) enum Component {
 
 /// A number that a datatype's constructor takes.
 pub trait Parameter: Count {
-    /// The array that holds numbers of this type.
-    fn array(recipe: &mut Recipe) -> &mut Vec<Self>;
+    /// Adds to the array that holds numbers of this type.
+    fn add(recipe: &mut Recipe, arguments: &[Self]);
 }
 
 macro_rules! parameters {
     ($($number:ty: $array:ident),*) => {$(
         impl Parameter for $number {
-            fn array(recipe: &mut Recipe) -> &mut Vec<Self> {
-                &mut recipe.$array
+            #[inline]
+            fn add(recipe: &mut Recipe, arguments: &[Self]) {
+                recipe.$array.extend_from_slice(arguments);
             }
         }
     )*};
@@ -52,8 +54,9 @@ impl Recipe {
     }
 
     /// Adds the next arguments.
+    #[inline(always)]
     pub(crate) fn with<P: Parameter>(mut self, arguments: &[P]) -> Self {
-        P::array(&mut self).extend_from_slice(arguments);
+        P::add(&mut self, arguments);
         self
     }
 }

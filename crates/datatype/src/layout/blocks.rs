@@ -11,12 +11,12 @@ use crate::simd::{store_wide, vectorised};
 const GROUP: usize = 8;
 
 /// Which way bytes move between the user's memory and the packed buffer.
-pub(crate) trait Direction {
+pub(super) trait Direction {
     const PACKS: bool;
 }
 
-pub(crate) struct Pack;
-pub(crate) struct Unpack;
+pub(super) struct Pack;
+pub(super) struct Unpack;
 
 impl Direction for Pack {
     const PACKS: bool = true;

@@ -10,8 +10,8 @@ mod wire;
 use std::mem;
 use std::sync::Arc;
 
-pub(crate) use blocks::{Pack, Unpack};
 pub use runs::Runs;
+use smallvec::SmallVec;
 
 /// A node of this many runs or fewer is dissolved into a sequence around it, and copied run by run
 /// across a loop around it.
@@ -20,6 +20,9 @@ const FEW_RUNS: usize = 8;
 /// Equal blocks are copied without a branch each, so merging those that touch pays only if it
 /// leaves this many times fewer.
 const WORTHWHILE_MERGE: usize = 4;
+
+/// Layouts that are about to be put together. Most are few.
+pub(crate) type Parts = SmallVec<[Layout; 4]>;
 
 /// The places of `size` packed bytes.
 #[derive(Clone, Default)]
@@ -65,6 +68,12 @@ impl Layout {
         self.node.is_none().then_some(self.offset)
     }
 
+    /// Equal for two layouts only if they are alike.
+    #[inline]
+    pub fn identity(&self) -> impl PartialEq + use<> {
+        (self.offset, self.size, self.node.as_ref().map(|node| Arc::as_ptr(node).addr()))
+    }
+
     pub fn shifted(self, by: isize) -> Self {
         Self { offset: if self.size == 0 { 0 } else { self.offset.wrapping_add(by) }, ..self }
     }
@@ -86,18 +95,20 @@ impl Layout {
     }
 
     /// The parts one after another, in the cheapest form that holds them.
-    pub fn sequence(mut parts: Vec<Self>) -> Self {
+    pub fn sequence(mut parts: Parts) -> Self {
         parts.retain(|part| part.size > 0);
         if parts.len() <= 1 {
             return parts.pop().unwrap_or_default();
         }
         let merged = merge(&parts);
-        if alike(&merged) && (merged.len() <= parts.len() || !alike(&parts)) {
+        if let [only] = &merged[..] {
+            only.clone()
+        } else if alike(&merged) && (merged.len() <= parts.len() || !alike(&parts)) {
             Self::looped(&merged)
         } else if alike(&parts) && merged.len() * WORTHWHILE_MERGE > parts.len() {
             Self::looped(&parts)
         } else {
-            Self::listed(merged)
+            Self::listed(merged.into_vec())
         }
     }
 
@@ -172,7 +183,7 @@ impl Node {
         }
     }
 
-    fn release_children(&mut self, into: &mut Vec<Arc<Self>>) {
+    fn release_children(&mut self, into: &mut SmallVec<[Arc<Self>; 2]>) {
         match self {
             Self::Strided { item, .. } | Self::Indexed { item, .. } => into.extend(item.node.take()),
             Self::Sequence { parts, .. } => {
@@ -185,7 +196,7 @@ impl Node {
 /// Frees without recursion, since types nest to any depth.
 impl Drop for Node {
     fn drop(&mut self) {
-        let mut pending = Vec::new();
+        let mut pending = SmallVec::new();
         self.release_children(&mut pending);
         while let Some(node) = pending.pop() {
             if let Some(mut node) = Arc::into_inner(node) {
@@ -196,8 +207,8 @@ impl Drop for Node {
 }
 
 /// Dissolves small nodes into their runs, and joins runs that touch.
-fn merge(parts: &[Layout]) -> Vec<Layout> {
-    let mut merged: Vec<Layout> = Vec::new();
+fn merge(parts: &[Layout]) -> Parts {
+    let mut merged = Parts::new();
     let mut push = |part: Layout| match merged.last_mut() {
         Some(last @ Layout { node: None, .. })
             if part.run_offset() == Some(last.offset.wrapping_add_unsigned(last.size)) =>

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Layout, Node};
 
 /// Evenly spaced runs of bytes, none of them empty.
@@ -56,7 +58,8 @@ impl Layout {
     /// Where a range of packed bytes lies, in packed order.
     pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = Runs> {
         assert!(range.end <= self.size, "the range lies beyond the datatype's data");
-        let mut pending = vec![(self, 0isize, range)];
+        let mut pending = SmallVec::<[_; 4]>::new();
+        pending.push((self, 0isize, range));
         std::iter::from_fn(move || {
             loop {
                 let (layout, base, range) = pending.pop()?;

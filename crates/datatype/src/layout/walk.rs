@@ -4,7 +4,7 @@
 //! levels deep however deeply the type nests.
 #![allow(unsafe_code, reason = "copies from and into raw user buffers")]
 
-use super::blocks::{Direction, Places, Strided, copy_blocks, copy_run};
+use super::blocks::{Direction, Pack, Places, Strided, Unpack, copy_blocks, copy_run};
 use super::{Layout, Node};
 
 /// Small items are copied a field at a time, this many together, which stay in the first-level cache.
@@ -31,12 +31,26 @@ impl Window {
 }
 
 impl Layout {
+    /// As [`Datatype::pack`](crate::Datatype::pack).
+    #[inline]
+    pub unsafe fn pack(&self, base: *const u8, from: usize, out: &mut [u8]) {
+        // SAFETY: the caller vouches for the user's side; `Pack` only reads it.
+        unsafe { self.transfer::<Pack>(base.cast_mut(), from, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// As [`Datatype::unpack`](crate::Datatype::unpack).
+    #[inline]
+    pub unsafe fn unpack(&self, base: *mut u8, from: usize, data: &[u8]) {
+        // SAFETY: the caller vouches for the user's side; `Unpack` only reads `data`.
+        unsafe { self.transfer::<Unpack>(base, from, data.as_ptr().cast_mut(), data.len()) }
+    }
+
     /// Copies packed bytes `from..from + len` between the user's memory at `base` and `packed`.
     ///
     /// # Safety
     /// Both sides must be valid for the access that `D` makes, and must not overlap.
     #[inline]
-    pub unsafe fn transfer<D: Direction>(&self, base: *mut u8, from: usize, packed: *mut u8, len: usize) {
+    unsafe fn transfer<D: Direction>(&self, base: *mut u8, from: usize, packed: *mut u8, len: usize) {
         assert!(len <= self.size.saturating_sub(from), "the range lies beyond the datatype's data");
         if len > 0 {
             // SAFETY: the window is within the layout, and the caller vouches for the memory.
@@ -58,6 +72,10 @@ impl Layout {
                         window.packed,
                         window.to - window.from,
                     ),
+                    // Most buffers are one element of a stream of them.
+                    Some(Node::Strided { item, .. }) if window.to <= item.size => {
+                        next = Some((item, origin, window))
+                    }
                     Some(Node::Strided { stride, item, .. }) => {
                         item.walk_loop::<D>(origin, Strided(*stride), window)
                     }

@@ -32,7 +32,7 @@ fn words(buffer: &Buffer) -> Vec<u64> {
 }
 
 /// Bytes at the offsets `at`.
-fn scattered(at: impl IntoIterator<Item = usize>) -> Placement {
+fn scattered(at: impl IntoIterator<Item = usize, IntoIter: Clone>) -> Placement {
     let datatype =
         Datatype::predefined(Predefined::Byte).indexed_block(1, at.into_iter().map(|at| at as i64));
     Placement::of(1, &Arc::new(datatype.unwrap())).unwrap()

@@ -4,6 +4,7 @@ use std::iter::zip;
 use std::sync::Arc;
 
 use candor_datatype::{Datatype, DistributedDimension, Distribution, Order, SubarrayDimension};
+use smallvec::SmallVec;
 
 use crate::Attributes;
 use crate::api::prelude::*;
@@ -26,11 +27,12 @@ fn wide(number: impl Count) -> i64 {
     number.wide() as i64
 }
 
-fn widened(numbers: &[impl Count]) -> impl Iterator<Item = i64> {
+fn widened(numbers: &[impl Count]) -> impl Iterator<Item = i64> + Clone {
     numbers.iter().copied().map(wide)
 }
 
 /// Gives the program a handle to `datatype`, which `recipe` made of the valid `components`.
+#[inline(always)]
 fn register<A: Abi>(
     state: &mut State,
     datatype: Datatype,
@@ -43,6 +45,7 @@ fn register<A: Abi>(
 }
 
 /// Makes `newtype` of `oldtype` alone.
+#[inline(always)]
 unsafe fn derive<A: Abi>(
     oldtype: A::Datatype,
     newtype: *mut A::Datatype,
@@ -76,7 +79,7 @@ impl<C: Parameter, D: Parameter> Blocks<'_, C, D> {
         Recipe::new(combiner).with(&[self.count]).with(self.lengths).with(self.displacements)
     }
 
-    fn iter(&self) -> impl Iterator<Item = (i64, i64)> {
+    fn iter(&self) -> impl Iterator<Item = (i64, i64)> + Clone {
         zip(widened(self.lengths), widened(self.displacements))
     }
 }
@@ -196,7 +199,7 @@ pub unsafe fn type_create_struct<A: Abi, C: Parameter, D: Parameter>(
             .map_err(|_| handle.invalid(format_args!("array_of_types[{index}]")))?;
         Ok((length, displacement, &**field))
     });
-    let datatype = Datatype::structure(fields.collect::<Result<Vec<_>>>()?)?;
+    let datatype = Datatype::structure(fields.collect::<Result<SmallVec<[_; 8]>>>()?)?;
     let recipe = blocks.recipe(A::COMBINER_STRUCT);
     arg::out("newtype", newtype)?.set(register::<A>(&mut mpi, datatype, recipe, types)?);
     Ok(())
@@ -235,7 +238,7 @@ pub unsafe fn type_create_subarray<A: Abi, C: Parameter>(
     let sizes = arg::slice("array_of_sizes", array_of_sizes, length)?;
     let subsizes = arg::slice("array_of_subsizes", array_of_subsizes, length)?;
     let starts = arg::slice("array_of_starts", array_of_starts, length)?;
-    let dimensions: Vec<_> = zip(widened(sizes), zip(widened(subsizes), widened(starts)))
+    let dimensions: SmallVec<[_; 4]> = zip(widened(sizes), zip(widened(subsizes), widened(starts)))
         .map(|(size, (subsize, start))| SubarrayDimension { size, subsize, start })
         .collect();
     let recipe = Recipe::new(A::COMBINER_SUBARRAY)
