@@ -18,7 +18,18 @@ impl File {
     /// Makes an access, and says how many bytes it moved: fewer than asked only if a read met the end of the file.
     pub fn access(&self, access: &Access) -> Result<usize> {
         let Access { direction, region, data, hints, is_atomic } = access;
+        if region.is_empty() {
+            return Ok(0);
+        }
         let _lock = self.storage.protect(*direction, region.span(), *is_atomic)?;
+        if let Some(offset) = region.only_piece().filter(|_| data.address().is_some()) {
+            return match direction {
+                Direction::Read => fill_bytes(data, |bytes| self.storage.read(offset, bytes)),
+                Direction::Write => {
+                    with_bytes(data, |bytes| self.storage.write(offset, bytes).map(|()| bytes.len()))
+                }
+            };
+        }
         let is_read = *direction == Direction::Read;
         let may_sieve = is_read
             && hints.sieving != Use::Disable
@@ -35,7 +46,9 @@ impl File {
             let data = data.slice(done, part.len());
             let moved = match direction {
                 Direction::Write => self.write_pieces(&part, &data)?,
-                Direction::Read if may_sieve && (hints.sieving == Use::Enable || is_dense(&part)) => {
+                Direction::Read
+                    if may_sieve && (hints.sieving == Use::Enable || is_dense(&part, part.run_count())) =>
+                {
                     self.sieve(&part, &data)?
                 }
                 Direction::Read => self.read_pieces(&part, &data)?,
@@ -106,16 +119,15 @@ impl File {
     }
 }
 
-fn is_dense(region: &Region) -> bool {
-    let pieces = region.run_count();
+fn is_dense(region: &Region, pieces: usize) -> bool {
     region.span().len() < pieces * WORTH_A_READ && pieces > 1
 }
 
 /// A mapping reads each page that it writes, as `write` does only for a piece that is shorter than a page.
 fn is_worth_mapping(region: &Region) -> bool {
     let has_gaps = region.len() >= WORTH_A_MAPPING && region.ascends() && region.span().len() > region.len();
-    has_gaps && is_dense(region) && {
-        let pieces = region.run_count();
-        pieces >= WORTH_A_MAPPING && region.len() < pieces * rustix::param::page_size()
-    }
+    let pieces = if has_gaps { region.run_count() } else { 0 };
+    pieces >= WORTH_A_MAPPING
+        && is_dense(region, pieces)
+        && region.len() < pieces * rustix::param::page_size()
 }

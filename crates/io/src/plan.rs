@@ -61,9 +61,9 @@ pub struct Claim {
     aggregators: usize,
 }
 
-/// What a rank's access and hints say about taking two phases.
+/// What a rank's access and hints say about taking two phases. The last of the ranks' wishes prevails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Wish {
+pub(crate) enum Wish {
     /// Its bytes are in one piece or in long ones, so it has nothing to gain.
     None,
     IfInterleaved,
@@ -71,11 +71,11 @@ enum Wish {
     Never,
 }
 
-impl Claim {
-    /// The claim of a rank that makes `access`.
-    pub fn new(access: &Access, among: &Aggregators) -> Self {
+impl Wish {
+    pub const ALL: [Self; 4] = [Self::None, Self::IfInterleaved, Self::Always, Self::Never];
+
+    pub fn of(access: &Access, among: &Aggregators) -> Self {
         let Access { region, hints, .. } = access;
-        let span = region.span();
         let hint = if access.direction == Direction::Read {
             hints.collective_reads
         } else {
@@ -83,14 +83,21 @@ impl Claim {
         };
         let long = if access.direction == Direction::Read { LONG_READ } else { LONG_WRITE };
         let has_long_pieces = || among.hosts() == 1 && region.len() / region.run_count() >= long;
-        let wish = match hint {
+        match hint {
             // An atomic access is made under its own rank's lock.
             _ if access.is_atomic || !region.ascends() => Wish::Never,
             Use::Disable => Wish::Never,
             Use::Enable => Wish::Always,
-            Use::Automatic if span.len() > region.len() && !has_long_pieces() => Wish::IfInterleaved,
+            Use::Automatic if region.span().len() > region.len() && !has_long_pieces() => Wish::IfInterleaved,
             Use::Automatic => Wish::None,
-        };
+        }
+    }
+}
+
+impl Claim {
+    /// The claim of a rank that makes `access`.
+    pub fn new(access: &Access, among: &Aggregators) -> Self {
+        let (span, hints, wish) = (access.region.span(), &access.hints, Wish::of(access, among));
         let (window, aggregators) = (hints.window(among), hints.aggregators(among));
         Self {
             start: span.start,
@@ -107,7 +114,7 @@ impl Claim {
     }
 
     pub(crate) fn decode([start, end, wish, window, grain, aggregators]: [usize; 6]) -> Self {
-        let wish = [Wish::None, Wish::IfInterleaved, Wish::Always, Wish::Never][wish];
+        let wish = Wish::ALL[wish];
         Self { start, end, wish, window, grain, aggregators }
     }
 }

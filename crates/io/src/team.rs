@@ -1,7 +1,7 @@
 //! The ranks that have a file open, and what they tell each other.
 
-use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective, Rank};
+use candor_datatype::{Buffer, Kernel, Op, Predefined};
+use candor_engine::{Blocks, Collective, Rank, Reduction};
 
 use crate::{Error, Result};
 
@@ -39,6 +39,15 @@ async fn collect<const N: usize>(
 /// Every rank's `own`.
 pub async fn gather_all<const N: usize>(team: &impl Team, own: [usize; N]) -> Result<Vec<[usize; N]>> {
     collect(team, move |receive| Collective::Allgather { send: encode([own]), receive }).await
+}
+
+/// The greatest of the ranks' `own`.
+pub(crate) async fn greatest(team: &impl Team, own: u8) -> Result<u8> {
+    let value = Buffer::holding(&[own]);
+    let reduction =
+        Reduction::BuiltIn(Kernel::find(Op::Max, Predefined::Uint8).expect("integers have a maximum"));
+    team.run(Collective::Allreduce { send: value.clone(), receive: value.clone(), reduction }).await?;
+    Ok(value.value() as u8)
 }
 
 /// Sends each rank its record, and gives the one that each sent.

@@ -11,7 +11,8 @@ use candor_engine::{Collective, Rank};
 
 use crate::coverage::Coverage;
 use crate::memory::{Window, fill_bytes, with_bytes};
-use crate::team::{all_to_all, decode, encode};
+use crate::plan::Wish;
+use crate::team::{all_to_all, decode, encode, greatest};
 use crate::{Access, Claim, Direction, File, Plan, Region, Result, Team, agree, gather_all};
 
 /// Stands for the next offset of a rank that has no more.
@@ -33,6 +34,11 @@ impl File {
     ///
     /// If an aggregator fails, every rank does.
     pub async fn access_together(&self, team: &impl Team, access: Access) -> Result<usize> {
+        // Most accesses need no plan, and to learn that takes one byte in place of a claim from every rank.
+        let wish = greatest(team, Wish::of(&access, &self.aggregators) as u8).await?;
+        if matches!(Wish::ALL[wish as usize], Wish::None | Wish::Never) {
+            return self.access(&access);
+        }
         let claims = gather_all(team, Claim::new(&access, &self.aggregators).encode()).await?;
         let claims: Vec<_> = claims.into_iter().map(Claim::decode).collect();
         let Some(plan) = Plan::new(&claims, &self.aggregators) else { return self.access(&access) };

@@ -15,7 +15,8 @@ pub struct View {
     /// Where in the file it starts.
     pub displacement: usize,
     unit: usize,
-    filetype: Arc<Datatype>,
+    /// Absent if it leaves no gaps, and so might as well be a byte.
+    filetype: Option<Arc<Datatype>>,
     /// Whether a byte appears twice in one copy, as only a file that is not written allows.
     overlaps: bool,
 }
@@ -23,8 +24,7 @@ pub struct View {
 /// Every byte of the file.
 impl Default for View {
     fn default() -> Self {
-        let filetype = Datatype::predefined(Predefined::Byte).clone();
-        Self { displacement: 0, unit: 1, filetype, overlaps: false }
+        Self { displacement: 0, unit: 1, filetype: None, overlaps: false }
     }
 }
 
@@ -66,7 +66,12 @@ impl View {
                 format_args!("filetype has {size} bytes, which is no multiple of the {unit} of etype");
             return Err(Error::new(Kind::Arg, message));
         }
+        let filetype = Some(filetype).filter(|filetype| size == 0 || filetype.dense_offset(2) != Some(0));
         Ok(Self { displacement, unit: unit.max(1), filetype, overlaps })
+    }
+
+    fn filetype(&self) -> &Datatype {
+        self.filetype.as_ref().unwrap_or_else(|| Datatype::predefined(Predefined::Byte))
     }
 
     /// The bytes in an etype.
@@ -76,7 +81,7 @@ impl View {
 
     /// Whether the filetype has no data.
     pub fn is_empty(&self) -> bool {
-        self.filetype.size() == 0
+        self.filetype.as_ref().is_some_and(|filetype| filetype.size() == 0)
     }
 
     /// The offset of the byte at `position`.
@@ -89,7 +94,7 @@ impl View {
 
     /// The position of the first etype that starts at or past the end of a file of `size` bytes.
     pub fn end(&self, size: usize) -> usize {
-        let (extent, each) = (self.filetype.extent().max(0) as usize, self.filetype.size());
+        let (extent, each) = (self.filetype().extent().max(0) as usize, self.filetype().size());
         let copies = size.saturating_sub(self.displacement).checked_div(extent).unwrap_or(0) + 1;
         let len = copies.min(isize::MAX as usize / each.max(1)) * each;
         self.first_from(size, 0..len).next_multiple_of(self.unit)
@@ -107,30 +112,40 @@ impl View {
             ));
         }
         let end = position.saturating_add(len);
-        let is_addressable = end.div_ceil(self.filetype.size()) <= isize::MAX as usize / self.filetype.size();
-        let hull = is_addressable.then(|| self.hull(position..end));
-        if hull.is_none_or(|hull| hull.start < 0 || hull.end > i64::MAX.into()) {
+        if !self.fits_a_file(position..end) {
             let message = format_args!("{len} bytes from byte {position} of the view lie outside any file");
             return Err(Error::new(Kind::Arg, message));
         }
         Ok(Region { view: self.clone(), positions: position..end })
     }
 
+    fn fits_a_file(&self, positions: Range<usize>) -> bool {
+        let Some(filetype) = &self.filetype else {
+            return self.displacement.saturating_add(positions.end) <= i64::MAX as usize;
+        };
+        positions.end.div_ceil(filetype.size()) <= isize::MAX as usize / filetype.size() && {
+            let hull = self.hull(positions);
+            hull.start >= 0 && hull.end <= i64::MAX.into()
+        }
+    }
+
     fn locate(&self, position: usize) -> usize {
-        self.displacement.wrapping_add_signed(self.filetype.offset_of(position))
+        let offset =
+            self.filetype.as_ref().map_or(position as isize, |filetype| filetype.offset_of(position));
+        self.displacement.wrapping_add_signed(offset)
     }
 
     /// The first and last copy of the filetype that `positions` touch.
     fn copies(&self, positions: &Range<usize>) -> [usize; 2] {
-        [positions.start, positions.end - 1].map(|position| position / self.filetype.size())
+        [positions.start, positions.end - 1].map(|position| position / self.filetype().size())
     }
 
     /// Offsets that include all the data of those copies.
     fn hull(&self, positions: Range<usize>) -> Range<i128> {
-        let base = self.displacement as i128 + self.filetype.true_lb() as i128;
+        let base = self.displacement as i128 + self.filetype().true_lb() as i128;
         let [first, last] =
-            self.copies(&positions).map(|copy| base + copy as i128 * self.filetype.extent() as i128);
-        first.min(last)..first.max(last) + self.filetype.true_extent() as i128
+            self.copies(&positions).map(|copy| base + copy as i128 * self.filetype().extent() as i128);
+        first.min(last)..first.max(last) + self.filetype().true_extent() as i128
     }
 
     /// The first of `positions`, whose offsets ascend, that lies at or past `offset`; or else their end.
@@ -163,7 +178,7 @@ impl Region {
 
     /// Whether each byte lies past the one before it.
     pub fn ascends(&self) -> bool {
-        let filetype = &self.view.filetype;
+        let Some(filetype) = &self.view.filetype else { return true };
         let is_one_copy = || matches!(self.view.copies(&self.positions), [first, last] if first == last);
         self.is_empty()
             || !self.view.overlaps && (filetype.extent() >= filetype.true_extent() || is_one_copy())
@@ -181,6 +196,12 @@ impl Region {
         }
     }
 
+    /// Where it starts, if it is one piece.
+    pub(crate) fn only_piece(&self) -> Option<usize> {
+        let span = self.span();
+        (span.len() == self.len() && self.ascends()).then_some(span.start)
+    }
+
     /// Splits off the first `len` bytes, or all if there are fewer.
     pub fn take(&mut self, len: usize) -> Self {
         let start = self.positions.start;
@@ -196,7 +217,7 @@ impl Region {
     /// Where the bytes lie in the file, in order.
     pub fn runs(&self) -> impl Iterator<Item = Runs> {
         let shift = self.view.displacement as isize;
-        let runs = self.view.filetype.runs(self.positions.clone());
+        let runs = self.view.filetype().runs(self.positions.clone());
         runs.map(move |runs| Runs { offset: runs.offset.wrapping_add(shift), ..runs })
     }
 

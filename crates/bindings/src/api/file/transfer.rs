@@ -22,7 +22,7 @@ impl<A: Abi> Memory<A> {
 /// A buffer that is being read into or written from.
 pub(super) struct Transfer<A: Abi> {
     memory: Buffer,
-    conversion: Option<Conversion<A>>,
+    conversion: Option<Box<Conversion<A>>>,
 }
 
 struct Conversion<A: Abi> {
@@ -77,7 +77,7 @@ impl<A: Abi> Transfer<A> {
         if direction == Direction::Write {
             conversion.run(&memory, memory.len())?;
         }
-        Ok(Self { memory, conversion: Some(conversion) })
+        Ok(Self { memory, conversion: Some(Box::new(conversion)) })
     }
 
     /// The bytes as the file has them.
@@ -85,7 +85,7 @@ impl<A: Abi> Transfer<A> {
     /// # Safety
     /// They are used only until [`Transfer::finish`].
     pub unsafe fn data(&mut self) -> Buffer {
-        match &mut self.conversion {
+        match self.conversion.as_deref_mut() {
             Some(Conversion { staged, .. }) => Buffer::bytes(staged.as_mut_ptr(), staged.len()),
             None => self.memory.clone(),
         }
