@@ -110,20 +110,24 @@ impl Partitioned {
 impl Terms {
     const BYTES: usize = Context::BYTES + 4 + 8;
 
+    /// An empty partition travels as one byte, so that the length of a message tells how many it has.
     fn partition_len(self) -> usize {
-        self.len / self.partitions as usize
+        (self.len / self.partitions as usize).max(1)
     }
 
     /// The part of `data` that a run of partitions covers.
     fn cut(self, data: &Buffer, run: Range<u32>) -> Buffer {
+        if self.len == 0 {
+            return Buffer::holding(&vec![0; run.len()]);
+        }
         let [start, end] =
             [run.start, run.end].map(|index| data.len().min(index as usize * self.partition_len()));
         data.slice(start, end - start)
     }
 
-    /// The run in a message of `len` bytes. Empty partitions travel alone.
+    /// The run in a message of `len` bytes.
     fn run(self, first: u32, len: usize) -> Range<u32> {
-        first..first + len.checked_div(self.partition_len()).unwrap_or(1) as u32
+        first..first + (len / self.partition_len()) as u32
     }
 }
 
@@ -208,7 +212,7 @@ impl<T: Transport> Engine<T> {
         transfer.run = grown;
         let bytes = len * transfer.terms().partition_len();
         // Only a receiver on this host can knock for what waits. A network batches short messages by itself.
-        let can_wait = (1..LONGEST_WAITING).contains(&bytes)
+        let can_wait = bytes < LONGEST_WAITING
             && len < transfer.left
             && transfer.peer(&self.core.comms).is_some_and(|peer| self.transport.shares_memory(peer));
         if !can_wait {
