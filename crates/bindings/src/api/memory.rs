@@ -5,6 +5,8 @@ use crate::Info;
 
 /// A cache line, so that a buffer shares none with its neighbours.
 const ALIGNMENT: usize = 64;
+/// Less than this gains nothing by an alignment or a registration of its own, which cost more than the memory.
+const SHORT: usize = 8 << 10;
 
 /// What memory that is allocated with `info` starts at a multiple of.
 pub(crate) fn alignment(info: &Info) -> usize {
@@ -31,21 +33,27 @@ pub fn aint_diff(addr1: Aint, addr2: Aint) -> Aint {
 pub unsafe fn alloc_mem<A: Abi>(size: Aint, info: A::Info, baseptr: *mut c_void) -> Result<()> {
     let size = size.non_negative("size", Class::Arg)?;
     let baseptr = arg::out("baseptr", baseptr.cast::<*mut c_void>())?;
-    let alignment = alignment(&Info::from_handle::<A>(info)?);
+    let is_short = size < SHORT && info == Handle::NULL;
+    let alignment =
+        if is_short { align_of::<libc::max_align_t>() } else { alignment(&Info::from_handle::<A>(info)?) };
     let failure = libc::posix_memalign(baseptr.as_ptr(), alignment, size);
     ensure!(
         failure == 0,
         NoMem,
         "size is {size}, but that much memory is not available at alignment {alignment}"
     );
-    let start = baseptr.as_ptr().read().addr();
-    candor_os::pages::own(start..start + size);
+    if size >= SHORT {
+        let start = baseptr.as_ptr().read().addr();
+        candor_os::pages::own(start..start + size);
+    }
     Ok(())
 }
 
 /// `MPI_Free_mem`.
 pub unsafe fn free_mem(base: *mut c_void) -> Result<()> {
-    candor_os::pages::disown(base.addr());
+    if libc::malloc_usable_size(base) >= SHORT {
+        candor_os::pages::disown(base.addr());
+    }
     libc::free(base);
     Ok(())
 }
