@@ -11,6 +11,8 @@ candor_transport::counters! {
     ZeroCopyReceive,
     /// A message that the adapter could have read was asked for in fragments.
     ZeroCopyDeclined,
+    /// A piece of a message was read out of a process of this host, which was outside MPI.
+    FetchedPiece,
     /// A message to this process was copied straight from its send to its receive.
     SelfCopy,
     /// A send had to wait for the transport.
@@ -89,6 +91,8 @@ candor_transport::counters! {
     SegmentedReduction,
     /// A reduction was shared out pair by pair.
     PairwiseReduceScatter,
+    /// An allreduce with a program's own operation was shared out, since all ranks' elements had one size.
+    SharedUserReduction,
     /// A scan ran by recursive doubling.
     DoublingScan,
     /// A scan passed from each rank to the next.

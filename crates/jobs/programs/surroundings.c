@@ -20,6 +20,13 @@ static void traffic(void) {
     char *out = filled(LONG, rank), *in = zeroed(LONG, 1), *shared;
     MPI_Sendrecv(out, LONG, MPI_BYTE, right, 0, in, LONG, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE);
     CHECK_FILLED(in, LONG, left);
+    /* While a sender stays away, its receiver tries to read the message. */
+    memset(in, 0, LONG);
+    MPI_Request send = GET(MPI_Request, MPI_Isend, out, LONG, MPI_BYTE, right, 0, WORLD);
+    if (rank == 0) usleep(20000);
+    MPI_Recv(in, LONG, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE);
+    await(send);
+    CHECK_FILLED(in, LONG, left);
     for (int round = 0, sum; round < ROUNDS; round++) {
         MPI_Allreduce(&round, &sum, 1, MPI_INT, MPI_SUM, WORLD);
         CHECK_EQ(sum, round * size);

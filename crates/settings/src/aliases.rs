@@ -52,6 +52,7 @@ pub const FATES: &[(&[&str], Fate)] = &[
         ],
         Same("CANDOR_TCP_PORTS"),
     ),
+    (&["MV2_SMP_USE_CMA"], Same("CANDOR_SINGLE_COPY")),
     (&["MV2_USE_SHMEM_COLL"], Implies(false, "CANDOR_SLOTS", "0")),
     (&["MV2_SHOW_ENV_INFO"], Launcher("prints the settings in effect when the job starts")),
     (&["MV2_MPIRUN_TIMEOUT"], Same("CANDOR_START_TIMEOUT")),
@@ -104,7 +105,6 @@ pub const FATES: &[(&[&str], Fate)] = &[
     ),
     (&["MV2_USE_THREAD_WARNING"], Unused("binding never lowers the thread level")),
     (&["MV2_USE_OSU_COLLECTIVES", "MV2_USE_OSU_NB_COLLECTIVES"], Unused("there is one set of collectives")),
-    (&["MV2_SMP_USE_CMA"], Unused("shared memory needs no permission to read other processes")),
     (
         &["MV2_SMP_QUEUE_LENGTH", "MV2_SMP_SEND_BUF_SIZE"],
         Unused("the rings are laid out differently; see `CANDOR_RING_SIZE` and `CANDOR_FRAGMENT_SIZE`"),

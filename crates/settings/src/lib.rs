@@ -73,11 +73,15 @@ settings! {
     /// with it, or past the caches. `auto` times both.
     "CANDOR_STORES" => stores: StorePolicy = StorePolicy::Auto,
         Choice(&[("auto", StorePolicy::Auto), ("cached", StorePolicy::Cached), ("streaming", StorePolicy::Streaming)]);
+    /// Whether a receiver reads a long message out of a sender of its host that stays outside MPI, with
+    /// `process_vm_readv`. Where that is off or denied, the sender's service thread copies it.
+    "CANDOR_SINGLE_COPY" => single_copy: bool = true, value::Switch;
     /// How many packets a shared-memory ring holds.
     "CANDOR_RING_PACKETS" => ring_packets: usize = 256, PowerOfTwo(Number(4..=65536));
     /// How much payload a shared-memory ring holds.
     "CANDOR_RING_SIZE" => ring_size: usize = 512 * KIB, PowerOfTwo(Bytes(256..=16 * MIB));
-    /// How many busy senders get a ring of their own at each rank. The others share one.
+    /// How many busy senders get a ring of their own at each rank. The others share one, as all do
+    /// when the ranks outnumber the CPUs.
     "CANDOR_PRIVATE_RINGS" => private_rings: usize = 16, Number(0..=256);
     /// How many packets make a sender busy.
     "CANDOR_PRIVATE_RING_AFTER" => private_ring_after: usize = 8, Number(0..=1_000_000);

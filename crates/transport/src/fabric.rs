@@ -10,7 +10,7 @@ use std::time::Duration;
 use candor_datatype::{Buffer, Stores};
 use candor_os::Doorbell;
 
-use crate::remote::RemoteMemory;
+use crate::remote::{RemoteAddress, RemoteMemory};
 use crate::shm::{SharedMemory, Slots};
 use crate::tcp::{Card, Lookout, Secret, Signals};
 use crate::{Appetite, Blocked, Failure, Header, Neighbours, Network, Peer, Receiver, Transport};
@@ -194,6 +194,11 @@ impl Transport for Fabric {
             .map_or_else(|| self.max_payload_far(peer), |place| self.memory.shortest_piece(place))
     }
 
+    #[inline]
+    fn outruns(&self, peer: Peer) -> bool {
+        self.neighbours.near(peer).is_some_and(|place| self.memory.outruns(place))
+    }
+
     #[inline(always)]
     fn send(
         &mut self,
@@ -281,6 +286,14 @@ impl Transport for Fabric {
     #[inline]
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
         self.network.as_mut()?.verbs_mut()?.remote_memory(peer)
+    }
+
+    fn lend(&mut self, peer: Peer, data: &Buffer) -> Option<RemoteAddress> {
+        self.memory.lend(self.neighbours.near(peer)?, data)
+    }
+
+    fn fetch(&mut self, peer: Peer, source: RemoteAddress, room: &Buffer) -> bool {
+        self.neighbours.near(peer).is_some_and(|place| self.memory.fetch(place, source, room))
     }
 
     fn take_failure(&mut self) -> Option<Failure> {

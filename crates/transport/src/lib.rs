@@ -16,7 +16,7 @@ use candor_datatype::{Buffer, Stores};
 pub use fabric::Fabric;
 pub use neighbours::Neighbours;
 pub use network::Network;
-use remote::{RemoteMemory, Ticket};
+use remote::{RemoteAddress, RemoteMemory, Ticket};
 use shm::Slots;
 
 /// A process's place in the table of peers.
@@ -93,6 +93,11 @@ pub trait Transport {
         self.max_payload(peer)
     }
 
+    /// Whether `peer` takes much longer to read a piece than it takes to write, so that pieces may double.
+    fn outruns(&self, _peer: Peer) -> bool {
+        false
+    }
+
     /// Reserves a packet of `len` bytes, lets `fill` write them in place, and commits it.
     fn send(
         &mut self,
@@ -159,6 +164,16 @@ pub trait Transport {
     #[inline(always)]
     fn remote_memory(&mut self, _peer: Peer) -> Option<&mut dyn RemoteMemory> {
         None
+    }
+
+    /// Tells a `peer` that shares memory where it may [fetch](Transport::fetch) `data`, if it can.
+    fn lend(&mut self, _peer: Peer, _data: &Buffer) -> Option<RemoteAddress> {
+        None
+    }
+
+    /// Fills `room` from what `peer` has lent, unless that has polled since, and says whether it did.
+    fn fetch(&mut self, _peer: Peer, _source: RemoteAddress, _room: &Buffer) -> bool {
+        false
     }
 
     /// A failure that has not been reported yet.

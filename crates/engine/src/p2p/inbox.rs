@@ -7,7 +7,7 @@ use candor_transport::remote::{RemoteAddress, Ticket};
 use candor_transport::{Appetite, Header, INLINE_BYTES, Peer, Receiver};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::packet::{Announcement, Envelope, Packet};
+use super::packet::{Announcement, Envelope, Packet, REPLY_BYTES};
 use super::{Pull, SendId};
 use crate::comm::Channel;
 use crate::engine::Core;
@@ -152,9 +152,21 @@ impl Core {
                 let receive = receive.or_else(|| self.receive_partitions(envelope, payload.len()));
                 match receive {
                     Some(receive) => self.fill(receive, envelope.pattern, payload),
-                    None => self.keep_whole(peer, envelope, payload),
+                    None => self.keep_whole(peer, envelope, None, payload),
                 }
                 return if receive.is_some() && is_last { Appetite::Enough } else { Appetite::More };
+            }
+            Packet::Synchronous(envelope, send) => {
+                let (posted, data) = (
+                    &mut self.comms.queues(envelope.context, envelope.channel).0.posted,
+                    &payload[REPLY_BYTES..],
+                );
+                let Some(receive) = posted.take(envelope.pattern) else {
+                    self.keep_whole(peer, envelope, Some(send), data);
+                    return Appetite::More;
+                };
+                self.outbox.push_control(peer, Packet::Accept { send, receive, start: 0, wanted: 0 });
+                self.fill(receive, envelope.pattern, data);
             }
             Packet::Announce(envelope, announcement) => {
                 self.receive_announcement(peer, envelope, announcement);
@@ -162,7 +174,9 @@ impl Core {
             }
             Packet::Eager { offset } => self.receive_eager(peer, offset, payload),
             Packet::Data { receive, offset } => self.receive_data(peer, receive, offset, payload),
-            Packet::Accept { send, receive, wanted } => self.send_accepted(send, receive, wanted),
+            Packet::Accept { send, receive, start, wanted } => {
+                self.send_accepted(send, receive, start..wanted)
+            }
             Packet::Revoke(envelope, send) => self.revoke(peer, envelope, send),
             Packet::Revoked(send) => self.send_revoked(send),
             Packet::Inquiry(letter) => self.receive_letter(peer, letter),
@@ -173,7 +187,7 @@ impl Core {
         if self.events != events || self.outbox.has_backlog() { Appetite::Enough } else { Appetite::More }
     }
 
-    fn keep_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
+    fn keep_whole(&mut self, peer: Peer, envelope: Envelope, reply_to: Option<SendId>, payload: &[u8]) {
         let mut inline = [0; INLINE_BYTES];
         let body = match inline.get_mut(..payload.len()) {
             Some(room) => {
@@ -182,10 +196,7 @@ impl Core {
             }
             None => Body::Kept(payload.to_vec()),
         };
-        self.keep(
-            envelope,
-            Message { pattern: envelope.pattern, len: payload.len(), peer, reply_to: None, body },
-        );
+        self.keep(envelope, Message { pattern: envelope.pattern, len: payload.len(), peer, reply_to, body });
     }
 
     /// Keeps a message for a later receive, unless there can be none and its sender cannot cancel it.
@@ -279,7 +290,7 @@ impl Core {
         {
             request.data.copy_range(0, &self.outbox.sends[send].data, 0, room);
             self.counters.count(Counter::SelfCopy);
-            self.send_accepted(send, receive, 0);
+            self.send_accepted(send, receive, 0..0);
             return self.complete(receive);
         }
         let (arrived, wanted) = match &body {
@@ -292,7 +303,9 @@ impl Core {
             (Some(send), &Body::WithSender(Some(source))) if wanted != 0 => {
                 self.outbox.push_pull(peer, Pull { send, receive, source });
             }
-            (Some(send), _) => self.outbox.push_control(peer, Packet::Accept { send, receive, wanted }),
+            (Some(send), _) => {
+                self.outbox.push_control(peer, Packet::Accept { send, receive, start: 0, wanted })
+            }
             (None, _) => {}
         }
         match &body {

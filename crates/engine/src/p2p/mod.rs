@@ -1,11 +1,12 @@
 //! Point-to-point messages.
 //!
 //! A short message is one packet. A longer one is announced, and its fragments follow at once (eager) or
-//! when a receive has accepted it (rendezvous), unless the receiver's adapter can read it instead.
+//! when a receive has accepted it (rendezvous), unless the receiver can read it instead.
 //! A receiver that holds too much unexpected payload pauses its senders,
 //! who then announce everything and keep the data.
 
 mod buffered;
+mod fetch;
 mod inbox;
 mod outbox;
 mod outgoing;

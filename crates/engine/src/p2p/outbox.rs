@@ -1,6 +1,7 @@
 //! Sends that are under way, and packets that wait for the transport.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use candor_diagnose::{Kind, Stage};
 use candor_settings::Settings;
@@ -9,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pull;
 use super::buffered::Accounts;
+use super::fetch::Fetch;
 use super::outgoing::{Link, Outgoing, Payer, RELIED_ON, SendId, Step};
 use super::packet::Packet;
 use crate::engine::Core;
@@ -22,16 +24,32 @@ pub const SHORT_PAYLOAD: usize = 2 << 10;
 struct Backlog {
     /// These wait only for the transport to be free to call, which it is not while it lends a packet.
     pulls: Vec<Pull>,
+    /// These hold nothing up, and each flush takes the first a piece further.
+    fetches: VecDeque<Fetch>,
     control: VecDeque<Packet>,
     /// In the order of sending, which is the order of matching.
     messages: VecDeque<SendId>,
     accepted: VecDeque<SendId>,
 }
 
+impl Backlog {
+    /// With no more memory than a few replies take.
+    fn trimmed(mut self) -> Self {
+        self.control.shrink_to(8);
+        Self { control: self.control, ..Self::default() }
+    }
+
+    fn has_packets(&self) -> bool {
+        !(self.control.is_empty() && self.messages.is_empty() && self.accepted.is_empty())
+    }
+}
+
 pub(crate) struct Outbox {
     pub(super) sends: slab::Slab<Outgoing>,
     /// Only peers that something waits for.
     backlogs: FxHashMap<Peer, Backlog>,
+    /// An emptied one, whose memory the next takes.
+    spare: Backlog,
     /// Spare room for the list of those peers.
     flushing: Vec<Peer>,
     /// How many sends wait for each peer to accept them.
@@ -51,6 +69,7 @@ impl Outbox {
         Self {
             sends: slab::Slab::new(),
             backlogs: FxHashMap::default(),
+            spare: Backlog::default(),
             flushing: Vec::new(),
             unaccepted: FxHashMap::default(),
             paused_by: FxHashSet::default(),
@@ -110,12 +129,16 @@ impl Outbox {
         left.is_none()
     }
 
+    fn backlog(&mut self, peer: Peer) -> &mut Backlog {
+        self.backlogs.entry(peer).or_insert_with(|| std::mem::take(&mut self.spare))
+    }
+
     pub(super) fn push_control(&mut self, peer: Peer, packet: Packet) {
-        self.backlogs.entry(peer).or_default().control.push_back(packet);
+        self.backlog(peer).control.push_back(packet);
     }
 
     pub(super) fn push_pull(&mut self, peer: Peer, pull: Pull) {
-        self.backlogs.entry(peer).or_default().pulls.push(pull);
+        self.backlog(peer).pulls.push(pull);
     }
 
     pub(super) fn set_paused(&mut self, peer: Peer, paused: bool) {
@@ -188,19 +211,20 @@ impl Core {
         true
     }
 
-    pub(super) fn send_accepted(&mut self, id: SendId, receive: Key, wanted: usize) {
+    pub(super) fn send_accepted(&mut self, id: SendId, receive: Key, wanted: Range<usize>) {
         let send = &mut self.outbox.sends[id];
         if send.step == Step::Eager {
             // The receive matched before the last fragment left, so there is nothing more to wait for.
             send.synchronous = false;
             return;
         }
-        (send.step, send.exposure) = (Step::Data { receive, wanted }, None);
+        (send.step, send.sent, send.exposure) =
+            (Step::Data { receive, wanted: wanted.end }, wanted.start, None);
         let peer = send.peer;
         super::count_down(&mut self.outbox.unaccepted, peer);
-        match wanted {
+        match wanted.len() {
             0 => self.finish_send(id, Outcome::Done),
-            _ => self.outbox.backlogs.entry(peer).or_default().accepted.push_back(id),
+            _ => self.outbox.backlog(peer).accepted.push_back(id),
         }
     }
 
@@ -244,10 +268,10 @@ impl<T: Transport> Engine<T> {
     pub(super) fn start_outgoing(&mut self, send: Outgoing) -> Option<SendId> {
         let peer = send.peer;
         let id = self.core.outbox.sends.insert(send);
-        let is_behind = self.core.outbox.backlogs.contains_key(&peer);
+        let is_behind = self.core.outbox.backlogs.get(&peer).is_some_and(Backlog::has_packets);
         if is_behind || self.push_send(id, &mut false).is_err() {
             self.core.counters.count(Counter::QueuedSend);
-            self.core.outbox.backlogs.entry(peer).or_default().messages.push_back(id);
+            self.core.outbox.backlog(peer).messages.push_back(id);
             return Some(id);
         }
         self.core.settle(id);
@@ -261,8 +285,10 @@ impl<T: Transport> Engine<T> {
         let mut peers = std::mem::take(&mut self.core.outbox.flushing);
         peers.extend(self.core.outbox.backlogs.keys());
         for peer in peers.drain(..) {
-            if self.flush_to(peer, &mut moved).is_ok() {
-                self.core.outbox.backlogs.remove(&peer);
+            moved |= self.start_reads(peer);
+            let (is_flushed, outbox) = (self.flush_to(peer, &mut moved).is_ok(), &mut self.core.outbox);
+            if is_flushed && outbox.backlogs[&peer].fetches.is_empty() {
+                outbox.spare = outbox.backlogs.remove(&peer).expect("the peer has a backlog").trimmed();
             }
         }
         self.core.outbox.flushing = peers;
@@ -272,14 +298,29 @@ impl<T: Transport> Engine<T> {
         moved
     }
 
+    /// Does what is due for the messages that `peer` has left to be read, and says whether anything was.
+    fn start_reads(&mut self, peer: Peer) -> bool {
+        let backlog = self.core.outbox.backlog(peer);
+        let pulls = std::mem::take(&mut backlog.pulls);
+        if pulls.is_empty() && backlog.fetches.is_empty() {
+            return false;
+        } else if !self.transport.shares_memory(peer) {
+            pulls.into_iter().for_each(|pull| self.start_pull(peer, pull));
+            return true;
+        }
+        backlog.fetches.extend(pulls.into_iter().map(Fetch::new));
+        while let Some(fetch) = self.core.outbox.backlog(peer).fetches.pop_front() {
+            if let Some(rest) = self.fetch_piece(peer, fetch) {
+                self.core.outbox.backlog(peer).fetches.push_front(rest);
+                break;
+            }
+        }
+        true
+    }
+
     fn flush_to(&mut self, peer: Peer, moved: &mut bool) -> Result<(), Blocked> {
         loop {
             let backlog = self.core.outbox.backlogs.get_mut(&peer).expect("the peer has a backlog");
-            if !backlog.pulls.is_empty() {
-                std::mem::take(&mut backlog.pulls).into_iter().for_each(|pull| self.start_pull(peer, pull));
-                *moved = true;
-                continue;
-            }
             while let Some(packet) = backlog.control.front() {
                 packet.send(&mut self.transport, peer)?;
                 backlog.control.pop_front();

@@ -5,7 +5,8 @@ use candor_transport::remote::{Exposure, RemoteAddress, Rights};
 use candor_transport::{Blocked, INLINE_BYTES, Peer, Transport};
 use rustc_hash::FxHashSet;
 
-use super::packet::{Announcement, Envelope, Packet};
+use super::SHORT_PAYLOAD;
+use super::packet::{Announcement, Envelope, Packet, REPLY_BYTES};
 use crate::comm::Channel;
 use crate::{Counter, Counters, Key, Mode};
 
@@ -46,7 +47,7 @@ pub(super) struct Outgoing {
     pub peer: Peer,
     pub envelope: Envelope,
     pub data: Buffer,
-    sent: usize,
+    pub sent: usize,
     pub step: Step,
     pub synchronous: bool,
     pub cancelled: bool,
@@ -93,6 +94,22 @@ impl Outgoing {
                 self.step = Step::Done;
                 return Ok(());
             }
+            let with_reply = REPLY_BYTES + len;
+            if eager
+                && self.synchronous
+                && with_reply <= SHORT_PAYLOAD.min(link.transport.max_payload(self.peer))
+            {
+                let header = Packet::Synchronous(self.envelope, id).header();
+                link.transport.send(self.peer, header, with_reply, |payload| {
+                    let (reply, data) = payload.split_at_mut(REPLY_BYTES);
+                    reply.copy_from_slice(&(id as u64).to_le_bytes());
+                    self.data.read(0, data);
+                })?;
+                link.moved = true;
+                link.counters.count(Counter::WholeSend);
+                self.step = Step::AwaitAccept;
+                return Ok(());
+            }
             let reply_to = (self.synchronous || !eager).then_some(id);
             let source = if eager { None } else { self.expose(link.transport) };
             Packet::Announce(self.envelope, Announcement { len, eager, reply_to, source })
@@ -117,6 +134,9 @@ impl Outgoing {
 
     /// Asks the adapter only once, however often the announcement is blocked.
     fn expose(&mut self, transport: &mut impl Transport) -> Option<RemoteAddress> {
+        if self.may_expose && transport.shares_memory(self.peer) {
+            return transport.lend(self.peer, &self.data);
+        }
         if self.may_expose
             && let Some(adapter) = transport.remote_memory(self.peer)
         {
@@ -133,8 +153,10 @@ impl Outgoing {
         packet: impl Fn(usize) -> Packet,
     ) -> Result<(), Blocked> {
         let fragment = link.fragment_len(self.peer, end);
+        let longest =
+            if link.transport.outruns(self.peer) { link.transport.max_payload(self.peer) } else { fragment };
         while self.sent < end {
-            let len = fragment.min(end - self.sent);
+            let len = (self.sent + fragment).min(longest).min(end - self.sent);
             self.send_data(link, len, &packet)?;
             self.sent += len;
         }

@@ -54,15 +54,18 @@ pub(crate) struct Announcement {
 pub(crate) enum Packet {
     /// A message, with all of its data as the payload.
     Whole(Envelope),
+    /// A message whose send waits for a [`Packet::Accept`]. The payload is [`REPLY_BYTES`], and then all of its data.
+    Synchronous(Envelope, SendId),
     Announce(Envelope, Announcement),
     /// The next data of the sender's last eager announcement.
     Eager {
         offset: usize,
     },
-    /// A receive has matched the send, and wants this much data sent. One that has read it wants none.
+    /// A receive has matched the send, and wants data sent from `start` up to `wanted`. It has read the rest.
     Accept {
         send: SendId,
         receive: Key,
+        start: usize,
         wanted: usize,
     },
     /// Data for a receive that asked for it.
@@ -89,6 +92,10 @@ const REVOKE: u8 = 5;
 const REVOKED: u8 = 6;
 const PAUSE: u8 = 7;
 const RESUME: u8 = 8;
+const SYNCHRONOUS: u8 = 9;
+
+/// What it takes to name a send.
+pub(super) const REPLY_BYTES: usize = size_of::<u64>();
 
 const NO_REPLY: u64 = u64::MAX;
 
@@ -97,9 +104,10 @@ impl Packet {
     pub fn header(self) -> Header {
         let (kind, words) = match self {
             Self::Whole(envelope) => (WHOLE, envelope.words()),
+            Self::Synchronous(envelope, _) => (SYNCHRONOUS, envelope.words()),
             Self::Announce(envelope, _) => (ANNOUNCE, envelope.words()),
             Self::Eager { offset } => (EAGER, [offset as u64, 0, 0]),
-            Self::Accept { send, receive, wanted } => {
+            Self::Accept { send, receive, wanted, .. } => {
                 (ACCEPT, [send as u64, receive.bits().into(), wanted as u64])
             }
             Self::Data { receive, offset } => (DATA, [offset as u64, receive.bits().into(), 0]),
@@ -122,6 +130,7 @@ impl Packet {
                 }
                 fields
             }
+            Self::Accept { start, .. } => [start as u64, 0, 0],
             Self::Revoke(_, send) => [send as u64, 0, 0],
             Self::Inquiry(Letter { header, payload }) => {
                 return transport.send(peer, header, payload.len(), |room| room.copy_from_slice(&payload));
@@ -164,6 +173,7 @@ impl Packet {
         let (first, receive) = (words[0] as usize, Key::from_bits(words[1] as u32));
         match kind {
             WHOLE => Self::Whole(Envelope::from_words(words)),
+            SYNCHRONOUS => Self::Synchronous(Envelope::from_words(words), extra(0) as SendId),
             ANNOUNCE => {
                 let reply_to = (extra(2) != NO_REPLY).then(|| extra(2) as SendId);
                 let source = (payload.len() > size_of_val(&words))
@@ -173,7 +183,9 @@ impl Packet {
                 Self::Announce(Envelope::from_words(words), announcement)
             }
             EAGER => Self::Eager { offset: first },
-            ACCEPT => Self::Accept { send: first, receive, wanted: words[2] as usize },
+            ACCEPT => {
+                Self::Accept { send: first, receive, start: extra(0) as usize, wanted: words[2] as usize }
+            }
             DATA => Self::Data { receive, offset: first },
             REVOKE => Self::Revoke(Envelope::from_words(words), extra(0) as SendId),
             REVOKED => Self::Revoked(first),

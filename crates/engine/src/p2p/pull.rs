@@ -27,7 +27,7 @@ impl<T: Transport> Engine<T> {
             Some(_) => self.core.counters.count(Counter::ZeroCopyReceive),
             None => {
                 self.core.counters.count(Counter::ZeroCopyDeclined);
-                self.core.outbox.push_control(peer, Packet::Accept { send, receive, wanted });
+                self.core.outbox.push_control(peer, Packet::Accept { send, receive, start: 0, wanted });
             }
         }
     }
@@ -35,7 +35,7 @@ impl<T: Transport> Engine<T> {
 
 impl Core {
     pub(crate) fn finish_pull(&mut self, peer: Peer, Pull { send, receive, .. }: Pull) {
-        self.outbox.push_control(peer, Packet::Accept { send, receive, wanted: 0 });
+        self.outbox.push_control(peer, Packet::Accept { send, receive, start: 0, wanted: 0 });
         self.finish_accepted(peer, receive);
     }
 }

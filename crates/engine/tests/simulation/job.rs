@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Waker};
 
-use candor_datatype::Stores;
+use candor_datatype::{Buffer, Stores};
 use candor_engine::{Counter, Counters, Engine, Process};
 use candor_settings::{Algorithms, Cpus, Settings};
-use candor_transport::remote::RemoteMemory;
+use candor_transport::remote::{RemoteAddress, RemoteMemory};
 use candor_transport::shm::{Segment, SharedMemory, Slots};
 use candor_transport::sim::{Conditions, Endpoint, Network};
 use candor_transport::{Appetite, Blocked, Failure, Header, Peer, Receiver, Transport};
@@ -36,9 +36,16 @@ pub struct Job {
 }
 
 impl Job {
-    /// Shared memory, with the default settings.
+    /// Shared memory, with the default settings, and as many CPUs as the seed says.
     pub fn standard(seed: u64, size: u32) -> Self {
-        Self { seed, size, settings: Settings::default(), network: None, hosts: Vec::new() }
+        let cpus = if seed % 4 == 3 { Cpus::Crowded } else { Cpus::Dedicated };
+        Self {
+            seed,
+            size,
+            settings: Settings { cpus, ..Settings::default() },
+            network: None,
+            hosts: Vec::new(),
+        }
     }
 
     /// Shared memory, with limits so low that short data reaches them.
@@ -296,6 +303,22 @@ impl Transport for Fabric {
 
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
         either!(self, remote_memory(peer))
+    }
+
+    fn outruns(&self, peer: Peer) -> bool {
+        either!(self, outruns(peer))
+    }
+
+    fn shares_memory(&self, _: Peer) -> bool {
+        matches!(self, Self::Memory(_))
+    }
+
+    fn lend(&mut self, peer: Peer, data: &Buffer) -> Option<RemoteAddress> {
+        either!(self, lend(peer, data))
+    }
+
+    fn fetch(&mut self, peer: Peer, source: RemoteAddress, room: &Buffer) -> bool {
+        either!(self, fetch(peer, source, room))
     }
 
     fn take_failure(&mut self) -> Option<Failure> {

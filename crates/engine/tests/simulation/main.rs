@@ -5,6 +5,7 @@ mod collectives;
 mod communicators;
 mod deadlocks;
 mod disagreement;
+mod fetching;
 mod flow_control;
 mod job;
 mod matching;

@@ -208,8 +208,9 @@ impl<R: Ringer> Board<R> {
         } else {
             // SAFETY: every member has read past what these bytes last held.
             let chunk = unsafe { self.own.bulk.write(start, size) };
+            // A last chunk that is nearly empty says nothing about what a full one costs.
             self.stores.run(
-                cut.piece,
+                cut.piece.min(cut.len.saturating_sub(self.chunks_posted * cut.piece)),
                 #[inline(always)]
                 |stores| fill(stores, chunk),
             );
@@ -222,6 +223,9 @@ impl<R: Ringer> Board<R> {
             (body.len, body.piece) = (cut.len as u64, cut.piece as u32);
             (body.start, body.stride) = (start as u32, stride as u32);
             notice.operation.store(self.operation ^ self.stamp, Release);
+        }
+        if !is_inline {
+            self.own.bulk.expect_another(self.bulk_end, size);
         }
         self.waker.wake_watchers();
         Ok(())

@@ -2,8 +2,10 @@
 #![allow(unsafe_code, reason = "rings and slots live in memory that other processes write")]
 
 mod board;
+mod lending;
 #[cfg(all(test, loom))]
 mod loom_models;
+mod path;
 mod ring;
 mod runway;
 mod segment;
@@ -17,22 +19,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use candor_datatype::Stores;
+use candor_datatype::{Buffer, Stores};
 use candor_os::{BellAddress, Doorbell, Words};
 use candor_settings::Settings;
 
 pub use board::{Board, Chunk, Cut};
-use ring::{Reader, Writer};
-use runway::Runway;
+use lending::Borrower;
+use path::{MOVED, Path};
+use ring::Reader;
 pub use segment::{Segment, WINDOW_WORDS, fingerprint};
 pub use slots::{Slots, Ticket};
 use stores::StoreChooser;
 use wake::{Presence, Ringer, Waker};
 
+use crate::remote::RemoteAddress;
 use crate::{Appetite, Blocked, Failure, Header, INLINE_BYTES, Peer, Transport};
-
-/// The last packet that a sender puts in the shared ring. It names the private ring that has the rest.
-const MOVED: u8 = u8::MAX;
 
 /// How many packets one poll takes from one ring, so that no sender starves the others.
 const BURST: usize = 64;
@@ -50,68 +51,6 @@ impl Ringer for Bell {
     }
 }
 
-/// The way to one peer, made on first use.
-struct Path {
-    writer: Writer,
-    step: PathStep,
-    stores: StoreChooser,
-    runway: Runway,
-}
-
-enum PathStep {
-    /// So many more packets make this sender busy.
-    Quiet(usize),
-    /// This private ring is claimed, but the peer has not been told.
-    Moving(usize),
-    Settled,
-}
-
-impl Path {
-    /// A reply often follows a packet, and taking its line from the peer takes longer than getting to it.
-    #[inline(always)]
-    fn expect_reply(paths: &mut [Option<Box<Self>>], sender: Peer) {
-        if let Some(Some(path)) = paths.get_mut(sender as usize) {
-            path.writer.prepare_reply();
-        }
-    }
-
-    /// Opens the path to `peer`, or counts a packet on it and moves it to a private ring once it is busy.
-    #[cold]
-    fn tend<'a>(
-        path: &'a mut Option<Box<Self>>,
-        segment: &Segment,
-        me: Peer,
-        peer: Peer,
-        settings: &Settings,
-    ) -> &'a mut Self {
-        let path = path.get_or_insert_with(|| {
-            // SAFETY: ring 0 has no other kind of writer.
-            let writer = unsafe { Writer::one_of_many(segment.ring(peer, 0)) };
-            Box::new(Self {
-                writer,
-                step: PathStep::Quiet(settings.private_ring_after),
-                stores: StoreChooser::new(settings.stores),
-                runway: Runway::default(),
-            })
-        });
-        match &mut path.step {
-            PathStep::Quiet(0) => {
-                path.step = segment.claim_ring(peer).map_or(PathStep::Settled, PathStep::Moving)
-            }
-            PathStep::Quiet(left) => *left -= 1,
-            PathStep::Moving(_) | PathStep::Settled => {}
-        }
-        if let PathStep::Moving(number) = path.step
-            && path.writer.push(me, Header { kind: MOVED, words: [number as u64, 0, 0] }, 0, |_| {})
-        {
-            // SAFETY: `claim_ring` gave this ring to nobody else.
-            path.writer = unsafe { Writer::only(segment.ring(peer, number)) };
-            path.step = PathStep::Settled;
-        }
-        path
-    }
-}
-
 /// One rank's end of the shared memory.
 pub struct SharedMemory {
     segment: Arc<Segment>,
@@ -120,6 +59,9 @@ pub struct SharedMemory {
     /// The shared ring, then the private ones.
     readers: Vec<Reader>,
     slots: Slots,
+    /// Who got the last payload that did not fit its cell, and so is likely to get the next.
+    latest: Option<Peer>,
+    borrower: Borrower,
     max_payload: usize,
     settings: Settings,
 }
@@ -144,6 +86,8 @@ impl SharedMemory {
             // SAFETY: the place was free, so this is the ring's only reader.
             readers: vec![unsafe { Reader::new(segment.ring(me, 0)) }],
             slots: Slots::new(segment.clone(), waker.clone(), settings.stores),
+            latest: None,
+            borrower: Borrower::default(),
             max_payload: settings.fragment_size.min(settings.ring_size / ring::BATCHES),
             settings: settings.clone(),
             segment,
@@ -239,15 +183,27 @@ impl SharedMemory {
             self.note_blocked_on(peer);
             return Err(Blocked::Full);
         }
+        if len > INLINE_BYTES && peer != self.waker.me {
+            self.latest = Some(peer);
+        }
         self.waker.wake(peer);
         Ok(())
     }
 
     #[cold]
-    fn note_blocked_on(&self, peer: Peer) {
+    fn note_blocked_on(&mut self, peer: Peer) {
+        self.latest = None;
         let (blocked_on, bit) = (&self.waker.own().blocked_on.0, 1 << (peer % 64));
         if blocked_on.load(Relaxed) & bit == 0 {
             blocked_on.fetch_or(bit, Relaxed);
+        }
+    }
+
+    /// Uses a poll that found nothing to clear the [`Runway`] to `peer`.
+    #[inline(always)]
+    fn pass_time(&self, peer: Option<Peer>) {
+        if let Some(Some(path)) = peer.map(|peer| &self.paths[peer as usize]) {
+            path.runway.clear(&path.writer, &path.stores);
         }
     }
 
@@ -267,6 +223,11 @@ impl Transport for SharedMemory {
     #[inline]
     fn shortest_piece(&self, peer: Peer) -> usize {
         self.paths[peer as usize].as_ref().map_or(self.max_payload, |path| path.stores.shortest_piece())
+    }
+
+    #[inline]
+    fn outruns(&self, peer: Peer) -> bool {
+        self.paths[peer as usize].as_ref().is_some_and(|path| path.stores.streams())
     }
 
     #[inline(always)]
@@ -299,6 +260,8 @@ impl Transport for SharedMemory {
 
     #[inline(always)]
     fn poll(&mut self, mut receive: impl FnMut(Peer, Header, &[u8]) -> Appetite) -> bool {
+        let polls = &self.waker.own().polls.0;
+        polls.store(polls.load(Relaxed).wrapping_add(1), Relaxed);
         let mut any = false;
         let mut moved_to = None;
         for reader in &mut self.readers {
@@ -337,6 +300,9 @@ impl Transport for SharedMemory {
         if let Some(number) = moved_to {
             self.read_private_ring(number);
         }
+        if !any {
+            self.pass_time(self.latest);
+        }
         any
     }
 
@@ -348,9 +314,9 @@ impl Transport for SharedMemory {
         }
         if let Some(Some(path)) = expected.map(|peer| &self.paths[peer as usize]) {
             path.writer.prepare_if(any);
-            if !any {
-                path.runway.clear(&path.writer, &path.stores);
-            }
+        }
+        if !any {
+            self.pass_time(expected.or(self.latest));
         }
         any
     }
@@ -382,6 +348,16 @@ impl Transport for SharedMemory {
         if blocked_on.load(Relaxed) != 0 {
             blocked_on.store(0, Relaxed);
         }
+    }
+
+    fn lend(&mut self, peer: Peer, data: &Buffer) -> Option<RemoteAddress> {
+        // The kernel would read from this core's cache, which takes a distant one twice as long as a ring does.
+        (self.settings.single_copy && peer != self.waker.me && !self.outruns(peer)).then_some(())?;
+        lending::lend(data, self.waker.own().polls.0.load(Relaxed))
+    }
+
+    fn fetch(&mut self, peer: Peer, source: RemoteAddress, room: &Buffer) -> bool {
+        self.borrower.fetch(peer, self.waker.ranks[peer as usize].polls.0.load(Relaxed), source, room)
     }
 
     fn take_failure(&mut self) -> Option<Failure> {

@@ -199,11 +199,7 @@ impl Writer {
 
     /// Asks for the lines of this part of the payloads to come.
     pub(super) fn prepare_payload(&self, bytes: Range<usize>) {
-        for offset in bytes.step_by(LINE) {
-            prefetch_for_write(
-                &self.ring.bulk[(self.next.bytes as usize + offset) & (self.ring.bulk.len() - 1)],
-            );
-        }
+        self.ring.bulk.prepare(self.next.bytes as usize + bytes.start, bytes.len());
     }
 
     /// Writes one packet, unless the ring is full.
@@ -239,6 +235,9 @@ impl Writer {
             stamp | u64::from(header.kind) << 8 | (len as u64) << 16 | rewound | u64::from(sender) << 40,
             Release,
         );
+        if len > INLINE_BYTES && !self.contested {
+            self.ring.bulk.expect_another(self.next.bytes as usize, len);
+        }
         true
     }
 

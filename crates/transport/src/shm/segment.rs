@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use candor_os::{Mapping, Words, cpus};
-use candor_settings::Settings;
+use candor_settings::{Cpus, Settings};
 
 use super::board::{Slot, SlotHead};
 use super::ring::{Cell, Ends, Ring};
@@ -93,6 +93,7 @@ pub struct Segment {
     mapping: Arc<Mapping>,
     layout: Layout,
     host: Shared<Host>,
+    cpus: Cpus,
 }
 
 impl Segment {
@@ -100,7 +101,7 @@ impl Segment {
     pub fn create(ranks: usize, settings: &Settings) -> io::Result<(Arc<Self>, OwnedFd)> {
         let layout = Layout::new(ranks, settings);
         let file = Mapping::create_file(layout.size)?;
-        let segment = Self::new(Mapping::new(&file)?, layout);
+        let segment = Self::new(Mapping::new(&file)?, layout, settings);
         segment.host.fingerprint.store(fingerprint(settings), Relaxed);
         segment.host.cpu_quota.store(cpus::quota().unwrap_or(u32::MAX), Relaxed);
         Ok((segment, file))
@@ -109,17 +110,17 @@ impl Segment {
     /// Maps the memory that another rank made.
     pub fn open(file: impl AsFd, ranks: usize, settings: &Settings) -> io::Result<Arc<Self>> {
         let (mapping, layout) = (Mapping::new(file)?, Layout::new(ranks, settings));
-        let segment = (mapping.size() == layout.size).then(|| Self::new(mapping, layout));
+        let segment = (mapping.size() == layout.size).then(|| Self::new(mapping, layout, settings));
         segment.filter(|segment| segment.host.fingerprint.load(Relaxed) == fingerprint(settings)).ok_or_else(
             || io::Error::other("the ranks have different CANDOR_* settings or versions of Candor"),
         )
     }
 
-    fn new(mapping: Mapping, layout: Layout) -> Arc<Self> {
+    fn new(mapping: Mapping, layout: Layout, settings: &Settings) -> Arc<Self> {
         // SAFETY: the host's record starts the mapping, which the segment keeps, and is valid when zeroed.
         let host = unsafe { Shared::new(mapping.start().cast()) };
         debug_assert_eq!(layout.host.start, 0);
-        Arc::new(Self { mapping: Arc::new(mapping), layout, host })
+        Arc::new(Self { mapping: Arc::new(mapping), layout, host, cpus: settings.cpus })
     }
 
     /// Adds the calling thread's CPUs to those that the ranks have.
@@ -132,7 +133,11 @@ impl Segment {
 
     #[inline]
     pub(super) fn is_crowded(&self) -> bool {
-        self.layout.ranks > self.host.cpu_count.load(Relaxed).min(self.host.cpu_quota.load(Relaxed)) as usize
+        let Host { cpu_count, cpu_quota, .. } = &*self.host;
+        match self.cpus {
+            Cpus::Auto => self.layout.ranks > cpu_count.load(Relaxed).min(cpu_quota.load(Relaxed)) as usize,
+            forced => forced == Cpus::Crowded,
+        }
     }
 
     pub(super) fn ranks(&self) -> usize {

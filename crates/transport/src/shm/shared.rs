@@ -46,6 +46,23 @@ impl<T: ?Sized> Deref for Shared<T> {
 pub(super) type Bulk = Shared<[std::cell::UnsafeCell<u8>]>;
 
 impl Bulk {
+    /// Asks for the lines of `len` bytes that will be written from `start` on, which wraps.
+    #[inline(always)]
+    pub(super) fn prepare(&self, start: usize, len: usize) {
+        for offset in (start..start + len).step_by(LINE) {
+            prefetch_for_write(&self[offset & (self.len() - 1)]);
+        }
+    }
+
+    /// Follows a payload of `len` bytes that ends at `end`. The next is likely to be as long, and if that is short,
+    /// its lines can come while this one travels. More would hold up the reader.
+    #[inline(always)]
+    pub(super) fn expect_another(&self, end: usize, len: usize) {
+        if len <= 16 * LINE {
+            self.prepare(end, len);
+        }
+    }
+
     /// # Safety
     /// Nobody may write to these bytes while the slice lives.
     #[inline(always)]

@@ -46,6 +46,11 @@ impl StoreChooser {
         Self { policy, classes: Default::default(), streams: policy == StorePolicy::Streaming, latest: 0 }
     }
 
+    /// Whether the latest choice was to stream.
+    pub(super) fn streams(&self) -> bool {
+        self.streams
+    }
+
     /// The shortest piece that is worth a packet of its own. Each streamed one ends with a wait for memory.
     pub(super) fn shortest_piece(&self) -> usize {
         if self.streams { 2 * PIECE } else { PIECE }

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use candor_os::sync::{AtomicBool, AtomicU64, fence, light_fence};
+use candor_os::sync::{AtomicBool, AtomicU32, AtomicU64, fence, light_fence};
 
 use super::shared::{Apart, Shared};
 use crate::Peer;
@@ -22,6 +22,8 @@ pub(super) struct Presence {
     watchers: AtomicU64,
     /// Bit `rank % 64` is set for each rank that this one has blocked packets for.
     pub blocked_on: Apart<AtomicU64>,
+    /// Counts its polls, wrapping. Others read it only when it has lent them a message.
+    pub polls: Apart<AtomicU32>,
     pub doorbell: AtomicU64,
     pub service_bell: AtomicU64,
 }

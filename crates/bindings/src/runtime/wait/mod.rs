@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use candor_engine::{Focus, Key, Slab, Status};
 use candor_os::Doorbell;
-use candor_settings::Cpus;
 
 use self::polling::Polling;
 use super::sleep::Dormitory;
@@ -242,10 +241,7 @@ impl Mpi {
 impl State {
     #[inline(always)]
     pub(crate) fn is_crowded(&self) -> bool {
-        match self.engine.settings().cpus {
-            Cpus::Auto => self.engine.transport().is_crowded(),
-            forced => forced == Cpus::Crowded,
-        }
+        self.engine.transport().is_crowded()
     }
 
     #[inline(always)]
