@@ -44,8 +44,15 @@ unsafe fn run_collective<A: Abi, F: Form<A>>(
     let mut patience = mpi.patience();
     let mut linger = || patience.linger();
     let waiting = if F::BLOCKS { Waiting::Now(&mut linger) } else { Waiting::Later };
+    let start = |mpi: &mut Mpi| {
+        let started = mpi.engine.start_call(comm, name, collective, waiting)?;
+        if started == Started::Done {
+            mpi.engine.transport_mut().flush();
+        }
+        Ok(started)
+    };
     // SAFETY: the contract of `Form`.
-    unsafe { form.run(mpi, |mpi| Ok(mpi.engine.start_call(comm, name, collective, waiting)?)) }
+    unsafe { form.run(mpi, start) }
 }
 
 /// The last argument of a function that serves all three forms of a collective: a [`Form`], or [`Persistent`].

@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 
 use candor_datatype::Buffer;
-use candor_settings::Cpus;
 use candor_transport::Transport;
 use candor_transport::shm::{Board, Ticket};
 
@@ -109,10 +108,7 @@ impl<T: Transport> Engine<T> {
                 state.patience.suited += 1;
                 let peers = ranks.peers().map(|rank| comm.local().peer(rank));
                 if let Some(pool) = is_due.then(|| self.transport.slots(peers)).flatten() {
-                    let is_crowded = match settings.cpus {
-                        Cpus::Auto => pool.is_crowded(),
-                        forced => forced == Cpus::Crowded,
-                    };
+                    let is_crowded = pool.is_crowded();
                     let answer =
                         Buffer::holding(&[&Ticket::encode(pool.claim())[..], &[is_crowded.into()]].concat());
                     comm.collectives.slots = Slots::Asking(vec![(operation, collective)]);
@@ -131,8 +127,9 @@ impl<T: Transport> Engine<T> {
         let answers = answers.to_vec();
         let answers = answers.as_chunks::<ANSWER_BYTES>().0;
         let tickets: Vec<_> = answers.iter().map(|&[ticket @ .., _]| Ticket::decode(ticket)).collect();
-        let are_many = answers.len() >= self.core.settings.slot_rows_from;
-        let seating = if are_many && answers.iter().all(|&[.., is_crowded]| is_crowded == 0) {
+        let seating = if answers.iter().any(|&[.., is_crowded]| is_crowded != 0) {
+            Seating::InTurns
+        } else if answers.len() >= self.core.settings.slot_rows_from {
             Seating::InRows
         } else {
             Seating::Flat

@@ -3,6 +3,8 @@
 //! Every collective that uses slots is one or two of these. Data moves chunk by chunk, so readers copy out
 //! while writers copy in. A rank reads a chunk only after posting its own, which makes in-place forms safe.
 
+use std::ops::Range;
+
 use candor_datatype::{Buffer, Kernel, Operand};
 use candor_transport::shm::{Board, Cut};
 
@@ -49,6 +51,8 @@ pub(super) struct Exchange {
     all_reached: Option<u8>,
     /// Whether this rank's own part is read back from its slot, because the result may overwrite the source.
     reads_own_post: bool,
+    /// How much of its own block this rank has copied, and how much it must.
+    own: Range<usize>,
     /// How many writers have been dealt with in the current chunk.
     writers_done: u32,
     /// Whether one of those has a further chunk.
@@ -93,8 +97,9 @@ impl Exchange {
             true if cut.len <= cut.piece => 1,
             true => cut.len.div_ceil(cut.piece),
         };
-        let reading = !matches!(sink, Sink::Nothing);
-        Self {
+        let copies_own = own_place.is_some() && matches!(sink, Sink::One(_) | Sink::Each(_));
+        let reading = !(matches!(sink, Sink::Nothing) || copies_own && writers.count == 1);
+        let mut exchange = Self {
             me,
             source,
             cut,
@@ -104,11 +109,20 @@ impl Exchange {
             first_read: own_place.unwrap_or(0),
             all_reached: None,
             reads_own_post,
+            own: 0..0,
             writers_done: 0,
             more: false,
             reading,
             status: Status::EMPTY,
+        };
+        if copies_own && let Some((_, _, room)) = exchange.room(me) {
+            let len = exchange.source.locate(me).2;
+            exchange.own.end = len.min(room);
+            if len != room {
+                exchange.wrong_length(me, len, room);
+            }
         }
+        exchange
     }
 
     /// Notes that when it ends, every member must have reached the exchange that was `earlier` before it.
@@ -127,6 +141,21 @@ impl Exchange {
     /// Goes as far as it can. Unless that is the end, it names the member that it waits for.
     #[inline(always)]
     pub fn advance(&mut self, board: &mut Board) -> Result<(), usize> {
+        loop {
+            let outcome = self.trade(board);
+            if self.own.is_empty() {
+                return outcome;
+            } else if outcome.is_ok() {
+                self.place_own(self.own.end);
+                return outcome;
+            }
+            // Nobody waits for the copying of this rank's own block, so it fills the time that others take.
+            self.place_own(self.own.start + self.cut.piece);
+        }
+    }
+
+    #[inline(always)]
+    fn trade(&mut self, board: &mut Board) -> Result<(), usize> {
         loop {
             let due = if self.reading { self.chunks.min(board.chunks_read() + LEAD) } else { self.chunks };
             let mut wanted = board.chunks_posted() < due;
@@ -189,7 +218,7 @@ impl Exchange {
             let turn = self.first_read + self.writers_done;
             let writer = self.writers.at(if turn < count { turn } else { turn - count });
             if writer == self.me {
-                self.place_own(board.chunks_read())
+                self.place_own((board.chunks_read() + 1) * self.cut.piece)
             } else {
                 self.take(board, writer)?
             }
@@ -217,17 +246,16 @@ impl Exchange {
         if matches!(self.source, Source::Split(_)) { self.me as usize * piece } else { 0 }
     }
 
+    /// Copies this rank's own block, up to `end`.
     #[inline(always)]
-    fn place_own(&mut self, chunk: usize) {
-        let Some((out, to, room)) = self.room(self.me) else { return };
-        let (source, from, len) = self.source.locate(self.me);
-        let (offset, fits) = (chunk * self.cut.piece, len.min(room));
-        if offset < fits {
-            out.copy_range(to + offset, source, from + offset, part(fits, offset, self.cut.piece));
-        }
-        self.more |= offset + self.cut.piece < fits;
-        if len != room {
-            self.wrong_length(self.me, len, room);
+    fn place_own(&mut self, end: usize) {
+        let (offset, end) = (self.own.start, end.min(self.own.end));
+        if offset < end
+            && let Some((out, to, _)) = self.room(self.me)
+        {
+            let (source, from, _) = self.source.locate(self.me);
+            out.copy_range(to + offset, source, from + offset, end - offset);
+            self.own.start = end;
         }
     }
 

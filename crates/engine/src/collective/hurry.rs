@@ -34,7 +34,7 @@ impl<T: Transport> Engine<T> {
                     true
                 }
                 Step::Wait => true,
-                Step::Copy { .. } | Step::Combine { .. } | Step::Apply { .. } | Step::Exchange(_) => false,
+                _ => false,
             };
             if !is_taken {
                 return;

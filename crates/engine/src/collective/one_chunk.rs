@@ -12,6 +12,19 @@ use super::slot_plan::{Flow, Planner};
 use super::{Blocks, Collective, Place, Reduction};
 use crate::Rank;
 
+/// So many looks take about as long as making a request and reaping it.
+const BRIEF_LOOKS: usize = 4;
+
+/// How long a writer pauses between looks for room. Each takes a line from the reader that is making it.
+const PAUSES_FOR_ROOM: usize = 16;
+
+/// Lingers for a caller that goes on with other things.
+#[inline(always)]
+pub(super) fn briefly() -> impl FnMut() -> bool {
+    let mut looks = 0..BRIEF_LOOKS;
+    move || looks.next().inspect(|_| std::hint::spin_loop()).is_some()
+}
+
 /// An attempt, which looks again for late ranks while `linger` says so. Each method gives up with `None`.
 pub(super) struct OneChunk<'a, F> {
     pub board: &'a mut Board,
@@ -50,6 +63,8 @@ impl<F: FnMut() -> bool> OneChunk<'_, F> {
                 send.address().and(receive.address())?;
                 self.allreduce(send, receive, kernel)
             }
+            // Planning the rest takes about as long as the operand travels.
+            Collective::Allreduce { ref send, .. } => self.post(send).and(None),
             Collective::Reduce { ref send, ref receive, reduction: Reduction::BuiltIn(kernel), .. } => {
                 (!self.planner.is_long(send.len())).then_some(())?;
                 let Some(receive) = receive else { return self.post(send) };
@@ -102,13 +117,18 @@ impl<F: FnMut() -> bool> OneChunk<'_, F> {
 
     #[inline(always)]
     fn post(&mut self, data: &Buffer) -> Option<()> {
-        self.board
-            .post(
-                self.cut(data.len(), 1)?,
+        let cut = self.cut(data.len(), 1)?;
+        loop {
+            let posted = self.board.post(
+                cut,
                 #[inline(always)]
                 |stores, chunk| data.read_with(stores, 0, chunk),
-            )
-            .ok()
+            );
+            if posted.is_ok() || !(self.linger)() {
+                return posted.ok();
+            }
+            (0..PAUSES_FOR_ROOM).for_each(|_| std::hint::spin_loop());
+        }
     }
 
     fn post_split(&mut self, blocks: &Blocks) -> Option<()> {

@@ -8,6 +8,7 @@ use candor_transport::Peer;
 use rustc_hash::FxHashSet;
 
 use super::agreement::{Agreement, Stamped};
+use super::algorithms::Decision;
 use super::attach::Attached;
 use super::create::Naming;
 use super::exchange::Exchange;
@@ -41,6 +42,8 @@ pub(super) enum Step {
         into: Buffer,
         user: Arc<dyn UserOperation>,
     },
+    /// Comes after a wait, and lists the steps that depend on what has arrived. None is an exchange.
+    Decide(Decision),
     /// Comes after a wait. An operation has the board from its start to the end of its last exchange.
     Exchange(Box<Exchange>),
 }

@@ -103,8 +103,8 @@ impl Core {
     /// It is never so across jobs, where whoever wants to know may have disconnected since.
     pub(super) fn has_sent_all(&self, context: Context, number: u64) -> bool {
         let Some(key) = self.comms.find(context) else { return false };
-        let has_more =
-            |id: OperationId| self.operations.all[id].steps.iter().any(|step| matches!(step, Step::Send(..)));
+        let may_send = |step: &Step| matches!(step, Step::Send(..) | Step::Decide(_));
+        let has_more = |id: OperationId| self.operations.all[id].steps.iter().any(may_send);
         // While slots are being asked for, collectives have no steps yet.
         let collectives = &self.comms.all[key].collectives;
         let is_routed = !matches!(collectives.slots, Slots::Asking(_));

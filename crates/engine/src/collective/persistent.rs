@@ -7,7 +7,7 @@ use candor_datatype::Buffer;
 use candor_transport::Transport;
 
 use super::route::Requester;
-use super::{Collective, Manner, Name, Routine, Waiting};
+use super::{Collective, Manner, Name, Routine, Short, Waiting};
 use crate::engine::Core;
 use crate::{Context, Engine, Error, Key, Persistent, Started, Status};
 
@@ -36,6 +36,9 @@ impl<T: Transport> Engine<T> {
     pub(crate) fn start_standing(&mut self, request: Key, id: usize) {
         let Standing { comm, call, ref collective } = self.core.operations.standing[id];
         let (name, collective) = (Name(call, Manner::Persistent), &mut collective.clone());
+        if Short::of(collective).is_some_and(|short| self.collective_at_once(comm, name.1, short, || false)) {
+            return self.core.complete_with(request, Status::EMPTY);
+        }
         match self.start_for(Requester::Persistent(request), comm, name, collective, Waiting::Later) {
             Ok(Started::Done) => self.core.complete_with(request, Status::EMPTY),
             Ok(Started::Request(_)) => {}

@@ -29,6 +29,11 @@ impl Reduction {
         matches!(self, Self::BuiltIn(_))
     }
 
+    /// The size of its elements, if all ranks are known to have the same.
+    pub(super) fn common_unit(&self) -> Option<usize> {
+        self.is_built_in().then(|| self.element_size())
+    }
+
     pub(super) fn element_size(&self) -> usize {
         match self {
             Self::BuiltIn(kernel) => kernel.element_size(),

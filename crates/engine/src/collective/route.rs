@@ -8,8 +8,9 @@ use super::agreement::{Ledger, Signature, Stamped};
 use super::algorithms::{Schedule, Sizing};
 use super::attach::{Patience, Slots};
 use super::hosts::Hosts;
-use super::one_chunk::OneChunk;
+use super::one_chunk::{OneChunk, briefly};
 use super::operation::{OperationId, Sequel};
+use super::short::PROGRESS_EVERY;
 use super::slot_plan::{Flow, Plan, Planner};
 use super::slot_tree::Seating;
 use super::{Collective, Groups, Manner, Name, Place, Routine};
@@ -122,13 +123,16 @@ impl<T: Transport> Engine<T> {
         };
         // The board is free, so a short collective can be over with no operation and no request.
         board.set_stamp(start.call.entry.stamp());
+        let planner = planner.seated(seating);
         let mut linger = || is_free && !self.transport.has_arrivals(None) && linger();
         let is_untried =
-            board.chunks_posted() == 0 && (seating == Seating::Flat || planner.flow == Flow::OneWay);
-        if is_untried && (OneChunk { board, planner, linger: &mut linger }).any(collective).is_some() {
+            board.chunks_posted() == 0 && (seating != Seating::InRows || planner.flow == Flow::OneWay);
+        let mut briefly = briefly();
+        let at_first = || if start.in_background { is_free && briefly() } else { linger() };
+        if is_untried && (OneChunk { board, planner, linger: at_first }).any(collective).is_some() {
             board.finish();
             counters.count(Counter::SlotAtOnce);
-            return self.end_with_no_request();
+            return self.end_short(start);
         }
         let (mut exchange, folding) = match planner.plan(collective.take(), seating) {
             Plan::One(exchange, folding) => (exchange, folding),
@@ -150,6 +154,13 @@ impl<T: Transport> Engine<T> {
         folding.add_to(self.core.operations.steps(operation));
         self.run_at_once(operation);
         Ok(Started::Request(request))
+    }
+
+    /// A poll would wait for a cache line, and might take the next collective's message before its receive.
+    #[inline(always)]
+    fn end_short(&mut self, start: Start) -> Result<Started, Error> {
+        let owes_progress = self.core.has_work() || (start.call.number - 1).is_multiple_of(PROGRESS_EVERY);
+        if owes_progress { self.end_with_no_request() } else { Ok(Started::Done) }
     }
 
     /// A rank that calls nothing but such collectives still owes progress to everything else.
@@ -275,7 +286,7 @@ impl<T: Transport> Engine<T> {
         if steps.is_empty() {
             self.core.operations.spare = Some((steps, awaited));
             self.core.counters.count(Counter::MessagesAtOnce);
-            return self.end_with_no_request();
+            return self.end_short(start);
         }
         let (request, operation) = self.core.add_operation(start, Sequel::None)?;
         let added = &mut self.core.operations.all[operation];

@@ -95,6 +95,11 @@ impl<T: Transport> Engine<T> {
                     self.core.events += 1;
                     return Ok(());
                 }
+                Some(Step::Decide(decide)) => {
+                    let later = std::mem::take(&mut operation.steps);
+                    decide(&self.core.settings, &mut self.core.counters, &mut operation.steps);
+                    operation.steps.extend(later);
+                }
                 Some(exchange @ Step::Exchange(_)) => {
                     operation.steps.push_front(exchange);
                     operation.pending = 0;

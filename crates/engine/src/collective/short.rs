@@ -1,30 +1,31 @@
 //! The quick way for the commonest collectives, when their data is plain and fits [one chunk](super::one_chunk).
 
-use candor_datatype::{Kernel, Plain};
+use candor_datatype::{Buffer, Kernel};
 use candor_transport::Transport;
 
 use super::agreement::Signature;
 use super::algorithms::Sizing;
-use super::one_chunk::OneChunk;
+use super::one_chunk::{OneChunk, briefly};
 use super::slot_plan::{Flow, Planner};
 use super::slot_tree::Seating;
-use super::{Collectives, Manner, Name, Place, Routine};
+use super::{Collective, Collectives, Manner, Name, Place, Reduction, Routine};
 use crate::{Counter, Engine, Key, Rank};
 
-/// One collective in this many is declined, so that a rank that calls nothing else still makes progress.
-const PROGRESS_EVERY: u64 = 256;
+/// One short collective in this many makes progress, which a rank that calls nothing else still owes.
+pub(super) const PROGRESS_EVERY: u64 = 256;
 
-/// A collective that [`Engine::collective_at_once`] may finish. Its data is not empty.
+/// A collective that [`Engine::collective_at_once`] may finish. Its data is one run of bytes, and not empty.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "the fields are the standard's arguments")]
 pub enum Short<'a> {
     Barrier,
-    Broadcast { data: &'a Plain, root: Rank },
-    Allreduce { send: &'a Plain, receive: &'a Plain, kernel: Kernel },
+    Broadcast { data: &'a Buffer, root: Rank },
+    Allreduce { send: &'a Buffer, receive: &'a Buffer, kernel: Kernel },
 }
 
 impl<T: Transport> Engine<T> {
-    /// Tries to finish a collective, looking again for late ranks while `linger` says so and nothing else is to do.
+    /// Tries to finish a collective, looking again for late ranks while nothing else is to do: a blocking one
+    /// while `linger` says so, and any other briefly.
     ///
     /// If it says no, the caller must start the same collective with [`Engine::start_call`].
     #[inline(always)]
@@ -36,6 +37,8 @@ impl<T: Transport> Engine<T> {
         mut linger: impl FnMut() -> bool,
     ) -> bool {
         let is_free = !self.core.has_work();
+        let mut briefly = briefly();
+        let mut linger = || if manner == Manner::Blocking { linger() } else { briefly() };
         let linger = || is_free && !self.transport.has_arrivals(None) && linger();
         let parent = comm;
         let home = if manner == Manner::Nonblocking {
@@ -59,7 +62,7 @@ impl<T: Transport> Engine<T> {
         let signature =
             short.signature(manner, Sizing { rank, size, settings: planner.settings, spans_hosts: false });
         board.set_stamp(ledger.draft(signature).stamp());
-        let mut attempt = OneChunk { board, planner, linger };
+        let mut attempt = OneChunk { board, planner: planner.seated(seating), linger };
         let outcome = match short {
             Short::Barrier => attempt.barrier(),
             Short::Broadcast { data, root } => attempt.broadcast(data, root),
@@ -78,7 +81,21 @@ impl<T: Transport> Engine<T> {
     }
 }
 
-impl Short<'_> {
+impl<'a> Short<'a> {
+    /// The same as `collective`, if that is of these kinds.
+    #[inline(always)]
+    pub fn of(collective: &'a Collective) -> Option<Self> {
+        let plain = |data: &'a Buffer| data.address().filter(|_| !data.is_empty()).map(|_| data);
+        match *collective {
+            Collective::Barrier => Some(Self::Barrier),
+            Collective::Broadcast { ref data, root } => Some(Self::Broadcast { data: plain(data)?, root }),
+            Collective::Allreduce { ref send, ref receive, reduction: Reduction::BuiltIn(kernel) } => {
+                Some(Self::Allreduce { send: plain(send)?, receive: plain(receive)?, kernel })
+            }
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     fn signature(self, manner: Manner, sizing: Sizing) -> Signature {
         let named = |call| Signature::new(Name(call, manner));

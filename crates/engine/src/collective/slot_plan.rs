@@ -7,6 +7,7 @@ use candor_datatype::{Buffer, Kernel};
 use candor_settings::{Algorithms, Settings};
 use candor_transport::shm::Cut;
 
+use super::algorithms::shares_user_allreduce;
 use super::exchange::{Exchange, Sink, Source};
 use super::operation::Step;
 use super::slot_tree::Seating;
@@ -100,6 +101,11 @@ impl Planner<'_> {
             Collective::Neighbors { .. } | Collective::Between(..) => false,
             Collective::Scatter { even, .. } => *even && self.can_split(),
             Collective::Alltoall { receive, .. } => receive.is_even() && self.can_split(),
+            Collective::Allreduce { send, reduction: Reduction::User(_), .. }
+                if shares_user_allreduce(send.len(), self.place.size, self.settings) =>
+            {
+                false
+            }
             Collective::Reduce { send, reduction, .. } | Collective::Allreduce { send, reduction, .. } => {
                 reduction.is_built_in() || self.can_gather(send.len())
             }
@@ -107,6 +113,12 @@ impl Planner<'_> {
             Collective::Scan { send, reduction, .. } if reduction.is_built_in() => !self.is_long(send.len()),
             Collective::Scan { send, .. } => self.can_gather(send.len()),
         }
+    }
+
+    /// Suits it to a board. Readers that take turns on CPUs are not idle, so short chunks gain them nothing.
+    #[inline(always)]
+    pub fn seated(self, seating: Seating) -> Self {
+        if seating == Seating::InTurns { Self { flow: Flow::Mutual, ..self } } else { self }
     }
 
     #[inline(always)]

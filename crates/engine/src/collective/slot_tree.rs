@@ -19,8 +19,10 @@ const SPARSE: usize = 32;
 /// How the members of a board reach each other. They all agree on it when they attach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Seating {
-    /// Each reads every other, so that no rank has to run twice.
+    /// Each has a CPU, and reads every other.
     Flat,
+    /// They take turns on CPUs. Each reads every other, so that no rank has to run twice.
+    InTurns,
     /// Each has a CPU, and there are many.
     InRows,
 }

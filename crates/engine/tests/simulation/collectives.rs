@@ -194,24 +194,27 @@ impl UserOperation for WideSum {
 #[test]
 fn ranks_may_give_their_own_operation_elements_of_different_sizes() {
     let words = |word: u32| word.to_ne_bytes().repeat(28);
-    for job in routes(&Job::standard(0, 5)) {
-        job.run(async |me| {
+    for (job, first) in routes(&Job::standard(0, 5)).flat_map(|job| [(job.clone(), 4), (job, 16)]) {
+        let ended = job.run(async |me| {
             let (send, receive) = (Buffer::holding(&words(me.rank)), Buffer::scratch(4 * 28));
-            let reduction = Reduction::User(Arc::new(WideSum(if me.rank == 0 { 4 } else { 16 })));
+            let reduction = Reduction::User(Arc::new(WideSum(if me.rank == 0 { first } else { 16 })));
             let sum = Collective::Allreduce { send, receive: receive.clone(), reduction };
             assert_eq!(me.collective(WORLD, sum).await, Status::EMPTY);
             assert_eq!(receive.to_vec(), words(10));
         });
+        let is_shared = first == 16 && job.settings.algorithms == Algorithms::Long;
+        assert_eq!(ended.count(Counter::SharedUserReduction), 5 * u64::from(is_shared));
     }
 }
 
 #[test]
 fn some_setting_makes_every_counter_count() {
     use Counter::*;
-    // The tests in `one_sided` and `matching` assert these.
+    // The tests in `one_sided`, `matching` and `fetching` assert these.
     let mut counted = vec![
         ZeroCopyReceive,
         ZeroCopyDeclined,
+        FetchedPiece,
         AdapterPut,
         AdapterGet,
         AdapterAtomic,

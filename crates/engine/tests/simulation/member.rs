@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use candor_datatype::Buffer;
 use candor_engine::{
-    Closing, Collective, Creation, Dispute, Engine, Key, Manner, Mode, Name, Pattern, Rank, Reduction,
-    RequestState, Routine, Short, Started, Status, WORLD, Waiting,
+    Closing, Collective, Creation, Dispute, Engine, Key, Manner, Mode, Name, Pattern, Rank, RequestState,
+    Routine, Short, Started, Status, WORLD, Waiting,
 };
 use fastrand::Rng;
 
@@ -212,21 +212,7 @@ impl<'a> Member<'a> {
         collective: &Collective,
         linger: impl FnMut() -> bool,
     ) -> Option<bool> {
-        let attempt = |short: Short| self.engine().collective_at_once(comm, Manner::Blocking, short, linger);
-        match *collective {
-            Collective::Barrier => Some(attempt(Short::Barrier)),
-            Collective::Broadcast { ref data, root } if !data.is_empty() => {
-                with_plain(data, |data| attempt(Short::Broadcast { data, root }))
-            }
-            Collective::Allreduce { ref send, ref receive, reduction: Reduction::BuiltIn(kernel) }
-                if !send.is_empty() =>
-            {
-                with_plain(send, |send| {
-                    with_plain(receive, |receive| attempt(Short::Allreduce { send, receive, kernel }))
-                })?
-            }
-            _ => None,
-        }
+        Some(self.engine().collective_at_once(comm, Manner::Blocking, Short::of(collective)?, linger))
     }
 
     pub async fn collective(&self, comm: Key, collective: Collective) -> Status {

@@ -5,7 +5,7 @@ pub mod neighbor;
 pub mod reducing;
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Closing, Collective, Key, Manner, ROOT, Rank, Routine, Short, WORLD};
+use candor_engine::{Blocks, Closing, Collective, Key, ROOT, Rank, Routine, Short, WORLD};
 
 use super::p2p::no_such_rank;
 use super::prelude::*;
@@ -48,8 +48,7 @@ unsafe fn quickly<A: Abi, F: CollectiveForm<A>>(comm: A::Comm, form: F, short: S
             let (key, comm) = mpi.find_comm::<A>(comm)?;
             let has_root = !matches!(short, Short::Broadcast { root, .. } if root >= comm.size());
             let mut patience = mpi.patience();
-            let linger = || F::MANNER == Manner::Blocking && patience.linger();
-            Some(has_root && mpi.engine.collective_at_once(key, F::MANNER, short, linger))
+            Some(has_root && mpi.engine.collective_at_once(key, F::MANNER, short, || patience.linger()))
         },
     )
 }

@@ -131,6 +131,9 @@ impl Signature {
             Collective::Reduce { send, receive, root, reduction } => {
                 reducing(receive.as_ref().unwrap_or(send).len(), reduction).rooted(*root)
             }
+            Collective::Allreduce { send, reduction: reduction @ Reduction::User(_), .. } => {
+                new.sized(send.len(), sizing.may_share_user_allreduce(send.len())).applying(reduction)
+            }
             Collective::Allreduce { send, reduction, .. } | Collective::Scan { send, reduction, .. } => {
                 reducing(send.len(), reduction)
             }

@@ -11,6 +11,7 @@ mod partial;
 mod reducing;
 mod relaying;
 mod scanning;
+mod sharing;
 
 use std::collections::VecDeque;
 
@@ -36,6 +37,8 @@ mod long_from {
     pub const CHAIN_SHARE: usize = 8 << 10;
     pub const ALLREDUCE: usize = 32 << 10;
     pub const REDUCE: usize = 512 << 10;
+    pub const USER_ALLREDUCE: usize = 64 << 10;
+    pub const USER_SHARE: usize = 2 << 10;
 }
 
 /// From so many ranks on, an all-to-all or a reduce-scatter passes short blocks on through other ranks.
@@ -76,6 +79,12 @@ impl Sizing<'_> {
         self.may_cut(len.saturating_mul(self.size as usize) > FOLD_ALONE) || len > self.settings.segment_size
     }
 
+    /// The same for an allreduce with a program's own operation, which two ranks gain by sharing out too.
+    #[inline(always)]
+    pub fn may_share_user_allreduce(self, len: usize) -> bool {
+        len >= long_from::USER_ALLREDUCE || self.may_cut_reduction(len)
+    }
+
     #[inline(always)]
     pub fn may_relay_alltoall(self) -> bool {
         self.spans_hosts || self.size >= RELAY_FROM
@@ -86,6 +95,18 @@ impl Sizing<'_> {
         self.size as usize >= self.settings.tree_from
     }
 }
+
+/// Whether the ranks of an allreduce with a program's own operation each reduce a share of its `len` bytes.
+#[inline(always)]
+pub(super) fn shares_user_allreduce(len: usize, size: u32, settings: &Settings) -> bool {
+    match settings.algorithms {
+        Algorithms::Auto => len >= long_from::USER_ALLREDUCE.max(long_from::USER_SHARE * size as usize),
+        forced => forced == Algorithms::Long,
+    }
+}
+
+/// Lists more steps, once earlier ones have been taken.
+pub(super) type Decision = Box<dyn FnOnce(&Settings, &mut Counters, &mut VecDeque<Step>) + Send>;
 
 /// The steps of one operation, as they are being listed for some of a communicator's ranks.
 pub(super) struct Schedule<'a> {
@@ -182,7 +203,9 @@ impl<'a> Schedule<'a> {
         let planner = Planner { place: self.place, settings: self.settings, flow: collective.flow() };
         let board = board.filter(|_| planner.suits(&collective));
         match board {
-            Some(seating) => planner.plan(collective, seating).add_to(self.steps, self.counters),
+            Some(seating) => {
+                planner.seated(seating).plan(collective, seating).add_to(self.steps, self.counters)
+            }
             None => self.add(collective),
         }
         board.is_some()
@@ -254,6 +277,15 @@ impl<'a> Schedule<'a> {
         if !matches!(self.steps.back(), None | Some(Step::Wait | Step::Exchange(_))) {
             self.steps.push_back(Step::Wait);
         }
+    }
+
+    /// Lets `add` list the next steps when those so far have been taken.
+    fn decide(&mut self, add: impl FnOnce(&mut Schedule) + Send + 'static) {
+        let (ranks, place) = (self.ranks.clone(), self.place);
+        self.wait();
+        self.steps.push_back(Step::Decide(Box::new(move |settings, counters, steps| {
+            add(&mut Schedule { ranks, ..Schedule::new(place, settings, counters, steps) })
+        })));
     }
 
     /// Sends and receives at the same time, and waits for both.

@@ -43,7 +43,7 @@ impl Reduction {
 }
 
 impl Schedule<'_> {
-    /// Lets `add` list the steps for each `segment` bytes of `len` in turn.
+    /// Lets `add` list the steps for each `segment` bytes of `len` in turn, if there is a `unit` to cut by.
     ///
     /// The segments share their scratch memory, which so stays bounded and in the cache. `width` says for how many
     /// segments' worth each needs room.
@@ -51,14 +51,12 @@ impl Schedule<'_> {
         &mut self,
         len: usize,
         (segment, width): (usize, usize),
-        reduction: &Reduction,
+        unit: Option<usize>,
         mut add: impl FnMut(&mut Self, Range<usize>),
     ) {
-        if len <= segment || !reduction.is_built_in() {
-            return add(self, 0..len);
-        }
+        let Some(unit) = unit.filter(|_| len > segment) else { return add(self, 0..len) };
         self.counters.count(Counter::SegmentedReduction);
-        let segment = segment.next_multiple_of(reduction.element_size());
+        let segment = segment.next_multiple_of(unit);
         let arena = Buffer::scratch(width * segment.next_multiple_of(LINE));
         for start in (0..len).step_by(segment) {
             self.arena = arena.clone();

@@ -1,13 +1,11 @@
-//! Reduce, allreduce and reduce-scatter.
+//! Reduce and allreduce.
 //!
 //! All put the lower ranks' data on the left, so ranks that compute the same result get the same bits.
-
-use std::ops::Range;
 
 use candor_datatype::Buffer;
 
 use super::partial::{Partial, part};
-use super::{Schedule, long_from};
+use super::{Schedule, long_from, shares_user_allreduce};
 use crate::collective::{Blocks, Place, Reduction};
 use crate::{Counter, Rank};
 
@@ -59,7 +57,7 @@ impl Schedule<'_> {
         root: Rank,
         reduction: &Reduction,
     ) {
-        self.in_segments(send.len(), self.whole_segments(), reduction, |this, bytes| {
+        self.in_segments(send.len(), self.whole_segments(), reduction.common_unit(), |this, bytes| {
             let (send, receive) =
                 (part(&send, &bytes), receive.as_ref().map(|receive| part(receive, &bytes)));
             if reduction.is_built_in() && this.is_long(send.len(), long_from::REDUCE) {
@@ -135,8 +133,12 @@ impl Schedule<'_> {
     }
 
     pub(super) fn allreduce(&mut self, send: Buffer, receive: Buffer, reduction: &Reduction) {
-        self.in_segments(send.len(), self.whole_segments(), reduction, |this, bytes| {
-            let (send, receive, size) = (part(&send, &bytes), part(&receive, &bytes), this.place.size);
+        let size = self.place.size;
+        if !reduction.is_built_in() && size > 1 && shares_user_allreduce(send.len(), size, self.settings) {
+            return self.shared_user_allreduce(send, receive, reduction.clone());
+        }
+        self.in_segments(send.len(), self.whole_segments(), reduction.common_unit(), |this, bytes| {
+            let (send, receive) = (part(&send, &bytes), part(&receive, &bytes));
             let is_long = |from| reduction.is_built_in() && this.is_long(bytes.len(), from);
             // Ranks that pair up move twice as much as the others.
             if !size.is_power_of_two() && is_long(long_from::PAIRWISE_SHARE * size as usize) {
@@ -151,7 +153,7 @@ impl Schedule<'_> {
         });
     }
 
-    fn allreduce_among_players(
+    pub(super) fn allreduce_among_players(
         &mut self,
         send: Buffer,
         receive: Buffer,
@@ -182,56 +184,6 @@ impl Schedule<'_> {
             partial.sum
         };
         players.passenger().into_iter().for_each(|rank| self.send(rank, sum.clone()));
-        self.copy(sum, receive);
-    }
-
-    pub(super) fn reduce_scatter(&mut self, send: &Blocks, receive: Buffer, reduction: &Reduction) {
-        let Place { rank, size } = self.place;
-        if self.relays(send.longest()) {
-            let (whole, blocks) = send.packed_like(size);
-            (0..size).for_each(|block| self.copy(send.block(block), blocks.block(block)));
-            self.allreduce(whole.clone(), whole, reduction);
-            self.wait();
-            return self.copy(blocks.block(rank), receive);
-        }
-        let segment = self.settings.segment_size;
-        let width = (receive.len().min(segment) * size as usize).div_ceil(segment);
-        self.in_segments(send.longest(), (segment, width), reduction, |this, bytes| {
-            if bytes.len() == send.longest() {
-                return this.pairwise_reduce_scatter(send, receive.clone(), reduction);
-            }
-            let within = |block: &Buffer| {
-                let Range { start, end } = bytes;
-                part(block, &(start.min(block.len())..end.min(block.len())))
-            };
-            let blocks = Blocks::Uneven((0..size).map(|block| within(&send.block(block))).collect());
-            this.pairwise_reduce_scatter(&blocks, within(&receive), reduction);
-        });
-    }
-
-    fn pairwise_reduce_scatter(&mut self, send: &Blocks, receive: Buffer, reduction: &Reduction) {
-        self.counters.count(Counter::PairwiseReduceScatter);
-        let Place { rank, size } = self.place;
-        let mut own = send.block(rank);
-        let parts = Blocks::Even { len: own.len(), buffer: self.scratch(own.len() * size as usize) };
-        self.pairwise(1..size, send, &parts, true);
-        if !reduction.works_in(&own) {
-            self.copy(std::mem::replace(&mut own, parts.block(rank)), parts.block(rank));
-        }
-        self.wait();
-        if own.is_empty() {
-            return;
-        }
-        let operand = |of| if of == rank { own.clone() } else { parts.block(of) };
-        // In place, the result may overlap a part of this rank's own block.
-        let is_direct =
-            reduction.works_in(&receive) && (receive.is_apart_from(&own) || receive.is_alias_of(&own));
-        let mut sum = operand(size - 1);
-        for lower in (0..size - 1).rev() {
-            let into = if lower == 0 && is_direct { receive.clone() } else { parts.block(size - 1) };
-            self.combine([&operand(lower), &sum, &into], reduction);
-            sum = into;
-        }
         self.copy(sum, receive);
     }
 }

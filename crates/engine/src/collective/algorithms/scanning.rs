@@ -12,17 +12,24 @@ const SHORTEST_SEGMENT: usize = 32 << 10;
 impl Schedule<'_> {
     pub(super) fn scan(&mut self, send: Buffer, receive: Buffer, inclusive: bool, reduction: &Reduction) {
         let Place { rank, size } = self.place;
-        let is_chain = size == 2 || self.is_long(send.len(), long_from::CHAIN_SHARE * size as usize);
+        // Of three ranks, a chain has as few rounds as doubling does, and fewer messages.
+        let is_chain =
+            (2..=3).contains(&size) || self.is_long(send.len(), long_from::CHAIN_SHARE * size as usize);
         if !is_chain || !reduction.is_built_in() {
             return self.doubling_scan(send, receive, inclusive, reduction);
         }
         self.counters.count(Counter::ChainScan);
         // The chain is full once there is a segment for each link.
         let link = if size > 2 { (send.len() / size as usize).max(SHORTEST_SEGMENT) } else { usize::MAX };
-        self.in_segments(send.len(), (link.min(self.settings.segment_size), 3), reduction, |this, bytes| {
-            let receive = (inclusive || rank > 0).then(|| part(&receive, &bytes));
-            this.pass_on(part(&send, &bytes), receive, inclusive, reduction);
-        });
+        self.in_segments(
+            send.len(),
+            (link.min(self.settings.segment_size), 3),
+            reduction.common_unit(),
+            |this, bytes| {
+                let receive = (inclusive || rank > 0).then(|| part(&receive, &bytes));
+                this.pass_on(part(&send, &bytes), receive, inclusive, reduction);
+            },
+        );
     }
 
     /// Adds this rank's data to what the rank before it has, for the rank after it. Segments make that a pipeline.
