@@ -12,6 +12,7 @@ mod venue;
 use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 pub use bed::Bed;
 pub use guests::Guests;
@@ -96,4 +97,12 @@ fn lacking<T>(reason: &str) -> Option<T> {
     assert!(env::var_os("CI").is_none_or(|value| value != "true"), "{reason}");
     skip(reason);
     None
+}
+
+/// The first `count` seeds and, with `CANDOR_TEST_STRESS=SECONDS`, further ones for that long.
+pub fn stress_seeds(count: usize) -> impl Iterator<Item = usize> {
+    let seconds =
+        std::env::var("CANDOR_TEST_STRESS").map_or(0, |text| text.parse().expect("a number of seconds"));
+    let end = Instant::now() + Duration::from_secs(seconds);
+    (0..).take_while(move |&seed| seed < count || Instant::now() < end)
 }

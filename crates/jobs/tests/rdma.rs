@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use candor_jobs::{Guests, Outcome, Program, file, skip};
+use candor_jobs::{Guests, Outcome, Program, file, skip, stress_seeds};
 
 static GUESTS: LazyLock<Option<Guests>> =
     LazyLock::new(|| Guests::boot(Path::new(env!("CARGO_TARGET_TMPDIR"))));
@@ -29,11 +29,15 @@ const TINY: &str = "CANDOR_EAGER_LIMIT=3K CANDOR_UNEXPECTED_LIMIT=256K CANDOR_WI
     CANDOR_VERBS_IN_ORDER=1 CANDOR_VERBS_RING_AFTER=3 \
     CANDOR_VERBS_REGISTER_FROM=4K CANDOR_VERBS_STRIPE_SIZE=16K CANDOR_VERBS_CACHE_SIZE=512K";
 const HYBRID: &str = "CANDOR_VERBS_HYBRID_FROM=0 CANDOR_VERBS_CONNECTIONS=1 CANDOR_VERBS_CONNECT_AFTER=5";
+/// So short that packets which were only late are repeated too.
+const HASTY: &str = "CANDOR_VERBS_TIMEOUT=12";
+const LOSSY_ROCE: &str = "lose 5% eth0 eth1";
+const LOSSY_IWARP: &str = "lose 5% eth2 eth3";
 /// Makes the messages of `registration.c` long ones.
 const LOW_THRESHOLDS: &str = "CANDOR_EAGER_LIMIT=16K CANDOR_VERBS_REGISTER_FROM=4K";
 
 /// A program of `programs/`, its ranks and its arguments.
-type Run = (&'static str, usize, &'static str);
+type Run<'a> = (&'a str, usize, &'a str);
 
 const TOUR: Run = ("many_ranks.c", 3, "");
 /// Four threads, which take turns under the program's own mutex.
@@ -132,32 +136,26 @@ fn iwarp_with_everything_tiny() {
     conforms(&[IWARP, TINY], "", &[TOUR, STRESS], "credit_stall queue_stall ring_write remote_read stripe");
 }
 
-/// The timeout is so short that packets which were only late are repeated too.
 #[test]
 fn roce_with_packet_loss() {
-    conforms(&[ROCE, "CANDOR_VERBS_TIMEOUT=12"], "lose 5% eth0 eth1", &[STRESS], "remote_read");
+    conforms(&[ROCE, HASTY], LOSSY_ROCE, &[STRESS], "remote_read");
 }
 
 #[test]
 fn roce_with_packet_loss_and_the_default_timeout() {
-    all_pass(
-        &[ROCE, "CANDOR_VERBS_TIMEOUT=18"],
-        "lose 5% eth0 eth1",
-        &[("whereabouts.c", 2, "")],
-        "connection",
-    );
+    all_pass(&[ROCE, "CANDOR_VERBS_TIMEOUT=18"], LOSSY_ROCE, &[("whereabouts.c", 2, "")], "connection");
 }
 
 /// Reads on the slow rail are repeated, and their keys would be gone by the time that they arrive.
 #[test]
 fn roce_with_a_rail_that_is_slower_than_the_timeout() {
-    let settings = [ROCE, "CANDOR_VERBS_TIMEOUT=12 CANDOR_VERBS_CACHE=own CANDOR_VERBS_REGISTER_FROM=4K"];
+    let settings = [ROCE, HASTY, "CANDOR_VERBS_CACHE=own CANDOR_VERBS_REGISTER_FROM=4K"];
     all_pass(&settings, "impair 'delay 50ms' eth0", &[STRESS], "stripe uncached_registration");
 }
 
 #[test]
 fn iwarp_with_packet_loss() {
-    conforms(&[IWARP], "lose 5% eth2 eth3", &[STRESS], "remote_read");
+    conforms(&[IWARP], LOSSY_IWARP, &[STRESS], "remote_read");
 }
 
 #[test]
@@ -181,6 +179,26 @@ fn roce_through_rdma_cm() {
         &[("polled_traffic.c", 2, "1")],
         "managed_pair own_receive",
     );
+}
+
+#[test]
+fn stress_over_verbs() {
+    let ways: [(&[&str], _); 7] = [
+        (&[ROCE], ""),
+        (&[IWARP], ""),
+        (&[ROCE, TINY], ""),
+        (&[IWARP, TINY], ""),
+        (&[ROCE, HYBRID], ""),
+        (&[ROCE, HASTY], LOSSY_ROCE),
+        (&[IWARP], LOSSY_IWARP),
+    ];
+    for (seed, (settings, preparation)) in stress_seeds(2).zip(ways.into_iter().cycle()) {
+        let (ranks, arguments) = (2 + seed % 3, format!("{seed} 150 {}", 1 + seed % 2));
+        println!("{ranks} ranks, stress {arguments}");
+        let Some(()) = all_pass(settings, preparation, &[("stress.c", ranks, &arguments)], "") else {
+            return;
+        };
+    }
 }
 
 /// The call is held up until its callee has been stopped, for longer than Soft-iWARP waits.

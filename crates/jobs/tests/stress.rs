@@ -1,10 +1,6 @@
-//! Every kind of operation at once, with threads, tiny queues and disturbances.
-//!
-//! With `CANDOR_TEST_STRESS=SECONDS`, each test goes on through further seeds for that long.
+//! Every kind of operation at once, with threads, tiny queues and disturbances. `rdma.rs` does the same over verbs.
 
-use std::time::{Duration, Instant};
-
-use candor_jobs::Program;
+use candor_jobs::{Program, stress_seeds};
 
 const SHORT_RUN: usize = 4;
 const STEPS: usize = 1000;
@@ -16,10 +12,7 @@ const TINY: &str =
 
 fn stress(transport: &str) {
     let Some(program) = Program::compile("stress.c") else { return };
-    let seconds =
-        std::env::var("CANDOR_TEST_STRESS").map_or(0, |text| text.parse().expect("a number of seconds"));
-    let end = Instant::now() + Duration::from_secs(seconds);
-    for seed in (0..).take_while(|&seed| seed < SHORT_RUN || Instant::now() < end) {
+    for seed in stress_seeds(SHORT_RUN) {
         let (ranks, threads, queues) = (2 + seed % 5, 1 + seed % 3, ["", TINY][seed % 2]);
         let job = program.on(ranks).settings(transport).settings(queues);
         job.arguments(&format!("{seed} {STEPS} {threads}")).passes();
