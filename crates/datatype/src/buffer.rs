@@ -258,10 +258,11 @@ impl Buffer {
     }
 
     fn copy_staged(&self, to: usize, source: &Self, from: usize, len: usize) {
-        let place = |buffer: &Self, offset| {
-            buffer.layout().map(|(stream, skip)| (buffer.start, stream.identity(), skip + offset))
-        };
-        if place(self, to) == place(source, from) {
+        if let Some(((stream, skip), (other, other_skip))) = self.layout().zip(source.layout())
+            && (stream.identity(), skip + to) == (other.identity(), other_skip + from)
+            // SAFETY: both ranges are inside their buffers, and an operation's are the same or apart.
+            && (self.start == source.start || unsafe { stream.mirror(source.start, self.start, skip + to..skip + to + len) })
+        {
             return;
         }
         // Clearing the whole stage would take longer than a short copy.

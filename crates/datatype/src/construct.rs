@@ -38,6 +38,7 @@ impl TypeMap {
         self.bounds.outer().extent()
     }
 
+    #[inline(always)]
     pub fn repeated(&self, count: usize, stride: isize) -> Option<Self> {
         isize::try_from(self.layout.size().checked_mul(count)?).ok()?;
         Some(Self {
@@ -51,6 +52,7 @@ impl TypeMap {
         Some(Self { bounds: self.bounds.resized(lb, extent)?, ..self })
     }
 
+    #[inline(always)]
     pub fn shifted(self, by: isize) -> Option<Self> {
         Some(Self { bounds: self.bounds.shifted(by)?, layout: self.layout.shifted(by), ..self })
     }
@@ -76,6 +78,7 @@ impl TypeMap {
         Some(Self { bounds, layout: block.layout.at_each(places), ..block })
     }
 
+    #[inline(always)]
     fn block(&self, length: Argument) -> Result<Self, Error> {
         self.repeated(length.count()?, self.extent()).ok_or(Error::Overflow(length))
     }
@@ -94,6 +97,7 @@ impl Concatenation {
         Self { size: 0, bounds: Bounds::EMPTY, layouts: Parts::new(), signature: SignatureBuilder::default() }
     }
 
+    #[inline(always)]
     pub fn push(&mut self, part: &TypeMap, displacement: isize) -> Option<()> {
         self.size = self.size.checked_add_unsigned(part.layout.size())?;
         self.bounds = self.bounds.union(part.bounds.shifted(displacement)?)?;
@@ -201,6 +205,7 @@ impl Datatype {
         map.map(Self::new).ok_or(Error::Overflow(Argument::new("extent", extent)))
     }
 
+    #[inline(always)]
     fn strided(&self, count: i64, blocklength: i64, stride: i64, unit: isize) -> Result<Self, Error> {
         let count = Argument::new("count", count);
         let blocks = count.count()?;

@@ -20,6 +20,7 @@ pub struct Datatype {
 }
 
 impl Datatype {
+    #[inline(always)]
     pub(crate) fn new(map: TypeMap) -> Self {
         Self { map, stream: OnceLock::new(), backing: OnceLock::new() }
     }

@@ -41,3 +41,14 @@ pub(crate) unsafe fn store_wide<T>(to: *mut T, value: T) {
         to.write_unaligned(value);
     }
 }
+
+/// Asks for the cache line of `address`, which need not be valid.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "Rust has no prefetch there"))]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: it is only a hint, and part of every x86-64.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+}

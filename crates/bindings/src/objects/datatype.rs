@@ -13,7 +13,7 @@ use candor_engine::{Key, Slab};
 use super::{Component, Recipe};
 use crate::abi::{Abi, Decoded, Handle};
 use crate::runtime::{State, note_buffer, note_typed_buffer};
-use crate::{Count, Error, Result, bail, ensure};
+use crate::{Class, Count, Error, Result, bail, ensure};
 
 /// A datatype that the program made.
 pub(crate) struct DerivedType {
@@ -114,15 +114,20 @@ impl Datatypes {
 
     /// Retires a handle, now or some time after its loans have ended.
     pub fn free(&mut self, key: Key) {
+        self.retire(key);
         // Two older ones are tried with each, which keeps ahead of the program in constant time.
-        for key in [Some(key), self.freed.pop_front(), self.freed.pop_front()].into_iter().flatten() {
-            match self.derived.get_mut(key).filter(|derived| derived.is_lent()) {
-                Some(lent) => {
-                    lent.is_freed = true;
-                    self.freed.push_back(key);
-                }
-                None => _ = self.derived.remove(key),
+        for _ in 0..self.freed.len().min(2) {
+            self.freed.pop_front().into_iter().for_each(|key| self.retire(key));
+        }
+    }
+
+    fn retire(&mut self, key: Key) {
+        match self.derived.get_mut(key).filter(|derived| derived.is_lent()) {
+            Some(lent) => {
+                lent.is_freed = true;
+                self.freed.push_back(key);
             }
+            None => _ = self.derived.remove(key),
         }
     }
 }
@@ -178,8 +183,14 @@ unsafe fn named_plain<A: Abi>(
     Some(unsafe { Plain::new(base.cast_mut().cast(), len) })
 }
 
+#[cold]
+fn uncommitted(name: &str, handle: c_int) -> Error {
+    Error::new(Class::Type, format_args!("{name} is {handle:#x}, which has not been committed"))
+}
+
 impl State {
     /// The datatype that the argument `name` is a handle of, committed or not.
+    #[inline(always)]
     pub(crate) fn datatype<A: Abi>(&self, name: &str, datatype: A::Datatype) -> Result<&Arc<Datatype>> {
         match datatype.decode() {
             Decoded::Predefined(predefined) => Ok(Datatype::predefined(predefined)),
@@ -189,18 +200,16 @@ impl State {
     }
 
     /// The datatype that the argument `name` is a handle of, which must be committed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn committed<A: Abi>(&self, name: &str, datatype: A::Datatype) -> Result<&Arc<Datatype>> {
         match datatype.decode() {
             Decoded::Predefined(predefined) => Ok(Datatype::predefined(predefined)),
             Decoded::Object(key) if let Some(derived) = self.datatypes.derived.get(key) => {
-                ensure!(
-                    derived.committed,
-                    Type,
-                    "{name} is {:#x}, which has not been committed",
-                    datatype.to_int()
-                );
-                Ok(&derived.datatype)
+                if derived.committed {
+                    Ok(&derived.datatype)
+                } else {
+                    Err(uncommitted(name, datatype.to_int()))
+                }
             }
             _ => Err(datatype.invalid(name)),
         }

@@ -13,7 +13,7 @@ use crate::abi::{Aint, Decoded};
 #[derive(Default)]
 pub struct Recipe {
     pub(crate) combiner: c_int,
-    pub(crate) integers: SmallVec<[c_int; 4]>,
+    pub(crate) integers: SmallVec<[c_int; 12]>,
     pub(crate) addresses: SmallVec<[Aint; 2]>,
     pub(crate) large_counts: Vec<i64>,
     pub(crate) components: SmallVec<[Component; 1]>,
@@ -36,9 +36,13 @@ pub trait Parameter: Count {
 macro_rules! parameters {
     ($($number:ty: $array:ident),*) => {$(
         impl Parameter for $number {
-            #[inline]
+            #[inline(always)]
             fn add(recipe: &mut Recipe, arguments: &[Self]) {
-                recipe.$array.extend_from_slice(arguments);
+                match *arguments {
+                    // These fit in place, where a call to copy them would cost more than all else.
+                    [] | [_] | [_, _] | [_, _, _] => arguments.iter().for_each(|&it| recipe.$array.push(it)),
+                    _ => recipe.$array.extend_from_slice(arguments),
+                }
             }
         }
     )*};

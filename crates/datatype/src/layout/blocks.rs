@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::{array, ptr};
 
-use crate::simd::{store_wide, vectorised};
+use crate::simd::{prefetch, store_wide, vectorised};
 
 /// Words are gathered this many at a time and stored together. A ring's cache lines are in another
 /// core, and the fewer stores each takes, the more lines are on their way at once.
@@ -194,7 +194,18 @@ unsafe fn by_size<D: Direction>(
         33..=64 => each!(copy_ends::<D, 32>, size),
         65..=128 => each!(copy_ends::<D, 64>, size),
         129..=256 => each!(copy_ends::<D, 128>, size),
-        _ => each!(copy_block::<D>, size),
+        _ => {
+            let mut offsets = places.offsets(indices).peekable();
+            while let Some(offset) = offsets.next() {
+                // The CPU's own prefetcher starts anew in each block, and its page may have to be looked up.
+                if let Some(&next) = offsets.peek() {
+                    (0..4).for_each(|line| prefetch(origin.wrapping_offset(next).wrapping_add(64 * line)));
+                }
+                // SAFETY: this is a block that the caller vouches for.
+                unsafe { copy_block::<D>(origin.wrapping_offset(offset), packed, size) };
+                packed = packed.wrapping_add(pitch);
+            }
+        }
     }
 }
 

@@ -78,6 +78,7 @@ impl Layout {
         Self { offset: if self.size == 0 { 0 } else { self.offset.wrapping_add(by) }, ..self }
     }
 
+    #[inline(always)]
     pub fn repeated(&self, count: usize, stride: isize) -> Self {
         let size = self.size * count;
         let node = match self.node.as_deref() {

@@ -4,11 +4,17 @@
 //! levels deep however deeply the type nests.
 #![allow(unsafe_code, reason = "copies from and into raw user buffers")]
 
+use std::ops::Range;
+
 use super::blocks::{Direction, Pack, Places, Strided, Unpack, copy_blocks, copy_run};
-use super::{Layout, Node};
+use super::{Layout, Node, Runs};
 
 /// Small items are copied a field at a time, this many together, which stay in the first-level cache.
 const TILE: usize = 64;
+
+/// Finding each innermost loop of a deeper nest, or shorter loops, costs more than packing and unpacking.
+const MIRRORED_DEPTH: usize = 4;
+const FEWEST_MIRRORED: usize = 4;
 
 /// The packed bytes `from..to` of some layout, and where the first of them lies in the packed buffer.
 #[derive(Clone, Copy)]
@@ -43,6 +49,28 @@ impl Layout {
     pub unsafe fn unpack(&self, base: *mut u8, from: usize, data: &[u8]) {
         // SAFETY: the caller vouches for the user's side; `Unpack` only reads `data`.
         unsafe { self.transfer::<Unpack>(base, from, data.as_ptr().cast_mut(), data.len()) }
+    }
+
+    /// Copies packed bytes `range` from the memory at `from` to the same places at `to`, if they lie evenly there.
+    /// Says whether it did.
+    ///
+    /// # Safety
+    /// Both sides must be valid for that, and must not overlap.
+    pub unsafe fn mirror(&self, from: *const u8, to: *mut u8, range: Range<usize>) -> bool {
+        let mut layout = self;
+        for _ in 0..MIRRORED_DEPTH {
+            let Some(Node::Strided { item, count, .. }) = layout.node.as_deref() else { return false };
+            if item.node.is_none() && *count >= FEWEST_MIRRORED {
+                for Runs { offset, len, stride, count } in self.runs(range) {
+                    let (from, to) = (from.cast_mut().wrapping_offset(offset), to.wrapping_offset(offset));
+                    // SAFETY: the caller vouches for both sides, whose blocks are equally far apart.
+                    unsafe { copy_blocks::<Pack>(from, Strided(stride), 0..count, len, to, stride as usize) };
+                }
+                return true;
+            }
+            layout = item;
+        }
+        false
     }
 
     /// Copies packed bytes `from..from + len` between the user's memory at `base` and `packed`.

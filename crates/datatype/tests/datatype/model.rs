@@ -1,6 +1,6 @@
 //! The type map as the standard defines it: a plain list, with nothing shared or normalised.
 
-use candor_datatype::{Datatype, Predefined};
+use candor_datatype::{Buffer, Datatype, Predefined};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -88,19 +88,25 @@ pub fn check_data(datatype: &Datatype, model: &Model, count: usize, seed: u64) {
     assert_eq!(packed, memory.gather(&addresses));
 
     // Entries may overlap, so the bytes come from a second image, in which overlaps agree.
-    let packed = Memory::around(&addresses, &mut rng).gather(&addresses);
+    let mut image = Memory::around(&addresses, &mut rng);
+    let (packed, mut twin) = (image.gather(&addresses), memory.clone());
+    // SAFETY: as above, for both.
+    let [from, to] = [image.base(), twin.base()].map(|base| unsafe { Buffer::typed(base, count, datatype) });
     let mut expected = memory.bytes.clone();
     for (at, byte) in addresses.iter().zip(&packed) {
         expected[(at - memory.low) as usize] = *byte;
     }
     for range in fragments {
+        to.copy_range(range.start, &from, range.start, range.len());
         // SAFETY: as above.
         unsafe { datatype.unpack(memory.base(), range.start, &packed[range]) };
     }
     assert_eq!(memory.bytes, expected);
+    assert_eq!(twin.bytes, expected);
 }
 
 /// Random bytes at some addresses and in a margin around them, which shows stray writes.
+#[derive(Clone)]
 pub struct Memory {
     bytes: Vec<u8>,
     low: i64,

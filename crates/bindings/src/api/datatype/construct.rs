@@ -40,7 +40,7 @@ fn register<A: Abi>(
     components: &[A::Datatype],
 ) -> Result<A::Datatype> {
     let datatypes = &mut state.datatypes;
-    recipe.components.extend(components.iter().map(|handle| datatypes.component(handle.decode())));
+    components.iter().for_each(|handle| recipe.components.push(datatypes.component(handle.decode())));
     datatypes.insert(DerivedType::new(Arc::new(datatype), Arc::new(recipe), false)).map(Handle::object)
 }
 
