@@ -80,18 +80,25 @@ fn find<A: Abi>(state: &State, request: A::Request, sends: bool, partition: c_in
     Ok(key)
 }
 
+/// Why a partition could not be made ready.
+#[cold]
+fn not_ready<A: Abi>(state: &State, request: A::Request, partition: c_int) -> Result<()> {
+    let key = find::<A>(state, request, true, partition)?;
+    let why = match state.engine.request_state(key) {
+        Some(RequestState::Inactive) => "which has not been started".into(),
+        _ => format!("whose partition {partition} is already marked ready"),
+    };
+    Err(refuse::<A>(state, Some(key), "request", request, &why))
+}
+
+#[inline(always)]
 fn make_ready<A: Abi>(request: A::Request, partitions: impl IntoIterator<Item = c_int>) -> Result<()> {
     let mut mpi = runtime::enter()?;
     for partition in partitions {
-        let key = find::<A>(&mpi, request, true, partition)?;
-        let why = if mpi.engine.request_state(key) == Some(RequestState::Inactive) {
-            "which has not been started".into()
-        } else if !mpi.engine.ready(key, partition as u32)? {
-            format!("whose partition {partition} is already marked ready")
-        } else {
-            continue;
-        };
-        return Err(refuse::<A>(&mpi, Some(key), "request", request, &why));
+        match request.decode() {
+            Decoded::Object(key) if mpi.engine.ready(key, partition as u32)? => {}
+            _ => return not_ready::<A>(&mpi, request, partition),
+        }
     }
     // Partitions that found the way full must not wait for the last one.
     if mpi.engine.has_unsent() {

@@ -4,11 +4,14 @@
 //! as messages do, on a companion of the communicator. Each run of partitions then goes as a message on that
 //! context, with its first index as the tag, straight into its place in the receiver's buffer.
 
+mod ready;
+
 use std::ops::Range;
 
 use candor_datatype::Buffer;
 use candor_transport::{Peer, Transport};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::packet::Envelope;
 use super::receive::awaiting;
@@ -16,16 +19,12 @@ use super::{Address, Mode, Persistent};
 use crate::comm::{Channel, Comms};
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
-use crate::{ANY, Context, Engine, Error, Key, NOBODY, Outcome, Pattern, Rank, Started, Status};
+use crate::{ANY, Context, Engine, Error, Key, NOBODY, Outcome, Pattern, Rank, Status};
 
 pub(crate) type PartitionedId = usize;
 
 /// Its sends are never copied to let them complete.
 const CHANNEL: Channel = Channel::Collective;
-
-/// Within a host, neighbouring partitions wait for each other until they are this long, all are ready, or the engine
-/// is polled.
-const LONGEST_WAITING: usize = 32 << 10;
 
 /// One end of a partitioned transfer, as the program describes it.
 #[derive(Clone, Copy, Debug)]
@@ -88,6 +87,8 @@ struct Partitioned {
     left: usize,
     /// Those of a send that are ready and in no message.
     run: Range<u32>,
+    /// How many of them may wait for their neighbours.
+    most_waiting: usize,
     /// Whether it is among those [waiting](Partitions::waiting).
     is_listed: bool,
     /// How many messages are under way.
@@ -112,13 +113,13 @@ impl Terms {
 
     /// An empty partition travels as one byte, so that the length of a message tells how many it has.
     fn partition_len(self) -> usize {
-        (self.len / self.partitions as usize).max(1)
+        self.len.checked_div(self.partitions as usize).unwrap_or(0).max(1)
     }
 
     /// The part of `data` that a run of partitions covers.
     fn cut(self, data: &Buffer, run: Range<u32>) -> Buffer {
         if self.len == 0 {
-            return Buffer::holding(&vec![0; run.len()]);
+            return Buffer::holding(&SmallVec::<[u8; 64]>::from_elem(0, run.len()));
         }
         let [start, end] =
             [run.start, run.end].map(|index| data.len().min(index as usize * self.partition_len()));
@@ -154,6 +155,10 @@ impl<T: Transport> Engine<T> {
             Agreement::Awaited(self.core.new_receive(id, desk, own.other, own.tag, room.clone())?, room)
         };
         let awaited = if let Agreement::Awaited(receive, _) = agreement { Some(receive) } else { None };
+        let most_waiting = match agreement {
+            Agreement::Reached(terms) if own.sends => self.most_waiting(terms, own.other),
+            _ => 0,
+        };
         self.core.partitions.all.insert(Partitioned {
             request,
             own,
@@ -161,6 +166,7 @@ impl<T: Transport> Engine<T> {
             seen: Vec::new(),
             left: 0,
             run: 0..0,
+            most_waiting,
             is_listed: false,
             messages: 0,
         });
@@ -191,64 +197,9 @@ impl<T: Transport> Engine<T> {
         ))
     }
 
+    #[inline(always)]
     fn partitioned_id(&self, request: Key) -> Option<PartitionedId> {
         if let (Persistent::Partitioned(id), _) = self.persistent_action(request)? { Some(id) } else { None }
-    }
-
-    /// Lets a partition of an active request go, and says whether this round had yet to do so.
-    pub fn ready(&mut self, request: Key, partition: u32) -> Result<bool, Error> {
-        let id = self.partitioned_id(request).expect("it is partitioned");
-        let Partitioned { seen, run, .. } = &mut self.core.partitions.all[id];
-        if std::mem::replace(&mut seen[partition as usize], true) {
-            return Ok(false);
-        }
-        let grown = match *run {
-            Range { start, end } if start < end && end == partition => start..end + 1,
-            Range { start, end } if start < end && start == partition + 1 => partition..end,
-            _ => self.send_run(id).map(|()| partition..partition + 1)?,
-        };
-        let Partitions { all, waiting, .. } = &mut self.core.partitions;
-        let (transfer, len) = (&mut all[id], grown.len());
-        transfer.run = grown;
-        let bytes = len * transfer.terms().partition_len();
-        // Only a receiver on this host can knock for what waits. A network batches short messages by itself.
-        let can_wait = bytes < LONGEST_WAITING
-            && len < transfer.left
-            && transfer.peer(&self.core.comms).is_some_and(|peer| self.transport.shares_memory(peer));
-        if !can_wait {
-            transfer.is_listed &= waiting.pop_if(|last| *last == id).is_none();
-            self.send_run(id)?;
-        } else if !std::mem::replace(&mut transfer.is_listed, true) {
-            waiting.push(id);
-            // A thread that sleeps in a wait must send it, should this one go on to compute.
-            self.core.events += 1;
-        }
-        Ok(true)
-    }
-
-    fn send_run(&mut self, id: PartitionedId) -> Result<(), Error> {
-        let transfer = &mut self.core.partitions.all[id];
-        if transfer.run.is_empty() {
-            return Ok(());
-        }
-        let (terms, run) = (transfer.terms(), std::mem::take(&mut transfer.run));
-        (transfer.left, transfer.messages) = (transfer.left - run.len(), transfer.messages + 1);
-        let address =
-            Address { comm: terms.line, channel: CHANNEL, dest: transfer.own.other, tag: run.start };
-        let data = terms.cut(&self.core.requests[transfer.request].data, run);
-        if self.send_for(Owner::Partitioned(id), address, data, Mode::Standard)? == Started::Done {
-            self.core.part_done(id, Status::EMPTY);
-        }
-        Ok(())
-    }
-
-    /// Sends the partitions that wait for their neighbours.
-    #[cold]
-    pub(crate) fn send_waiting_partitions(&mut self) {
-        while let Some(id) = self.core.partitions.waiting.pop() {
-            self.core.partitions.all[id].is_listed = false;
-            self.send_run(id).unwrap_or_else(|error| self.core.fault = Some(error));
-        }
     }
 
     /// Whether all the data of one of a receive's own partitions is there. It is, unless the request is pending.
