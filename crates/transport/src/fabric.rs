@@ -245,6 +245,10 @@ impl Transport for Fabric {
         }
     }
 
+    fn expect_more(&mut self, peer: Peer) {
+        self.network.iter_mut().for_each(|network| network.tcp_mut().expect_more(peer));
+    }
+
     fn caught_up(&mut self) {
         self.memory.caught_up();
     }

@@ -131,6 +131,9 @@ pub trait Transport {
         self.send_bulk(peer, header, len, |stores, payload| data.read_with(stores, offset, payload))
     }
 
+    /// Says that nobody waits for the next packet to `peer` before another follows it.
+    fn expect_more(&mut self, _peer: Peer) {}
+
     /// Notes that no blocked packet is waiting to be tried again.
     fn caught_up(&mut self) {}
 

@@ -29,6 +29,8 @@ const WRITER: u64 = 1;
 const READER: u64 = 1 << 32;
 const TAKEN: u64 = u64::MAX;
 
+type Block = [AtomicU64; Controls::BLOCK];
+
 /// The control words of a window's neighbours, which start as zeros.
 pub struct Controls {
     words: Words,
@@ -36,6 +38,9 @@ pub struct Controls {
     blocks: Box<[u32]>,
     /// This process's index among the neighbours.
     pub(super) own: usize,
+    own_block: u32,
+    /// Whether members may ask a lock's owner to queue for them, which is the only way to overtake.
+    pub(super) owners_queue: bool,
     /// Which way its last long update went.
     went_backwards: Cell<bool>,
 }
@@ -44,13 +49,19 @@ impl Controls {
     /// How many words a neighbour's block has.
     pub const BLOCK: usize = (3 * APART).next_power_of_two();
 
-    pub(super) fn new(words: Words, blocks: Box<[u32]>, own: usize) -> Self {
-        Self { words, blocks, own, went_backwards: Cell::new(false) }
+    pub(super) fn new(words: Words, blocks: Box<[u32]>, own: usize, owners_queue: bool) -> Self {
+        let own_block = blocks[own];
+        Self { words, blocks, own, own_block, owners_queue, went_backwards: Cell::new(false) }
     }
 
     #[inline(always)]
-    fn of(&self, index: usize) -> &[AtomicU64; Self::BLOCK] {
-        &self.words.as_chunks().0[self.blocks[index] as usize]
+    fn block(&self, block: u32) -> &Block {
+        &self.words.as_chunks().0[block as usize]
+    }
+
+    #[inline(always)]
+    fn of(&self, index: usize) -> &Block {
+        self.block(self.blocks[index])
     }
 
     #[inline(always)]
@@ -65,40 +76,68 @@ impl Controls {
         (0..neighbours).filter(move |index| mask >> (index % 64) & 1 != 0)
     }
 
-    /// Joins the queue for a neighbour's lock, which serves in order of arrival, and returns the ticket.
+    /// A neighbour's lock.
     #[inline(always)]
-    pub(super) fn arrive(&self, index: usize, lock: LockType) -> u64 {
+    pub(super) fn lock(&self, index: usize) -> Lock<'_> {
+        Lock { controls: self, words: self.of(index) }
+    }
+
+    /// The gate of a neighbour's memory.
+    #[inline(always)]
+    pub(super) fn gate(&self, index: usize) -> Gate<'_> {
+        self.gate_at(index, self.blocks[index])
+    }
+
+    /// The same, for a caller that has its block at hand.
+    #[inline(always)]
+    pub(super) fn gate_at(&self, index: usize, block: u32) -> Gate<'_> {
+        Gate { controls: self, index, block }
+    }
+}
+
+/// A ticket lock for readers and writers.
+#[derive(Clone, Copy)]
+pub(super) struct Lock<'a> {
+    controls: &'a Controls,
+    words: &'a Block,
+}
+
+impl Lock<'_> {
+    /// Joins the queue, which serves in order of arrival, and returns the ticket.
+    #[inline(always)]
+    pub fn arrive(self, lock: LockType) -> u64 {
         match lock {
-            LockType::Shared => self.of(index)[ARRIVALS].fetch_add(READER, SeqCst),
-            LockType::Exclusive => self.of(index)[ARRIVALS].fetch_add(WRITER, SeqCst),
+            LockType::Shared => self.words[ARRIVALS].fetch_add(READER, SeqCst),
+            LockType::Exclusive => self.words[ARRIVALS].fetch_add(WRITER, SeqCst),
             LockType::Overtaking => 0,
         }
     }
 
     /// Takes the lock if it is the ticket's turn. If not, whoever leaves next is told to nudge this process.
     #[inline(always)]
-    pub(super) fn enter(&self, index: usize, lock: LockType, ticket: u64) -> bool {
-        let words = self.of(index);
+    pub fn enter(self, lock: LockType, ticket: u64) -> bool {
+        let Self { controls, words } = self;
         let attempt = || match lock {
             LockType::Shared => words[DEPARTURES].load(SeqCst) % READER == ticket % READER,
             LockType::Exclusive => {
                 words[DEPARTURES].load(SeqCst) == ticket
-                    && words[OCCUPANTS].compare_exchange(0, TAKEN, SeqCst, SeqCst).is_ok()
+                    && (!controls.owners_queue
+                        || words[OCCUPANTS].compare_exchange(0, TAKEN, SeqCst, SeqCst).is_ok())
             }
             LockType::Overtaking => {
                 words[OCCUPANTS].try_update(SeqCst, SeqCst, |occupants| occupants.checked_add(1)).is_ok()
             }
         };
         attempt() || {
-            words[LISTENERS].fetch_or(self.own_bit(), SeqCst);
+            words[LISTENERS].fetch_or(controls.own_bit(), SeqCst);
             attempt()
         }
     }
 
     /// Gives up the lock, and returns the bits of the neighbours to nudge.
     #[inline(always)]
-    pub(super) fn leave(&self, index: usize, lock: LockType) -> u64 {
-        let words = self.of(index);
+    pub fn leave(self, lock: LockType) -> u64 {
+        let words = self.words;
         match lock {
             LockType::Shared => words[DEPARTURES].fetch_add(READER, SeqCst),
             LockType::Exclusive => {
@@ -108,12 +147,6 @@ impl Controls {
             LockType::Overtaking => words[OCCUPANTS].fetch_sub(1, SeqCst),
         };
         if words[LISTENERS].load(SeqCst) == 0 { 0 } else { words[LISTENERS].swap(0, SeqCst) }
-    }
-
-    /// The gate of a neighbour's memory.
-    #[inline(always)]
-    pub(super) fn gate(&self, index: usize) -> Gate<'_> {
-        Gate { controls: self, index }
     }
 }
 
@@ -125,14 +158,15 @@ impl Controls {
 pub(super) struct Gate<'a> {
     controls: &'a Controls,
     index: usize,
+    block: u32,
 }
 
 impl Gate<'_> {
     /// Runs `atomic`, unless the gate is closed.
     #[inline(always)]
     pub fn pass<R>(self, atomic: impl FnOnce() -> R) -> Option<R> {
-        let Self { controls, index } = self;
-        let (words, flag) = (controls.of(index), &controls.of(controls.own)[VISITING]);
+        let Self { controls, index, block } = self;
+        let (words, flag) = (controls.block(block), &controls.block(controls.own_block)[VISITING]);
         if words[VISITORS].load(Acquire) & controls.own_bit() == 0 {
             words[VISITORS].fetch_or(controls.own_bit(), SeqCst);
         }
@@ -151,8 +185,8 @@ impl Gate<'_> {
     /// Runs `update` while nobody else updates the memory.
     #[inline(always)]
     pub fn alone(self, update: impl FnOnce()) {
-        let Self { controls, index } = self;
-        let words = controls.of(index);
+        let Self { controls, index, block } = self;
+        let words = controls.block(block);
         while words[CLOSED].swap(1, SeqCst) != 0 {
             spin_while(|| words[CLOSED].load(Relaxed) != 0);
         }
@@ -191,7 +225,8 @@ mod tests {
         std::thread::scope(|scope| {
             for own in 0..THREADS {
                 let words = Words::mapped(mapping.clone(), 0..len);
-                let (controls, count) = (Controls::new(words, (0..THREADS as u32).collect(), own), &count);
+                let (controls, count) =
+                    (Controls::new(words, (0..THREADS as u32).collect(), own, false), &count);
                 scope.spawn(move || {
                     let gate = controls.gate(0);
                     for turn in 0..TURNS {

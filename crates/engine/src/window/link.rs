@@ -5,8 +5,9 @@
 //! wait for gets none, and no number.
 
 use std::collections::VecDeque;
+use std::sync::Weak;
 
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Datatype, Placement};
 use candor_transport::{Blocked, Header, Peer, Transport};
 use rustc_hash::FxHashMap;
 
@@ -91,6 +92,8 @@ pub(super) struct Link {
     queue: VecDeque<Transfer>,
     pub fetches: VecDeque<Fetch>,
     pub offloads: Offloads,
+    /// The placement that the peer keeps, since it was the last to be described.
+    pub described: Weak<Datatype>,
 
     /// How many accesses this end has served as a target, and whether the origin has yet to be told.
     served: u64,
@@ -99,6 +102,7 @@ pub(super) struct Link {
     /// The newest answer, if it is one word.
     word: Option<u64>,
     pub description: Vec<u8>,
+    pub scattered: Option<Placement>,
     pub arrival: Option<Arrival>,
 
     /// Whether it is in the list of links with something to send.

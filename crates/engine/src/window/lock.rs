@@ -1,7 +1,8 @@
 //! The locks of passive targets.
 //!
 //! A process queues for a neighbour's lock itself. Any other member asks the lock's owner, whose engine queues in
-//! its stead. Whoever leaves a lock sends a packet to those who wait, so a wait for one is like any other.
+//! its stead; so does `MPI_Win_lock_all` for memory that is not mapped, when that is first accessed. Whoever leaves a
+//! lock sends a packet to those who wait, so a wait for one is like any other.
 
 use candor_transport::Peer;
 
@@ -19,7 +20,7 @@ pub enum LockType {
     Shared,
     /// Alone.
     Exclusive,
-    /// Shared, and ahead of exclusive ones that only wait. `MPI_Win_lock_all` takes the locks of other hosts when
+    /// Shared, and ahead of exclusive ones that only wait. `MPI_Win_lock_all` takes some locks only when
     /// it first needs them, in any order, and could otherwise close a cycle through their queues.
     Overtaking,
 }
@@ -39,11 +40,18 @@ pub(super) struct Claim {
 
 impl Window {
     /// Adds `rank` to the access epoch and asks for its lock, if one is needed. Says whether it is admitted at once.
-    #[inline(always)]
     pub(super) fn request_lock(&mut self, rank: Rank, lock: Option<LockType>, links: &mut Links) -> bool {
-        let Some(index) = self.memory.find(rank) else { return self.ask_owner(rank, lock, links) };
+        match self.memory.find(rank) {
+            Some(index) => self.lock_neighbour(index, lock),
+            None => self.ask_owner(rank, lock, links),
+        }
+    }
+
+    /// The same for a neighbour.
+    #[inline(always)]
+    pub(super) fn lock_neighbour(&mut self, index: usize, lock: Option<LockType>) -> bool {
         let is_admitted = match lock {
-            Some(lock) => self.claim(index, lock, None, links),
+            Some(lock) => self.claim(index, lock, None),
             None => true,
         };
         self.memory.include(index, if is_admitted { Standing::Admitted } else { Standing::Queued }, lock);
@@ -51,53 +59,40 @@ impl Window {
     }
 
     #[inline(never)]
-    fn ask_owner(&mut self, rank: Rank, lock: Option<LockType>, links: &mut Links) -> bool {
+    pub(super) fn ask_owner(&mut self, rank: Rank, lock: Option<LockType>, links: &mut Links) -> bool {
         self.targets.insert(rank, Target { lock, awaits_lock: lock.is_some(), ..Target::default() });
         lock.map(|lock| links.notify(self.group.peer(rank), self.id, Notice::Lock(lock))).is_none()
     }
 
     /// Whether the access epoch has asked for the lock of `rank`, and has yet to get it.
-    #[inline(always)]
     pub(super) fn awaits_lock(&self, rank: Rank) -> bool {
-        match self.memory.find(rank) {
-            Some(index) => self.memory.parts[index].standing == Standing::Queued,
-            None => self.targets.get(&rank).is_some_and(|target| target.awaits_lock),
-        }
+        self.memory.find(rank).is_some_and(|index| self.memory.parts[index].standing == Standing::Queued)
+            || self.targets.get(&rank).is_some_and(|target| target.awaits_lock)
     }
 
-    /// Queues for a neighbour's lock, and says whether it was granted at once.
+    /// Queues for a neighbour's lock, and says whether it has entered at once.
     #[inline(always)]
-    pub(super) fn claim(
-        &mut self,
-        index: usize,
-        lock: LockType,
-        origin: Option<Peer>,
-        links: &mut Links,
-    ) -> bool {
-        let claim = Claim { index, lock, ticket: self.memory.controls.arrive(index, lock), origin };
-        let is_granted = self.try_grant(&claim, links);
-        if !is_granted {
-            self.claims.push(claim);
+    pub(super) fn claim(&mut self, index: usize, lock: LockType, origin: Option<Peer>) -> bool {
+        let words = self.memory.controls.lock(index);
+        let ticket = words.arrive(lock);
+        let has_entered = words.enter(lock, ticket);
+        if !has_entered {
+            self.claims.push(Claim { index, lock, ticket, origin });
         }
-        is_granted
+        has_entered
     }
 
     /// Grants the claims whose turn has come.
     pub(super) fn review_claims(&mut self, links: &mut Links) {
-        let mut claims = std::mem::take(&mut self.claims);
-        claims.retain(|claim| !self.try_grant(claim, links));
-        self.claims = claims;
-    }
-
-    #[inline(always)]
-    fn try_grant(&mut self, &Claim { index, lock, ticket, origin }: &Claim, links: &mut Links) -> bool {
-        let has_entered = self.memory.controls.enter(index, lock, ticket);
-        match origin {
-            _ if !has_entered => {}
-            Some(origin) => drop(links.notify(origin, self.id, Notice::Granted)),
-            None => self.memory.parts[index].standing = Standing::Admitted,
-        }
-        has_entered
+        self.claims.retain(|&Claim { index, lock, ticket, origin }| {
+            let has_entered = self.memory.controls.lock(index).enter(lock, ticket);
+            match origin {
+                _ if !has_entered => {}
+                Some(origin) => drop(links.notify(origin, self.id, Notice::Granted)),
+                None => self.memory.parts[index].standing = Standing::Admitted,
+            }
+            !has_entered
+        });
     }
 
     /// Takes the lock that its `owner` has queued for.
@@ -111,11 +106,11 @@ impl Window {
 
     /// Leaves a neighbour's lock, and returns what the link to that neighbour must reach.
     ///
-    /// An owner that queues for other hosts may be computing. Its nudge is counted, so that the caller waits for
+    /// An owner that queues for others may be computing. Its nudge is counted, so that the caller waits for
     /// a receipt, and thereby wakes its service thread.
     #[inline(always)]
     pub(super) fn leave(&mut self, index: usize, lock: LockType, links: &mut Links) -> Mark {
-        let listeners = self.memory.controls.leave(index, lock);
+        let listeners = self.memory.controls.lock(index).leave(lock);
         if listeners == 0 && self.claims.is_empty() {
             Mark::default()
         } else {
@@ -127,7 +122,7 @@ impl Window {
     fn pass_on(&mut self, index: usize, listeners: u64, links: &mut Links) -> Mark {
         let (memory, mut mark) = (&self.memory, Mark::default());
         for listener in memory.controls.among(listeners).filter(|&listener| listener != memory.controls.own) {
-            let counted = listener == index && memory.parts.len() < self.group.size() as usize;
+            let counted = listener == index && memory.controls.owners_queue;
             let peer = self.group.peer(memory.parts[listener].neighbour.rank);
             let nudged = links.notify(peer, self.id, Notice::Nudge { counted });
             if counted {

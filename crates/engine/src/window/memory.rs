@@ -89,7 +89,7 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn new(rank: Rank, reach: Reach) -> Self {
+    pub fn new(rank: Rank, members: usize, reach: Reach) -> Self {
         let maps_others = matches!(reach, Reach::Fixed { maps_others: true, .. });
         let (shapes, neighbours, words, regions) = match reach {
             Reach::Fixed { shapes, neighbours, words, .. } => (shapes, neighbours, words, None),
@@ -110,7 +110,12 @@ impl Memory {
         Self {
             in_epoch: 0,
             maps_others,
-            controls: Controls::new(words, blocks, own.expect("a process is its own neighbour")),
+            controls: Controls::new(
+                words,
+                blocks,
+                own.expect("a process is its own neighbour"),
+                !maps_others || neighbours.len() < members,
+            ),
             first_rank: neighbours[0].rank,
             parts: neighbours.into_iter().map(part).collect(),
             shapes: runs.collect(),
@@ -138,7 +143,18 @@ impl Memory {
     /// The same, if its memory is mapped here.
     #[inline(always)]
     pub fn find_mapped(&self, rank: Rank) -> Option<usize> {
-        self.find(rank).filter(|&index| self.maps_others || index == self.controls.own)
+        self.find(rank).filter(|&index| self.is_mapped(index))
+    }
+
+    #[inline(always)]
+    pub fn is_mapped(&self, index: usize) -> bool {
+        self.maps_others || index == self.controls.own
+    }
+
+    /// The index of `rank`, if it is a neighbour that is [admitted](Standing::Admitted).
+    #[inline]
+    pub fn find_admitted(&self, rank: Rank) -> Option<usize> {
+        self.find(rank).filter(|&index| self.parts[index].standing == Standing::Admitted)
     }
 
     /// How many members' memory is mapped here.

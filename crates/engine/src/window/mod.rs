@@ -7,6 +7,7 @@
 //! (`offload`).
 
 mod access;
+mod at_once;
 mod control;
 mod epoch;
 mod link;
@@ -15,6 +16,7 @@ mod memory;
 mod offload;
 mod origin;
 mod packet;
+mod synchronize;
 mod target;
 mod update;
 mod wait;
@@ -24,11 +26,12 @@ use candor_transport::{Peer, Transport};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use access::{Access, Action, Call, Outside, WindowError};
+pub use at_once::Spot;
 pub use control::Controls;
 pub use lock::LockType;
 pub use memory::{Neighbour, Reach, Shape};
 pub(crate) use offload::Offloaded;
-pub use origin::{Issued, Spot};
+pub use origin::Issued;
 pub(crate) use packet::KINDS;
 pub use wait::{Completion, Need, WindowWait};
 
@@ -160,7 +163,7 @@ impl<T: Transport> Engine<T> {
             group: members.local().clone(),
             exposure: None,
             passes: FxHashMap::default(),
-            memory: Memory::new(members.rank(), reach),
+            memory: Memory::new(members.rank(), members.size() as usize, reach),
             epoch: Epoch::None,
             targets: FxHashMap::default(),
             posted: FxHashSet::default(),

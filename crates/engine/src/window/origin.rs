@@ -1,18 +1,18 @@
 //! Starts accesses, and takes their answers.
 
-use candor_datatype::{Buffer, Op, Placement, Plain, Predefined};
+use std::sync::{Arc, Weak};
+
+use candor_datatype::{Buffer, Placement};
 use candor_transport::{Appetite, Peer, Transport};
 
-use super::control::Gate;
 use super::link::{Fetch, Link, Mark, Transfer};
-use super::memory::Standing;
-use super::packet::{Packet, Receipt};
+use super::packet::{LONGEST_KEPT, Packet, Receipt};
 use super::{
     Access, Action, Call, LockType, Need, Outside, Window, WindowError, WindowId, WindowWait, Windows,
 };
 use crate::engine::Core;
 use crate::request::{Owner, Phase};
-use crate::{Counter, Engine, Key, Rank, SHORT_PAYLOAD, Started, Status};
+use crate::{Counter, Engine, Key, Rank, Started, Status};
 
 /// What an access epoch knows of one rank.
 #[derive(Default)]
@@ -48,18 +48,31 @@ impl Target {
         request: Option<Key>,
     ) -> Transfer {
         let Access { action, displacement, placement, len, data, result, .. } = access;
-        let (description, receipt) = (placement.describe(), link.receipt_for(action, wants_receipt));
-        if !description.is_empty() {
+        let (receipt, is_scattered) =
+            (link.receipt_for(action, wants_receipt), matches!(placement, Placement::Scattered(_)));
+        if let Placement::Scattered(datatype) = &placement
+            && Arc::as_ptr(datatype) != link.described.as_ptr()
+        {
+            let description = placement.describe();
+            link.described =
+                if description.len() <= LONGEST_KEPT { Arc::downgrade(datatype) } else { Weak::new() };
             link.enqueue(Transfer::of(Packet::Description, Buffer::holding(&description)), None);
         }
         self.number(link, receipt, action.call.fetches().then_some(result), request);
         let unit = action.data_len(action.element.size()).max(1);
-        Transfer::new(Packet::Access { window, action, displacement, len, receipt }, Packet::Data, data, unit)
+        let first = Packet::Access { window, action, displacement, len, receipt, is_scattered };
+        Transfer::new(first, Packet::Data, data, unit)
     }
 
     /// Counts an access that is the link's next transfer.
     #[inline(always)]
-    fn number(&mut self, link: &mut Link, receipt: Receipt, result: Option<Buffer>, request: Option<Key>) {
+    pub fn number(
+        &mut self,
+        link: &mut Link,
+        receipt: Receipt,
+        result: Option<Buffer>,
+        request: Option<Key>,
+    ) {
         self.local.transfers = link.begun.transfers + 1;
         if receipt != Receipt::None {
             link.begun.accesses += 1;
@@ -84,7 +97,7 @@ impl Target {
 impl Link {
     /// An access that may have to queue gets a receipt in any case, since those bound the queue.
     #[inline(always)]
-    fn receipt_for(&self, action: Action, is_wanted: bool) -> Receipt {
+    pub(super) fn receipt_for(&self, action: Action, is_wanted: bool) -> Receipt {
         match self.accesses_under_way() {
             _ if !is_wanted && !action.call.fetches() && self.is_clear() => Receipt::None,
             0 => Receipt::AtOnce,
@@ -102,139 +115,7 @@ pub struct Issued {
     pub wait: Option<WindowWait>,
 }
 
-/// Bytes of a neighbour's that the program may access now.
-pub struct Spot<'a> {
-    /// The bytes, for a put or a get.
-    pub memory: Plain,
-    gate: Gate<'a>,
-}
-
-impl Spot<'_> {
-    /// Applies `op`, if it suits `element` and a CPU atomic can do so now. Returns what the element held.
-    #[inline(always)]
-    pub fn update(&self, op: Op, element: Predefined, operand: u64) -> Option<u64> {
-        let word = self.memory.word()?;
-        self.gate.pass(
-            #[inline(always)]
-            || word.update(op, element, operand),
-        )?
-    }
-
-    /// Stores `new` in place of `expected`, if a CPU atomic can do so now. Returns what the element held.
-    #[inline(always)]
-    pub fn compare_and_swap(&self, expected: u64, new: u64) -> Option<u64> {
-        let word = self.memory.word()?;
-        self.gate.pass(
-            #[inline(always)]
-            || word.compare_and_swap(expected, new),
-        )
-    }
-}
-
-impl Window {
-    /// The short cut to `len` bytes of a neighbour's, if they are inside its window and the epoch admits them.
-    #[inline(always)]
-    pub fn spot(&mut self, target: Rank, displacement: isize, len: usize) -> Option<Spot<'_>> {
-        let index = self.memory.find(target)?;
-        let part = self.memory.parts.get(index)?;
-        let memory = part.neighbour.run(displacement, len)?;
-        if part.standing != Standing::Admitted && !self.epoch.admits_all() {
-            return None;
-        }
-        Some(Spot { memory, gate: self.memory.controls.gate(index) })
-    }
-}
-
 impl<T: Transport> Engine<T> {
-    /// Does or sends an access with no request to a run of bytes, if nothing stands in its way, and says whether it did.
-    ///
-    /// `result` is as long as the run if the call fetches, and otherwise `data` is.
-    #[inline(always)]
-    pub fn access_at_once(
-        &mut self,
-        key: Key,
-        action: Action,
-        (rank, displacement): (Rank, isize),
-        data: Plain,
-        result: Plain,
-    ) -> bool {
-        let Some(window) = self.core.windows.all.get_mut(key) else { return false };
-        let len = if action.call.fetches() { result.len() } else { data.len() };
-        if let Some(Spot { memory, gate }) = window.spot(rank, displacement, len) {
-            if len != 0 {
-                gate.perform(action, &memory, &data, &result);
-            }
-            true
-        } else if displacement < 0 || rank >= window.group.size() {
-            false
-        } else if len == 0 {
-            window.admits(rank)
-        } else {
-            self.send_access_at_once(key, action, (rank, displacement), data.clone(), result.clone())
-        }
-    }
-
-    #[inline(never)]
-    fn send_access_at_once(
-        &mut self,
-        key: Key,
-        action: Action,
-        (rank, displacement): (Rank, isize),
-        data: Plain,
-        result: Plain,
-    ) -> bool {
-        let Windows { all, links, .. } = &mut self.core.windows;
-        let (window, fetches) = (&mut all[key], action.call.fetches());
-        let (peer, len) = (window.group.peer(rank), if fetches { result.len() } else { data.len() });
-        if data.len() > SHORT_PAYLOAD.min(self.transport.max_payload(peer))
-            || window.memory.check(action.call, rank, displacement, &Placement::Run(len)).is_err()
-        {
-            return false;
-        }
-        let (id, wants_receipt, is_fixed) =
-            (window.id, window.wants_receipts(rank), window.memory.regions.is_none());
-        // A rank that the epoch knows of is admitted, and its memory is not mapped.
-        let target = match window.targets.get_mut(&rank) {
-            Some(target) => target,
-            None if window.memory.find_mapped(rank).is_some() => return false,
-            None => {
-                if !window.admits(rank) {
-                    return false;
-                }
-                window.target(rank, links)
-            }
-        };
-        if target.awaits_lock
-            || self.transport.remote_memory(peer).is_some() && is_fixed && target.may_offload(action)
-        {
-            return false;
-        }
-        let link = links.to(peer);
-        let receipt = link.receipt_for(action, wants_receipt);
-        let header = Packet::Access { window: id, action, displacement, len, receipt }.header();
-        let is_sent = link.is_clear()
-            && link.accesses_under_way() < self.core.settings.window_backlog as u64
-            && self
-                .transport
-                .send(
-                    peer,
-                    header,
-                    data.len(),
-                    #[inline(always)]
-                    |payload| data.read(0, payload),
-                )
-                .is_ok();
-        if is_sent {
-            target.number(link, receipt, fetches.then(|| result.into()), None);
-            link.count_sent();
-            if receipt != Receipt::None {
-                links.converse(peer);
-            }
-            self.core.counters.count(Counter::AccessAtOnce);
-        }
-        is_sent
-    }
-
     /// Starts an access. One to mapped memory is complete at once.
     #[inline]
     pub fn access(&mut self, key: Key, access: Access) -> Result<Issued, WindowError> {
@@ -296,6 +177,9 @@ impl<T: Transport> Engine<T> {
 
         let Windows { all, links, .. } = &mut self.core.windows;
         let (target, link) = (all[key].targets.entry(rank).or_default(), links.to(peer));
+        if !wants_receipt && !call.fetches() {
+            self.transport.expect_more(peer);
+        }
         let transfer = target.begin(link, (id, wants_receipt), access, request);
         let unsent = link.try_send(transfer, &mut self.transport);
         let half = (link.accesses_under_way() > limit)

@@ -13,10 +13,17 @@ pub(crate) const KINDS: Range<u8> = ACCESS..NUDGE + 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packet {
     /// Starts an access to `len` bytes, with the first of its data.
-    Access { window: WindowId, action: Action, displacement: isize, len: usize, receipt: Receipt },
+    Access {
+        window: WindowId,
+        action: Action,
+        displacement: isize,
+        len: usize,
+        receipt: Receipt,
+        is_scattered: bool,
+    },
     /// The next data of that access.
     Data,
-    /// The next piece of the description of the next access's placement. With none, that is a run.
+    /// The next piece of the description of the next access's placement. With none, a scattered one is like the last.
     Description,
     /// The next data for the oldest access that fetches.
     Fetched,
@@ -72,7 +79,9 @@ const PASS: u8 = 77;
 const NUDGE: u8 = 78;
 
 /// An access's length shares a word with its action.
-const ACTION_BITS: u32 = 17;
+const ACTION_BITS: u32 = 18;
+/// A target forgets a placement with a longer description than this.
+pub(super) const LONGEST_KEPT: usize = 4096;
 /// No process has more memory than this.
 pub(super) const LONGEST_ACCESS: usize = usize::MAX >> ACTION_BITS;
 const DYNAMIC: u64 = u64::MAX;
@@ -83,8 +92,16 @@ impl Packet {
     #[inline(always)]
     pub fn header(self) -> Header {
         let (kind, words) = match self {
-            Self::Access { window, action: Action { call, op, element }, displacement, len, receipt } => {
-                let action = (receipt as u64) << 15 | (element as u64) << 8 | (op as u64) << 4 | call as u64;
+            Self::Access {
+                window,
+                action: Action { call, op, element },
+                displacement,
+                len,
+                receipt,
+                is_scattered,
+            } => {
+                let manner = u64::from(is_scattered) << 17 | (receipt as u64) << 15;
+                let action = manner | (element as u64) << 8 | (op as u64) << 4 | call as u64;
                 (ACCESS, [window.0, displacement as u64, (len as u64) << ACTION_BITS | action])
             }
             Self::Data => (DATA, [0; 3]),
@@ -137,6 +154,7 @@ impl Packet {
                     displacement: second as isize,
                     len: bits >> ACTION_BITS,
                     receipt,
+                    is_scattered: bits >> 17 & 1 != 0,
                 }
             }
             DATA => Self::Data,

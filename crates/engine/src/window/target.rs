@@ -5,7 +5,7 @@ use candor_transport::{Appetite, Header, Peer};
 
 use super::control::Gate;
 use super::link::Link;
-use super::packet::{Notice, Packet, Receipt};
+use super::packet::{LONGEST_KEPT, Notice, Packet, Receipt};
 use super::{Action, Call, Outside, Window, WindowId, Windows};
 use crate::engine::Core;
 use crate::{Counter, Key};
@@ -47,6 +47,20 @@ impl Arrival {
     }
 }
 
+impl Link {
+    /// The placement that has just been described, or else the last.
+    #[inline(never)]
+    fn take_placement(&mut self) -> Placement {
+        let description = std::mem::take(&mut self.description);
+        if description.is_empty() {
+            return self.scattered.clone().expect("a peer describes what is not kept");
+        }
+        let placement = Placement::described(&description).expect("a peer describes a datatype");
+        self.scattered = (description.len() <= LONGEST_KEPT).then(|| placement.clone());
+        placement
+    }
+}
+
 /// Does an access whose data is all in `payload`, and queues what it fetches.
 #[inline(always)]
 fn serve_whole(gate: Gate, action: Action, place: &Buffer, payload: &[u8], link: &mut Link) {
@@ -84,8 +98,14 @@ impl Core {
         payload: &[u8],
     ) -> Appetite {
         match Packet::decode(Header { kind, words: [a, b, c] }) {
-            Packet::Access { window, action, displacement, len, receipt } => {
-                self.begin_access(peer, window, (action, receipt), (displacement, len), payload);
+            Packet::Access { window, action, displacement, len, receipt, is_scattered } => {
+                self.begin_access(
+                    peer,
+                    window,
+                    (action, receipt),
+                    (displacement, len, is_scattered),
+                    payload,
+                );
                 if receipt == Receipt::AtOnce {
                     self.windows.links.converse(peer);
                     return Appetite::Enough;
@@ -131,16 +151,16 @@ impl Core {
         peer: Peer,
         id: WindowId,
         (action, receipt): (Action, Receipt),
-        (displacement, len): (isize, usize),
+        (displacement, len, is_scattered): (isize, usize, bool),
         payload: &[u8],
     ) {
         let key = self.windows.find(id).expect("a window is freed only once no member has an epoch open");
         let Windows { all, links, .. } = &mut self.windows;
         let (window, link) = (&all[key], links.listed(peer));
         self.counters.count(Counter::ServedAccess);
-        let placement = if !link.description.is_empty() {
+        let placement = if is_scattered {
             self.counters.count(Counter::DescribedAccess);
-            Placement::described(&std::mem::take(&mut link.description)).expect("a peer describes a datatype")
+            link.take_placement()
         } else if payload.len() == action.data_len(len)
             && let Some(place) = window.memory.own_run(displacement, len)
         {
@@ -164,7 +184,9 @@ impl Core {
         let window = &mut all[key];
         match notice {
             Notice::Lock(lock) => {
-                if !window.claim(window.memory.controls.own, lock, Some(peer), links) {
+                if window.claim(window.memory.controls.own, lock, Some(peer)) {
+                    links.notify(peer, id, Notice::Granted);
+                } else {
                     self.counters.count(Counter::ContendedLock);
                 }
             }

@@ -41,7 +41,7 @@ pub enum Need {
 #[derive(Clone, Copy)]
 pub(super) enum Sequel {
     None,
-    /// Neighbours' locks are taken one at a time and in order, so that no two callers wait for each other.
+    /// The locks of mapped memory are taken one at a time and in order, so that no two callers wait for each other.
     LockNeighbour(usize),
     /// Lets go of this target, or of all.
     Close(Option<Rank>),
@@ -66,7 +66,7 @@ impl Window {
     pub(super) fn mark(&self, rank: Rank, target: &Target, completion: Completion) -> Option<Mark> {
         let ordered = Mark { offloads: target.last_offload, ..target.local };
         // A neighbour's lock is left with no packet, so nothing keeps that behind the accesses.
-        let is_locked_here = || self.memory.find(rank).is_some() && self.epoch != Epoch::Started;
+        let is_locked_here = || self.epoch == Epoch::Locked && self.memory.find(rank).is_some();
         target.deferred.is_empty().then(|| match completion {
             Completion::Local => target.local,
             Completion::Ordered if !is_locked_here() => ordered,
@@ -175,16 +175,20 @@ impl WindowWait {
         match std::mem::replace(&mut self.sequel, Sequel::None) {
             Sequel::None => return false,
             Sequel::LockNeighbour(index) => {
-                let Some(part) = window.memory.parts.get(index) else { return false };
-                let rank = part.neighbour.rank;
-                window.request_lock(rank, Some(LockType::Shared), links);
-                self.pending.push((rank, None));
+                let mut rest = index..window.memory.parts.len();
+                let Some(index) = rest.find(|&index| window.memory.is_mapped(index)) else { return false };
+                window.lock_neighbour(index, Some(LockType::Shared));
+                self.pending.push((window.memory.parts[index].neighbour.rank, None));
                 self.sequel = Sequel::LockNeighbour(index + 1);
             }
             Sequel::Close(Some(rank)) => self.close(rank, window, links),
             Sequel::Close(None) => {
                 let near = window.memory.parts.iter().filter(|part| part.standing == Standing::Admitted);
-                let far = window.targets.keys().copied().filter(|&rank| window.memory.find(rank).is_none());
+                let far = window
+                    .targets
+                    .keys()
+                    .copied()
+                    .filter(|&rank| window.memory.find_admitted(rank).is_none());
                 for rank in SmallVec::<[_; 8]>::from_iter(near.map(|part| part.neighbour.rank).chain(far)) {
                     self.close(rank, window, links);
                 }

@@ -113,6 +113,32 @@ fn what_is_put_in_any_epoch_is_there_in_the_next() {
     }
 }
 
+/// The last is too long for a target to keep.
+#[test]
+fn a_placement_is_right_whichever_went_before_it() {
+    const LEN: usize = 4000;
+    let offsets = [vec![0, 2, 4], vec![5, 1, 9], (0..1000).map(|at| 3 * at + at * at % 3).collect()];
+    for job in (0..20).map(|seed| Job::networked(seed, 2)) {
+        let site = Site::on(vec![0, 1], bytes(LEN));
+        job.run(async |member| {
+            let (win, mut random) = (site.open(member).await, member.own_random());
+            let (placements, other) = (offsets.clone().map(scattered), 1 - member.rank);
+            let mut expected = [0; LEN];
+            win.lock(other, LockType::Shared).await;
+            for _ in 0..12 {
+                let kind = random.usize(..offsets.len());
+                let bytes = noise(random.u64(..), offsets[kind].len());
+                offsets[kind].iter().zip(&bytes).for_each(|(&at, &byte)| expected[at] = byte);
+                win.issue(Access { placement: placements[kind].clone(), ..put((other, 0), &bytes) }).await;
+                win.flush(Some(other), Completion::Remote).await;
+                assert_eq!(site.memories[other as usize].to_vec(), expected);
+            }
+            win.unlock(other).await;
+            win.free().await;
+        });
+    }
+}
+
 #[test]
 fn every_way_to_add_one_sees_a_value_that_no_other_does() {
     const LEN: usize = 40;

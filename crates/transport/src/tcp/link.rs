@@ -91,6 +91,11 @@ impl Link {
         self.last_write.0 != turn || self.last_write.1.elapsed() > PAUSE
     }
 
+    /// Makes it no longer [rested](Self::is_rested).
+    pub fn rouse(&mut self, turn: u64) {
+        self.last_write = (turn, Instant::now());
+    }
+
     /// Hands the kernel what is unsent, and then `tail`.
     pub fn write(&mut self, tail: [&[u8]; 2], turn: u64, poller: &Poller, spare: &mut Spare) {
         let Wire::Open(socket) = &self.wire else { return };

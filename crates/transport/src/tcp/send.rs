@@ -74,6 +74,11 @@ impl Tcp {
         Ok(())
     }
 
+    /// Has the next packet start a batch.
+    pub(crate) fn expect_more(&mut self, peer: Peer) {
+        self.links.entry(peer).and_modify(|link| link.rouse(self.turn));
+    }
+
     /// Writes every batch.
     pub(crate) fn flush(&mut self) {
         while let Some(peer) = self.batches.pop() {

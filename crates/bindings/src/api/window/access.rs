@@ -40,7 +40,11 @@ pub unsafe fn put<A: Abi, C: Count>(
     let origin = move || (origin_addr, origin_count.wide(), origin_datatype);
     let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
     let is_done = target().quickly(copying(Call::Put), target().twin(origin()), Some(Plain::EMPTY));
-    if is_done { Ok(()) } else { write(origin(), target(), None) }
+    if is_done {
+        return Ok(());
+    }
+    std::hint::cold_path();
+    write(origin(), target(), None)
 }
 
 /// `MPI_Rput`.
@@ -75,7 +79,11 @@ pub unsafe fn get<A: Abi, C: Count>(
     let origin = move || (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
     let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
     let is_done = target().quickly(copying(Call::Get), Some(Plain::EMPTY), target().twin(origin()));
-    if is_done { Ok(()) } else { read(origin(), target(), None) }
+    if is_done {
+        return Ok(());
+    }
+    std::hint::cold_path();
+    read(origin(), target(), None)
 }
 
 /// `MPI_Rget`.

@@ -171,6 +171,7 @@ fn flush<A: Abi>(rank: Option<c_int>, completion: Completion, win: A::Win) -> Re
     {
         return poll_if_due(mpi);
     }
+    std::hint::cold_path();
     flush_in_steps::<A>(rank, completion, win)
 }
 
