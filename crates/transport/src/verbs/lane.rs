@@ -115,15 +115,15 @@ impl Lane {
     }
 
     /// Takes the completion of a signalled request. It is the oldest, but that Soft-iWARP lets sends pass reads.
+    /// As a connection ends, that can also complete a request twice, and then this gives nothing.
     #[inline]
-    pub(super) fn complete(&mut self, rail: &mut Rail, number: u32) -> Release {
-        let place = self.signalled.iter().position(|&(other, ..)| other == number);
-        let (_, places, release) =
-            place.and_then(|place| self.signalled.remove(place)).expect("a request completes once");
+    pub(super) fn complete(&mut self, rail: &mut Rail, number: u32) -> Option<Release> {
+        let place = self.signalled.iter().position(|&(other, ..)| other == number)?;
+        let (_, places, release) = self.signalled.remove(place)?;
         self.taken -= places;
         self.unacknowledged = self.unacknowledged.saturating_sub(places);
         rail.signals -= 1;
-        release
+        Some(release)
     }
 
     /// Whether `work` is a read that must wait for the acknowledgements that are due.

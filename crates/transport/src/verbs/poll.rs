@@ -245,9 +245,10 @@ impl Verbs {
             connection.lanes.iter().position(|lane| lane.rail == rail).expect("the lane has an owner");
         if let Purpose::Signalled(request) = purpose {
             match connection.lanes[number].complete(&mut self.rails[rail], request) {
-                Release::Buffer(buffer) => self.rails[rail].stock().free.push(buffer),
-                Release::Token(token) if fault.is_none() => self.finished.push_back(token),
-                Release::Clearance if fault.is_none() => self.note_clear_lane(index),
+                Some(Release::Buffer(buffer)) => self.rails[rail].stock().free.push(buffer),
+                Some(Release::Token(token)) if fault.is_none() => self.finished.push_back(token),
+                Some(Release::Clearance) if fault.is_none() => self.note_clear_lane(index),
+                None if fault.is_none() => self.break_link(index, number, &"a request completed twice"),
                 _ => {}
             }
         }

@@ -57,6 +57,7 @@ struct pair {
     struct receives own;
     struct queue sends;
     unsigned freed, tries;
+    uint64_t last_signalled;
     /* On a soft adapter, the last read. It is repeated as late as can be: just ahead of the next request. */
     struct request repeated;
     struct request at[DEPTH];
@@ -243,7 +244,7 @@ int fabric_step(void) {
             if (status < 0) break;
             pair->sends.head++;
             if (status || request->wr.send_flags & IBV_SEND_SIGNALED)
-                complete(pair, request->wr.wr_id, status, 0, pair->sends.head);
+                complete(pair, pair->last_signalled = request->wr.wr_id, status, 0, pair->sends.head);
         }
     }
     return any;
@@ -375,6 +376,10 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *to, int mask) {
     assert(to->path_mtu <= (adapter_of(qp->context)->traits & JUMBO ? IBV_MTU_4096 : IBV_MTU_1024));
     if (mask & IBV_QP_PATH_MTU) attr->path_mtu = to->path_mtu;
     assert(to->max_dest_rd_atomic <= READS && to->max_rd_atomic <= READS);
+    /* As Soft-iWARP can, a plain adapter flushes a request that has completed. */
+    struct pair *pair = (struct pair *)qp;
+    if (to->qp_state == IBV_QPS_ERR && adapter_of(qp->context)->traits & PLAIN)
+        complete(pair, pair->last_signalled, IBV_WC_WR_FLUSH_ERR, 0, 0);
     qp->state = to->qp_state;
     if (mask & IBV_QP_PKEY_INDEX) attr->pkey_index = to->pkey_index, attr->qkey = to->qkey;
     if (mask & IBV_QP_AV)
