@@ -76,11 +76,11 @@ impl Datatype {
     /// # Panics
     /// If `out` is too short.
     pub unsafe fn pack_external32(&self, base: *const u8, count: usize, mut out: &mut [u8]) {
-        self.for_each_stage(count, |name, offset, mut stage| {
+        self.for_each_stage(count, |runs, offset, mut stage| {
             // SAFETY: the stage lies within the `count` elements that the caller vouches for.
             unsafe { self.pack(base, offset, stage) };
-            for field in name.fields().cycle() {
-                let Some(native) = stage.split_off_mut(..field.scalar.size()) else { break };
+            for field in fields(runs) {
+                let native = stage.split_off_mut(..field.scalar.size()).expect("the runs fill the stage");
                 field.encode(
                     native,
                     out.split_off_mut(..field.external_size).expect("room for every element"),
@@ -97,10 +97,10 @@ impl Datatype {
     /// # Panics
     /// If `data` is too short.
     pub unsafe fn unpack_external32(&self, base: *mut u8, count: usize, mut data: &[u8]) {
-        self.for_each_stage(count, |name, offset, stage| {
+        self.for_each_stage(count, |runs, offset, stage| {
             let mut rest = &mut *stage;
-            for field in name.fields().cycle() {
-                let Some(native) = rest.split_off_mut(..field.scalar.size()) else { break };
+            for field in fields(runs) {
+                let native = rest.split_off_mut(..field.scalar.size()).expect("the runs fill the stage");
                 field.decode(native, data.split_off(..field.external_size).expect("data for every element"));
             }
             // SAFETY: the stage lies within the `count` elements that the caller vouches for.
@@ -108,16 +108,30 @@ impl Datatype {
         });
     }
 
-    /// Cuts the packed stream into pieces of one type, and gives each with its offset and a buffer of its size.
-    fn for_each_stage(&self, count: usize, mut visit: impl FnMut(Predefined, usize, &mut [u8])) {
-        let (mut stage, mut offset) = ([0; STAGE], 0);
-        self.for_each_type(count, |name, repeats| {
-            let end = offset + repeats * name.size();
-            while offset < end {
-                let bytes = (end - offset).min(STAGE - STAGE % name.size());
-                visit(name, offset, &mut stage[..bytes]);
-                offset += bytes;
+    /// Cuts the packed stream into pieces, and gives each one's runs, its offset and a buffer of its size.
+    ///
+    /// Finding an offset takes as long as the type is deep, so a piece has as many runs as fit.
+    fn for_each_stage(&self, count: usize, mut visit: impl FnMut(&[Run], usize, &mut [u8])) {
+        let (mut stage, mut runs, mut offset, mut len) = ([0; STAGE], Vec::new(), 0, 0);
+        self.for_each_type(count, |name, mut repeats| {
+            while len + repeats * name.size() > STAGE {
+                let fitting = (STAGE - len) / name.size();
+                runs.push((name, fitting));
+                len += fitting * name.size();
+                visit(&runs, offset, &mut stage[..len]);
+                runs.clear();
+                (offset, len, repeats) = (offset + len, 0, repeats - fitting);
             }
+            runs.push((name, repeats));
+            len += repeats * name.size();
         });
+        visit(&runs, offset, &mut stage[..len]);
     }
+}
+
+/// A type, and how often it repeats.
+type Run = (Predefined, usize);
+
+fn fields(runs: &[Run]) -> impl Iterator<Item = Field> {
+    runs.iter().flat_map(|&(name, repeats)| std::iter::repeat_n(name.fields(), repeats).flatten())
 }

@@ -224,6 +224,24 @@ static void levels_of_a_datatype(void) {
     free(places);
 }
 
+/* Each level has another type than the one before it. */
+static void levels_in_external32(void) {
+    MPI_Datatype type = GET(MPI_Datatype, MPI_Type_dup, MPI_INT);
+    for (int i = 1; i < n; i++) {
+        MPI_Datatype parts[] = {type, i % 2 ? MPI_UNSIGNED : MPI_INT};
+        MPI_Type_create_struct(2, INTS(1, 1), (MPI_Aint[]){0, 2 * sizeof(int) * i}, parts, &type);
+        MPI_Type_free(&parts[0]);
+    }
+    int *spread = zeroed(2 * n, sizeof(int));
+    MPI_Aint bytes = n * sizeof(int);
+    MPI_Unpack_external("external32", out, bytes, &(MPI_Aint){0}, spread, 1, type = committed(type));
+    UP(i) CHECK_EQ((int)__builtin_bswap32(spread[2 * i]), i);
+    MPI_Pack_external("external32", spread, 1, type, in, bytes, &(MPI_Aint){0});
+    check_arrivals();
+    MPI_Type_free(&type);
+    free(spread);
+}
+
 int main(int argc, char **argv) {
     const struct volume_case cases[] = {
         CASE(communicators),
@@ -245,6 +263,7 @@ int main(int argc, char **argv) {
         CASE(collectives_on_a_file),
         CASE(blocks_of_a_datatype),
         CASE(levels_of_a_datatype),
+        CASE(levels_in_external32),
     };
     return run_cases(argc, argv, cases, LENGTH(cases));
 }
