@@ -133,3 +133,22 @@ impl<W: Iterator<Item = isize>> Reader<W> {
         Some((Layout { offset: 0, size, node: Some(Arc::new(node)) }, low..high))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mutants_that_are_layouts_keep_within_their_span() {
+        // One byte stands for each word, so that an edit shifts whole words.
+        let sample = [STRIDED, 3, 16, 0, 8, INDEXED, 2, 0, 64, 0, !0, SEQUENCE, 2, 4, !1, -8, 4, ROOT, 8, !2];
+        assert!(Layout::decode(sample.into_iter()).is_some());
+        for bytes in candor_fuzz::mutants(&[sample.map(|word| word as u8)]) {
+            let words = bytes.iter().map(|&byte| if byte == b'0' { isize::MAX } else { byte as i8 as isize });
+            if let Some((layout, span)) = Layout::decode(words) {
+                let ends = [0, layout.size / 2, layout.size - 1].map(|position| layout.offset_of(position));
+                assert!(ends.iter().all(|offset| span.contains(offset)), "{bytes:?}");
+            }
+        }
+    }
+}

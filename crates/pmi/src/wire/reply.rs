@@ -139,4 +139,18 @@ mod tests {
         let text = "cmd=get_result rc=-1 msg=key_k_not_found value=unknown";
         assert_eq!(Reply::parse(Fields { version: Version::One, text }).unwrap(), Get(Table::Job, None));
     }
+
+    #[test]
+    fn mutants_are_replies_or_errors_that_give_no_value_away() {
+        let replies =
+            [Init(2), Hello { rank: 2, size: 4, appnum: -1 }, JobName("j"), Get(Table::Job, Some("secret"))];
+        for version in [Version::One, Version::Two] {
+            let samples = replies.map(|reply| reply.spell(version));
+            for text in candor_fuzz::text_mutants(&samples.each_ref().map(String::as_str)) {
+                if let Err(error) = Reply::parse(Fields { version, text: &text }) {
+                    assert!(!error.to_string().contains("value=secret"), "{text:?}");
+                }
+            }
+        }
+    }
 }

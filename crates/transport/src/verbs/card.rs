@@ -278,4 +278,14 @@ mod tests {
         assert_eq!(between(&own, &[outlet("x", 25, &[(RoceV2, "10.0.1.2")])]), [[(2, 0), (0, 0)]]);
         assert!(between(&own, &[band("a", "fec0::3"), outlet("x", 25, &[(Iwarp, "10.0.1.2")])]).is_empty());
     }
+
+    #[test]
+    fn mutants_that_are_cards_read_back_alike() {
+        let outlets = vec![outlet("a", 100, &[(RoceV2, "10.0.1.1"), (RoceV1, "fe80::1")])];
+        for bytes in candor_fuzz::mutants(&[Card { host: "node1".into(), outlets }.encode()]) {
+            if let Some(card) = Card::decode(&bytes) {
+                assert_eq!(Card::decode(&card.encode()), Some(card));
+            }
+        }
+    }
 }

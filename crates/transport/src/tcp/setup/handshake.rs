@@ -111,3 +111,21 @@ impl Verdict {
             .find(|verdict| is_same(proof, verdict.encode(secret, nonce)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mutants_of_a_handshake_prove_nothing() {
+        let (secret, name, nonce) = ([1; 16], Name { job: 7, rank: 3 }, [2; 16]);
+        let greeting = Greeting { name, nonce };
+        let hello = Hello { name, nonce, host: "node1".into() }.encode(&secret, &greeting);
+        let verdict = Verdict::Accepted.encode(&secret, &nonce).to_vec();
+        for bytes in candor_fuzz::mutants(&[&greeting.encode(), &hello, &verdict]) {
+            assert!(Greeting::decode(&bytes).is_none_or(|greeting| bytes.starts_with(&greeting.encode())));
+            assert_eq!(Hello::decode(&bytes, &secret, &greeting).is_some(), bytes == hello);
+            assert_eq!(Verdict::decode(&bytes, &secret, &nonce).is_some(), bytes.starts_with(&verdict));
+        }
+    }
+}
