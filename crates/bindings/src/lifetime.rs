@@ -3,14 +3,15 @@
 #![allow(unsafe_code, reason = "asks the C library for calls at exit")]
 
 use std::ffi::{c_int, c_void};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use crate::dynamic::{children, names};
 use crate::error::report;
 use crate::{Result, lock, runtime};
 
-static USERS: Mutex<Users> =
-    Mutex::new(Users { count: 0, has_left: false, is_exiting: false, process: None });
+static USERS: Mutex<Users> = Mutex::new(Users { count: 0, has_left: false, is_exiting: false });
+/// The process that started the engine.
+static STARTER: OnceLock<u32> = OnceLock::new();
 
 struct Users {
     /// The open sessions, and `MPI_Init`.
@@ -19,8 +20,6 @@ struct Users {
     has_left: bool,
     /// The program's own exit handlers may still end a session.
     is_exiting: bool,
-    /// Who started the engine. A forked child's exit ends nothing.
-    process: Option<u32>,
 }
 
 unsafe extern "C" {
@@ -37,7 +36,7 @@ pub(crate) fn begin() -> Result<()> {
     let mut users = lock(&USERS);
     runtime::acquire()?;
     users.count += 1;
-    if users.process.replace(std::process::id()).is_none() {
+    if STARTER.set(std::process::id()).is_ok() {
         // SAFETY: the function takes no pointer, and the library is never unloaded.
         unsafe { on_exit(at_exit, std::ptr::null_mut()) };
     }
@@ -57,6 +56,12 @@ pub(crate) fn end_session() -> Result<()> {
     let mut users = lock(&USERS);
     users.release();
     if users.is_exiting { users.leave_if_unused() } else { Ok(()) }
+}
+
+/// Whether this is a forked child of the process that started the engine. It has that one's exit handlers and
+/// destructors, which may finalize, but no share in its job.
+pub(crate) fn is_forked() -> bool {
+    STARTER.get().is_some_and(|&starter| starter != std::process::id())
 }
 
 /// Whether anything but the caller keeps the engine running.
@@ -90,7 +95,7 @@ impl Users {
 }
 
 extern "C" fn at_unload() {
-    if USERS.try_lock().is_ok_and(|users| users.has_left && users.process == Some(std::process::id())) {
+    if USERS.try_lock().is_ok_and(|users| users.has_left) && !is_forked() {
         runtime::discard();
     }
 }
@@ -98,7 +103,7 @@ extern "C" fn at_unload() {
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Ok(mut users) = USERS.try_lock() else { return };
     users.is_exiting = true;
-    if users.process != Some(std::process::id()) {
+    if is_forked() {
         return;
     }
     names::withdraw_all();

@@ -61,6 +61,9 @@ static void children(void) {
     pid_t child = fork();
     if (child == 0) memset(out, 0, LONG), memset(in, 0, LONG), exit(3);
     CHECK(wait(&status) == child && WEXITSTATUS(status) == 3);
+    /* A child has its parent's exit handlers, and mpi4py's finalizes. */
+    if ((child = fork()) == 0) MPI_Finalize(), MPI_Finalized(&status), exit(!status);
+    CHECK(wait(&status) == child && status == 0);
     CHECK_EQ(WEXITSTATUS(system("exit 4")), 4);
     CHECK_EQ(count_inherited(), inherited_at_start - 1); /* The launcher's socket is no longer passed on. */
     CHECK_EQ(pipe(lifeline), 0);
@@ -107,6 +110,15 @@ static int write_finely(const char *name) {
     return error;
 }
 
+/* No socket or file has taken the number of a standard stream that was closed. */
+static void stray_output(void) {
+    MPI_File file = open_with("scratch", SCRATCH, "");
+    for (int stream = 0; stream <= 2; stream++) CHECK(write(stream, "stray", 5) == 5 || errno == EBADF);
+    MPI_Barrier(WORLD);
+    CHECK_EQ(GET(MPI_Offset, MPI_File_get_size, file), 0);
+    MPI_File_close(&file);
+}
+
 int main(int count, char **arguments) {
     const char *deed = count > 1 ? arguments[1] : "";
     if (strcmp(deed, "alarms") == 0) set_alarms(200);
@@ -117,6 +129,9 @@ int main(int count, char **arguments) {
     if (strcmp(deed, "deny") == 0) RUN(deny_reading_other_processes);
     if (strcmp(deed, "deny") == 0) CHECK_EQ(write_finely("scratch"), MPI_SUCCESS);
     if (strcmp(deed, "overfill") == 0) CHECK_EQ(write_finely(arguments[2]), MPI_ERR_NO_SPACE);
+    if (strcmp(deed, "stray") == 0) RUN(stray_output);
+    if (strcmp(deed, "spawn") == 0)
+        GET(int, MPI_Comm_spawn, arguments[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, &(MPI_Comm){0});
     if (strcmp(deed, "run") == 0) CHECK_EQ(system(arguments[2]), 0);
     RUN(traffic);
     MPI_Finalize();

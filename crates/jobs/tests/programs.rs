@@ -62,6 +62,7 @@ programs! {
 
     many_ranks: "many_ranks.c" on &[65, 130, 256];
     past_four_gibibytes: "past_four_gibibytes.c" on &[2];
+    past_four_gibibytes_over_tcp: "past_four_gibibytes.c" on &[2], settings "CANDOR_TRANSPORT=tcp";
     flood_of_tiny_messages: "flood.c" on &[2], arguments "send 3000000 8";
     flood_of_small_messages: "flood.c" on &[2], arguments "isend 2000000 1024";
     flood_of_large_messages: "flood.c" on &[2], arguments "isend 40000 65536";

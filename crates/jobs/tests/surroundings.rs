@@ -61,6 +61,15 @@ fn a_wrapper_may_close_descriptors() {
 }
 
 #[test]
+fn a_wrapper_may_close_the_standard_streams() {
+    for settings in ["", "CANDOR_TRANSPORT=tcp"] {
+        let script =
+            format!("{settings} mpiexec -n 2 sh -c '$0 stray <&- >&- 2>&- && echo it passed' $program");
+        assert_passed(run(&script), 2);
+    }
+}
+
+#[test]
 fn python_may_load_the_library_late_and_with_a_socket_in_the_launcher_s_place() {
     if !has_program("python3") {
         return;
@@ -168,4 +177,18 @@ fn a_host_needs_no_network_and_no_name_that_resolves() {
     let script = "unshare --net --uts sh -ec 'hostname nowhere.invalid; mpiexec -n 3 $0
                   mpirun_rsh -np 2 nowhere.invalid localhost $0' $program";
     assert_passed(run_as_root(script), 5);
+}
+
+#[test]
+fn spawning_with_the_loopback_interface_down_names_the_remedy() {
+    assert_refused(run_as_root("unshare --net $program spawn"), "ip link set lo up");
+}
+
+#[test]
+fn no_process_is_left_where_proc_belongs_to_an_outer_namespace() {
+    // The numbers start high, where no process of the outer namespace is likely to have them too.
+    let script = r#"unshare --pid --fork bash -ec 'echo 30000 >/proc/sys/kernel/ns_last_pid
+        mpiexec -n 2 sh -c "setsid sleep 1000 >/dev/null 2>&1 & echo \$! >>left"
+        for pid in $(<left); do kill -0 $pid 2>/dev/null || echo it passed; done'"#;
+    assert_passed(run_as_root(script), 2);
 }

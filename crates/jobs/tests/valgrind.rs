@@ -2,12 +2,14 @@
 
 use candor_jobs::{Outcome, Program, Venue, has_program};
 
-/// Runs two ranks with the options that users pass, which count a block that is only possibly lost as an error.
+/// With the options that users pass, which count a block that is only possibly lost as an error.
+const VALGRIND: &str = "valgrind -q --fair-sched=try --leak-check=full --error-exitcode=9";
+
+/// Runs two ranks.
 fn memcheck(source: &str, transport: &str, arguments: &str) -> Option<Outcome> {
     let program = Program::compile(source).filter(|_| has_program("valgrind"))?;
-    let valgrind = "valgrind -q --fair-sched=try --leak-check=full --error-exitcode=9";
     let script = format!(
-        "CANDOR_START_REPORT=0 CANDOR_STALL_REPORT=900 CANDOR_TRANSPORT={transport} mpiexec -n 2 {valgrind} $program {arguments}"
+        "CANDOR_START_REPORT=0 CANDOR_STALL_REPORT=900 CANDOR_TRANSPORT={transport} mpiexec -n 2 {VALGRIND} $program {arguments}"
     );
     Some(Venue::Here.run(&script, &program))
 }
@@ -44,4 +46,11 @@ fn a_fault_of_the_program_s_is_traced_through_the_library() {
     let Some(outcome) = memcheck("short_buffer.c", "shm", "") else { return };
     let (access, _) = outcome.stderr.split_once("Address").unwrap_or_default();
     assert!(access.contains("Invalid read") && access.contains("main (short_buffer.c:"), "{outcome}");
+}
+
+#[test]
+fn a_process_with_no_launcher() {
+    let Some(program) = Program::compile("whereabouts.c").filter(|_| has_program("valgrind")) else { return };
+    let outcome = Venue::Here.run(&format!("{VALGRIND} $program"), &program);
+    assert!(outcome.status.success() && outcome.stderr.is_empty(), "{outcome}");
 }

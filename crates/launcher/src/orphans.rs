@@ -21,9 +21,7 @@ pub fn exist() -> bool {
 /// Kills and reaps the children that are `chosen`, and then theirs.
 pub fn kill(chosen: impl Fn(Pid) -> bool) -> io::Result<()> {
     while exist() {
-        let pids = std::fs::read_dir("/proc")?
-            .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
-        let killed: Vec<Pid> = pids
+        let killed: Vec<Pid> = all_pids()?
             .filter(|&pid| has_child(WaitId::Pid(pid)) && chosen(pid))
             .filter(|&pid| process::kill_process(pid, Signal::KILL).is_ok())
             .collect();
@@ -35,6 +33,23 @@ pub fn kill(chosen: impl Fn(Pid) -> bool) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Each process that may be a child. `/proc` may belong to an outer PID namespace, which has other numbers for them.
+fn all_pids() -> io::Result<impl Iterator<Item = Pid>> {
+    let depth = numbers_of("self").map_or(0, |numbers| numbers.len() - 1);
+    Ok(std::fs::read_dir("/proc")?.filter_map(move |entry| {
+        let name = entry.ok()?.file_name().into_string().ok()?;
+        let outermost = name.parse().ok()?;
+        Pid::from_raw(if depth == 0 { outermost } else { *numbers_of(&name)?.get(depth)? })
+    }))
+}
+
+/// A process's number in each namespace, from that of `/proc` inwards.
+fn numbers_of(name: &str) -> Option<Vec<i32>> {
+    let status = std::fs::read(format!("/proc/{name}/status")).ok()?;
+    let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"NSpid:"))?;
+    str::from_utf8(line).ok()?.split_whitespace().map(|number| number.parse().ok()).collect()
 }
 
 fn has_child(id: WaitId) -> bool {

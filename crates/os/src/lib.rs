@@ -13,6 +13,7 @@ pub mod pages;
 pub mod password;
 pub mod sample;
 pub mod stack;
+pub mod streams;
 pub mod sync;
 pub mod thread;
 mod words;

@@ -58,6 +58,10 @@ pub unsafe fn init_thread<A: Abi>(
 pub unsafe fn finalize<A: Abi>() -> Result<()> {
     ensure!(!FINALIZED.load(Acquire), Other, "it was called after MPI_Finalize");
     started()?;
+    if lifetime::is_forked() {
+        FINALIZED.store(true, Release);
+        return Ok(());
+    }
     runtime::enter()?.wait(|state| (!state.has_tasks() && !state.owes_guests()).then_some(()))?;
     for comm in [PredefinedComm::Myself, PredefinedComm::World] {
         Attributes::<A, _>::of(A::Comm::predefined(comm)).clear()?;

@@ -51,6 +51,7 @@ pub(crate) fn acquire() -> Result<()> {
         "it was called after MPI_Finalize closed the network, and no session was open then"
     );
     if session.users == 0 {
+        candor_os::streams::fill_closed();
         STATE.favour_this_thread();
         let state = match session.resting.take() {
             Some(state) => state,

@@ -104,9 +104,9 @@ impl Layout {
 
     /// The ranks of `host`, in ascending order.
     pub fn ranks_on(&self, host: u32) -> impl Iterator<Item = u32> + Clone {
-        let starts = (0..self.size).step_by(self.period as usize);
-        let ranks = starts.flat_map(move |start| self.runs_on(host).flatten().map(move |rank| start + rank));
-        ranks.take_while(|&rank| rank < self.size)
+        let (period, first): (_, Vec<_>) = (self.period, self.runs_on(host).flatten().collect());
+        let each = first.len() as u32;
+        (0..self.count_on(host)).map(move |place| place / each * period + first[(place % each) as usize])
     }
 
     /// The ranks of `host` in the first period.

@@ -40,6 +40,10 @@ pub unsafe fn session_init<A: Abi>(
 /// `MPI_Session_finalize`. It waits only for this process's messages to leave.
 pub unsafe fn session_finalize<A: Abi>(session: *mut A::Session) -> Result<()> {
     let session = arg::out("session", session)?;
+    if lifetime::is_forked() {
+        session.set(Handle::NULL);
+        return Ok(());
+    }
     Session::call::<A, _>(session.get(), |mut mpi, key| {
         mpi.sessions.remove(key);
         mpi.buffers.remove(&Holder::Session(key));

@@ -68,6 +68,9 @@ impl PortName {
         for address in candidates(&self.addresses, &interfaces()?, |_| false).usable {
             let address = SocketAddr::new(address, self.number);
             match self.call_at(address, timeout, meanwhile) {
+                Err(error) if error.kind() == ErrorKind::NetworkUnreachable && address.ip().is_loopback() => {
+                    tried.push(format!("{address}: the loopback interface is down; run `ip link set lo up`"))
+                }
                 Err(error) if error.kind() != ErrorKind::Other => tried.push(format!("{address}: {error}")),
                 answered => return answered,
             }
