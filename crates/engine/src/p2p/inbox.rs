@@ -145,7 +145,9 @@ impl Core {
             return self.receive_one_sided(peer, kind, (a, b), c, payload);
         }
         let events = self.events;
-        match Packet::decode(Header { kind, words: [a, b, c] }, payload) {
+        match Packet::decode(Header { kind, words: [a, b, c] }, payload)
+            .unwrap_or_else(|| super::garbled(kind))
+        {
             Packet::Whole(envelope) => {
                 let posted = &mut self.comms.queues(envelope.context, envelope.channel).0.posted;
                 let (receive, is_last) = (posted.take(envelope.pattern), posted.is_empty());

@@ -22,6 +22,9 @@ pub(crate) use inbox::{Inbox, MessageId};
 pub(crate) use outbox::Outbox;
 pub use outbox::SHORT_PAYLOAD;
 pub(crate) use outgoing::{SendId, fragment_len};
+pub(crate) use packet::garbled;
+#[cfg(test)]
+pub(crate) use packet::tests::mutant_packets;
 pub use partitioned::Partitioning;
 pub(crate) use partitioned::{PartitionedId, Partitions};
 pub use persistent::Persistent;

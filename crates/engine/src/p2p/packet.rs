@@ -161,46 +161,83 @@ impl Packet {
 
     /// The receive and the offset, if this is a [`Packet::Data`].
     pub fn data(header: Header) -> Option<(Key, usize)> {
-        match (header.kind == DATA).then(|| Self::decode(header, &[])) {
+        match (header.kind == DATA).then(|| Self::decode(header, &[]))? {
             Some(Self::Data { receive, offset }) => Some((receive, offset)),
             _ => None,
         }
     }
 
+    /// Gives nothing if the kind is unknown, or the payload too short for it.
     #[inline(always)]
-    pub fn decode(Header { kind, words }: Header, payload: &[u8]) -> Self {
-        let extra = |field: usize| u64::from_le_bytes(payload.as_chunks().0[field]);
+    pub fn decode(Header { kind, words }: Header, payload: &[u8]) -> Option<Self> {
+        let extra = |field: usize| payload.as_chunks().0.get(field).copied().map(u64::from_le_bytes);
         let (first, receive) = (words[0] as usize, Key::from_bits(words[1] as u32));
-        match kind {
+        Some(match kind {
             WHOLE => Self::Whole(Envelope::from_words(words)),
-            SYNCHRONOUS => Self::Synchronous(Envelope::from_words(words), extra(0) as SendId),
+            SYNCHRONOUS => Self::Synchronous(Envelope::from_words(words), extra(0)? as SendId),
             ANNOUNCE => {
-                let reply_to = (extra(2) != NO_REPLY).then(|| extra(2) as SendId);
-                let source = (payload.len() > size_of_val(&words))
-                    .then(|| RemoteAddress::from_words([3, 4, 5].map(extra)));
+                let reply_to = Some(extra(2)?).filter(|&send| send != NO_REPLY).map(|send| send as SendId);
+                let source = match extra(3) {
+                    Some(first) => Some(RemoteAddress::from_words([first, extra(4)?, extra(5)?])),
+                    None => None,
+                };
                 let announcement =
-                    Announcement { len: extra(0) as usize, eager: extra(1) != 0, reply_to, source };
+                    Announcement { len: extra(0)? as usize, eager: extra(1)? != 0, reply_to, source };
                 Self::Announce(Envelope::from_words(words), announcement)
             }
             EAGER => Self::Eager { offset: first },
             ACCEPT => {
-                Self::Accept { send: first, receive, start: extra(0) as usize, wanted: words[2] as usize }
+                Self::Accept { send: first, receive, start: extra(0)? as usize, wanted: words[2] as usize }
             }
             DATA => Self::Data { receive, offset: first },
-            REVOKE => Self::Revoke(Envelope::from_words(words), extra(0) as SendId),
+            REVOKE => Self::Revoke(Envelope::from_words(words), extra(0)? as SendId),
             REVOKED => Self::Revoked(first),
             PAUSE => Self::Pause,
             RESUME => Self::Resume,
             _ if Letter::KINDS.contains(&kind) => {
-                Self::Inquiry(Letter { header: Header { kind, words }, payload: payload.as_chunks().0[0] })
+                Self::Inquiry(Letter { header: Header { kind, words }, payload: *payload.first_chunk()? })
             }
-            _ => panic!("a peer sent a packet of unknown kind {kind}"),
-        }
+            _ => return None,
+        })
     }
+}
+
+/// Every peer has proved that it has this version, so its memory or the network is at fault.
+#[cold]
+pub(crate) fn garbled(kind: u8) -> ! {
+    panic!("a packet of kind {kind} arrived garbled")
 }
 
 impl Core {
     pub(crate) fn send_letter(&mut self, peer: Peer, letter: Letter) {
         self.outbox.push_control(peer, Packet::Inquiry(letter));
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Headers and payloads that are a few edits away from packets of these kinds.
+    pub(crate) fn mutant_packets(kinds: std::ops::Range<u8>) -> Vec<(Header, Vec<u8>)> {
+        let samples: Vec<_> = kinds.map(|kind| [&[kind][..], &[0; 24], &[1; 48]].concat()).collect();
+        let packet = |bytes: Vec<u8>| {
+            let (&[kind, ref words @ ..], payload) = bytes.split_first_chunk::<25>()?;
+            let words = std::array::from_fn(|word| u64::from_le_bytes(words.as_chunks().0[word]));
+            Some((Header { kind, words }, payload.to_vec()))
+        };
+        candor_fuzz::mutants(&samples).filter_map(packet).collect()
+    }
+
+    #[test]
+    fn mutants_that_are_packets_read_back_alike() {
+        for (header, payload) in mutant_packets(0..crate::window::KINDS.start) {
+            for payload in [&payload[..], &payload[..payload.len() / 4]] {
+                if let Some(own) = Packet::decode(header, payload).map(Packet::header) {
+                    assert_eq!(own.kind, header.kind);
+                    assert_eq!(Packet::decode(own, payload).map(Packet::header), Some(own));
+                }
+            }
+        }
     }
 }

@@ -129,19 +129,20 @@ impl Packet {
         Header { kind, words }
     }
 
+    /// Gives nothing if the header makes no sense.
     #[inline(always)]
-    pub fn decode(Header { kind, words: [first, second, third] }: Header) -> Self {
+    pub fn decode(Header { kind, words: [first, second, third] }: Header) -> Option<Self> {
         let window = WindowId(first);
         let notice = |notice| Self::Notice(window, notice);
-        match kind {
+        Some(match kind {
             ACCESS => {
                 const OPS: &[Op] = &Op::ALL;
                 const ELEMENTS: &[Predefined] = &Predefined::ALL;
                 let bits = third as usize;
                 let action = Action {
-                    call: Call::ALL[bits & 15],
-                    op: OPS[bits >> 4 & 15],
-                    element: ELEMENTS[bits >> 8 & 127],
+                    call: *Call::ALL.get(bits & 15)?,
+                    op: *OPS.get(bits >> 4 & 15)?,
+                    element: *ELEMENTS.get(bits >> 8 & 127)?,
                 };
                 let receipt = match bits >> 15 & 3 {
                     0 => Receipt::AtOnce,
@@ -163,18 +164,32 @@ impl Packet {
             FETCHED_WORD => Self::FetchedWord(first),
             REFUSED => {
                 let size = (third != DYNAMIC).then_some(third as usize);
-                Self::Refused { window, call: Call::ALL[second as usize], size }
+                Self::Refused { window, call: *Call::ALL.get(second as usize)?, size }
             }
             RECEIPT => Self::Receipt(first),
-            LOCK => notice(Notice::Lock(LockType::ALL[second as usize])),
+            LOCK => notice(Notice::Lock(*LockType::ALL.get(second as usize)?)),
             GRANTED => notice(Notice::Granted),
-            UNLOCK => notice(Notice::Unlock(LockType::ALL[second as usize])),
+            UNLOCK => notice(Notice::Unlock(*LockType::ALL.get(second as usize)?)),
             POST => notice(Notice::Post),
             COMPLETE => notice(Notice::Complete),
             ASK_FOR_PASS => notice(Notice::AskForPass),
             PASS => Self::Pass(window),
             NUDGE => notice(Notice::Nudge { counted: second != 0 }),
-            _ => unreachable!("the kind is one of KINDS"),
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mutants_that_are_packets_read_back_alike() {
+        for (header, _) in crate::p2p::mutant_packets(KINDS) {
+            if let Some(packet) = Packet::decode(header) {
+                assert_eq!(Packet::decode(packet.header()), Some(packet));
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use super::link::Link;
 use super::packet::{LONGEST_KEPT, Notice, Packet, Receipt};
 use super::{Action, Call, Outside, Window, WindowId, Windows};
 use crate::engine::Core;
+use crate::p2p::garbled;
 use crate::{Counter, Key};
 
 /// An access whose data is arriving.
@@ -97,7 +98,7 @@ impl Core {
         c: u64,
         payload: &[u8],
     ) -> Appetite {
-        match Packet::decode(Header { kind, words: [a, b, c] }) {
+        match Packet::decode(Header { kind, words: [a, b, c] }).unwrap_or_else(|| garbled(kind)) {
             Packet::Access { window, action, displacement, len, receipt, is_scattered } => {
                 self.begin_access(
                     peer,
