@@ -58,6 +58,9 @@ impl Group {
                 .get(&peer)
                 .copied();
         }
+        if self.stride == 1 {
+            return peer.checked_sub(self.first).filter(|&rank| rank < self.size);
+        }
         let (distance, stride) =
             (i64::from(peer) - i64::from(self.first), i64::from(self.stride.cast_signed()));
         Rank::try_from(distance / stride).ok().filter(|&rank| distance % stride == 0 && rank < self.size)

@@ -27,6 +27,14 @@ impl Spot<'_> {
         )?
     }
 
+    /// Does all of an access whose `data` and `result` are each empty or as long as the bytes.
+    #[inline(always)]
+    pub fn perform(&self, action: Action, data: &Plain, result: &Plain) {
+        if !self.memory.is_empty() || !action.call.is_atomic() {
+            self.gate.perform(action, &self.memory.clone(), data, result);
+        }
+    }
+
     /// Stores `new` in place of `expected`, if a CPU atomic can do so now. Returns what the element held.
     #[inline(always)]
     pub fn compare_and_swap(&self, expected: u64, new: u64) -> Option<u64> {
@@ -53,7 +61,7 @@ impl Window {
 }
 
 impl<T: Transport> Engine<T> {
-    /// Does or sends an access with no request to a run of bytes, if nothing stands in its way, and says whether it did.
+    /// Sends a short access with no request to a run of bytes, if nothing stands in its way, and says whether it did.
     ///
     /// `result` is as long as the run if the call fetches, and otherwise `data` is.
     #[inline(always)]
@@ -62,32 +70,11 @@ impl<T: Transport> Engine<T> {
         key: Key,
         action: Action,
         (rank, displacement): (Rank, isize),
-        data: Plain,
-        result: Plain,
-    ) -> bool {
-        let Some(window) = self.core.windows.all.get_mut(key) else { return false };
-        let len = if action.call.fetches() { result.len() } else { data.len() };
-        let Some(Spot { memory, gate }) = window.spot(rank, displacement, len) else {
-            std::hint::cold_path();
-            return self.send_access_at_once(key, action, (rank, displacement), data.clone(), result.clone());
-        };
-        if len != 0 || !action.call.is_atomic() {
-            gate.perform(action, &memory, &data, &result);
-        }
-        true
-    }
-
-    #[inline(never)]
-    fn send_access_at_once(
-        &mut self,
-        key: Key,
-        action: Action,
-        (rank, displacement): (Rank, isize),
-        data: Plain,
+        data: &Plain,
         result: Plain,
     ) -> bool {
         let Windows { all, links, .. } = &mut self.core.windows;
-        let (window, fetches) = (&mut all[key], action.call.fetches());
+        let (Some(window), fetches) = (all.get_mut(key), action.call.fetches()) else { return false };
         let len = if fetches { result.len() } else { data.len() };
         if displacement < 0 || rank >= window.group.size() {
             return false;

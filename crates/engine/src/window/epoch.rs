@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
+use candor_transport::Transport;
+
 use super::link::{Links, Mark};
 use super::memory::Standing;
 use super::origin::Target;
@@ -129,9 +131,10 @@ impl Window {
     }
 
     pub(super) fn require_unexposed(&self) -> Result<(), WindowError> {
-        match self.exposed_to {
-            None => Ok(()),
-            Some(_) => Err(misuse("the window is between MPI_Win_post and MPI_Win_wait")),
+        if self.is_exposed {
+            Err(misuse("the window is between MPI_Win_post and MPI_Win_wait"))
+        } else {
+            Ok(())
         }
     }
 
@@ -148,16 +151,25 @@ impl Window {
 
     /// Takes `rank` out of the access epoch, which ends with its last target, once its accesses are
     /// [ordered](Completion::Ordered). Returns what the link to it must reach before the call is over.
-    pub(super) fn close_target(&mut self, rank: Rank, links: &mut Links) -> Mark {
-        let (peer, target) = (self.group.peer(rank), self.targets.remove(&rank));
+    #[inline]
+    pub(super) fn close_target(
+        &mut self,
+        rank: Rank,
+        links: &mut Links,
+        transport: &mut impl Transport,
+    ) -> Mark {
+        let (peer, target) =
+            (self.group.peer(rank), if self.targets.is_empty() { None } else { self.targets.remove(&rank) });
         let last = target.as_ref().filter(|_| self.wants_receipts(rank)).map_or(0, |target| target.last);
         let mark = match (self.memory.find_admitted(rank), target) {
             (index, _) if self.epoch == Epoch::Started => {
                 index.map(|index| self.memory.exclude(index));
-                links.notify(peer, self.id, Notice::Complete)
+                links.tell(transport, peer, self.id, Notice::Complete)
             }
             (Some(index), _) => self.unlock_neighbour(index, links),
-            (_, Some(Target { lock: Some(lock), .. })) => links.notify(peer, self.id, Notice::Unlock(lock)),
+            (_, Some(Target { lock: Some(lock), .. })) => {
+                links.tell(transport, peer, self.id, Notice::Unlock(lock))
+            }
             _ => Mark::default(),
         };
         self.end_if_unlocked();

@@ -282,6 +282,22 @@ impl Links {
         link.begun
     }
 
+    /// [`Links::notify`], which sends the notice now if nothing stands in its way.
+    #[inline(never)]
+    pub fn tell(
+        &mut self,
+        transport: &mut impl Transport,
+        peer: Peer,
+        window: WindowId,
+        notice: Notice,
+    ) -> Mark {
+        let header = Packet::Notice(window, notice).header();
+        if self.to(peer).is_clear() && transport.send(peer, header, 0, |_| {}).is_ok() {
+            return Mark::default();
+        }
+        self.notify(peer, window, notice)
+    }
+
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
         let is_busy = |link: &Link| link.is_listed || link.arrival.is_some() || !link.has_reached(link.begun);
         self.all.iter().filter(move |link| is_busy(link)).map(|link| link.peer)

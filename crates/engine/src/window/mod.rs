@@ -70,8 +70,9 @@ pub struct Window {
     targets: FxHashMap<Rank, Target>,
     /// Those who have posted, and are not started yet.
     posted: FxHashSet<Peer>,
-    /// In an exposure epoch, those who have yet to complete.
-    exposed_to: Option<FxHashSet<Peer>>,
+    /// Whether an exposure epoch is open, and those who have yet to complete.
+    is_exposed: bool,
+    exposed_to: FxHashSet<Peer>,
     /// Who waits here for a neighbour's lock, oldest first.
     claims: Vec<Claim>,
     /// The first access that a target has refused, until the program is told.
@@ -167,7 +168,8 @@ impl<T: Transport> Engine<T> {
             epoch: Epoch::None,
             targets: FxHashMap::default(),
             posted: FxHashSet::default(),
-            exposed_to: None,
+            is_exposed: false,
+            exposed_to: FxHashSet::default(),
             claims: Vec::new(),
             refused: None,
         };

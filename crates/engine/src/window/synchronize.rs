@@ -32,19 +32,26 @@ impl<T: Transport> Engine<T> {
         let Windows { all, links, .. } = &mut self.core.windows;
         let window = &mut all[key];
         window.require_unexposed()?;
-        window.exposed_to = Some(group.peers().collect());
-        for peer in group.peers().filter(|_| checked) {
-            links.notify(peer, window.id, Notice::Post);
+        window.is_exposed = true;
+        for peer in group.peers() {
+            if checked {
+                links.tell(&mut self.transport, peer, window.id, Notice::Post);
+            }
+            window.exposed_to.insert(peer);
         }
-        self.push_links();
+        if links.have_work() {
+            self.push_links();
+        }
         Ok(())
     }
 
     /// Closes the exposure epoch. A wait that is dropped before its end leaves the epoch open.
     pub fn wait_window(&mut self, key: Key) -> Result<WindowWait, WindowError> {
         let window = &self.core.windows.all[key];
-        let origins = window.exposed_to.as_ref().ok_or_else(|| misuse("MPI_Win_post has not been called"))?;
-        let ranks = origins.iter().map(|&peer| window.rank_of(peer));
+        if !window.is_exposed {
+            return Err(misuse("MPI_Win_post has not been called"));
+        }
+        let ranks = window.exposed_to.iter().map(|&peer| window.rank_of(peer));
         Ok(WindowWait::for_ranks(key, Need::Complete, ranks).then(Sequel::EndExposure))
     }
 
@@ -169,6 +176,9 @@ impl<T: Transport> Engine<T> {
     ) -> Result<WindowWait, WindowError> {
         let window = &self.core.windows.all[key];
         window.epoch.require(is_open)?;
-        Ok(WindowWait::for_accesses(key, window, rank, Completion::Ordered).then(Sequel::Close(rank)))
+        let mut wait =
+            WindowWait::for_accesses(key, window, rank, Completion::Ordered).then(Sequel::Close(rank));
+        self.advance_wait(&mut wait);
+        Ok(wait)
     }
 }

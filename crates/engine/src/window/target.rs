@@ -138,7 +138,7 @@ impl Core {
             Packet::Notice(window, notice) => {
                 self.take_notice(peer, window, notice);
                 // Those that answer or need an answer come one at a time.
-                if matches!(notice, Notice::Lock(_) | Notice::Granted) {
+                if matches!(notice, Notice::Lock(_) | Notice::Granted | Notice::Post | Notice::Complete) {
                     return Appetite::Enough;
                 }
             }
@@ -176,12 +176,13 @@ impl Core {
 
     #[inline(never)]
     fn take_notice(&mut self, peer: Peer, id: WindowId, notice: Notice) {
-        let Windows { all, by_id, links, pass_requests, .. } = &mut self.windows;
+        let key = self.windows.find(id);
+        let Windows { all, links, pass_requests, .. } = &mut self.windows;
         if notice == (Notice::Nudge { counted: true }) {
             links.listed(peer).count_served(false, Receipt::AfterBatch);
         }
         // Nobody waits for an unlock or a nudge to arrive, so one can outlive its window.
-        let Some(&key) = by_id.get(&id) else { return };
+        let Some(key) = key else { return };
         let window = &mut all[key];
         match notice {
             Notice::Lock(lock) => {
@@ -199,7 +200,7 @@ impl Core {
                 pass_requests.push((peer, key));
             }
             Notice::Post => drop(window.posted.insert(peer)),
-            Notice::Complete => drop(window.exposed_to.as_mut().map(|origins| origins.remove(&peer))),
+            Notice::Complete => drop(window.exposed_to.remove(&peer)),
         }
         self.events += 1;
     }

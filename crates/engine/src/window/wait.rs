@@ -62,6 +62,31 @@ pub struct WindowWait {
 }
 
 impl Window {
+    /// What is still needed of `rank`.
+    #[inline(never)]
+    fn lacks(
+        &self,
+        (need, completion): (Need, Completion),
+        rank: Rank,
+        mark: &mut Option<Mark>,
+        links: &Links,
+    ) -> Option<Need> {
+        let peer = self.group.peer(rank);
+        let is_needed = match need {
+            Need::Lock => self.awaits_lock(rank),
+            Need::Post => !self.posted.contains(&peer),
+            Need::Complete => self.exposed_to.contains(&peer),
+            Need::Completion => {
+                if mark.is_none() {
+                    *mark = self.mark(rank, self.targets.get(&rank)?, completion);
+                }
+                let Some(mark) = *mark else { return Some(Need::Lock) };
+                !links.get(peer)?.has_reached(mark)
+            }
+        };
+        is_needed.then_some(need)
+    }
+
     #[inline]
     pub(super) fn mark(&self, rank: Rank, target: &Target, completion: Completion) -> Option<Mark> {
         let ordered = Mark { offloads: target.last_offload, ..target.local };
@@ -85,8 +110,11 @@ impl WindowWait {
         Self::new(window, need, smallvec![(rank, mark)])
     }
 
+    #[inline(always)]
     pub(super) fn for_ranks(window: Key, need: Need, ranks: impl IntoIterator<Item = Rank>) -> Self {
-        Self::new(window, need, ranks.into_iter().map(|rank| (rank, None)).collect())
+        let mut wait = Self::new(window, need, Pending::new());
+        ranks.into_iter().for_each(|rank| wait.pending.push((rank, None)));
+        wait
     }
 
     /// For the accesses that have started to `rank`, or to all. Those to mapped memory need only the fence.
@@ -129,41 +157,21 @@ impl WindowWait {
     /// Drops ranks from the end while they have done their part, so that looking again costs little.
     #[inline]
     fn settle(&mut self, window: &mut Window, links: &Links) -> bool {
-        while let Some(&(rank, mut mark)) = self.pending.last() {
-            if self.needs(rank, &mut mark, window, links).is_some() {
-                *self.pending.last_mut().expect("it was just seen") = (rank, mark);
+        while let Some((rank, mark)) = self.pending.last_mut() {
+            if window.lacks((self.need, self.completion), *rank, mark, links).is_some() {
                 return false;
             }
             if self.need == Need::Post {
-                window.posted.remove(&window.group.peer(rank));
+                window.posted.remove(&window.group.peer(*rank));
             }
             self.pending.pop();
         }
         true
     }
 
-    /// What is still needed of `rank`.
-    #[inline(always)]
-    fn needs(&self, rank: Rank, mark: &mut Option<Mark>, window: &Window, links: &Links) -> Option<Need> {
-        let peer = window.group.peer(rank);
-        let is_needed = match self.need {
-            Need::Lock => window.awaits_lock(rank),
-            Need::Post => !window.posted.contains(&peer),
-            Need::Complete => window.exposed_to.as_ref()?.contains(&peer),
-            Need::Completion => {
-                if mark.is_none() {
-                    *mark = window.mark(rank, window.targets.get(&rank)?, self.completion);
-                }
-                let Some(mark) = *mark else { return Some(Need::Lock) };
-                !links.get(peer)?.has_reached(mark)
-            }
-        };
-        is_needed.then_some(self.need)
-    }
-
     /// Lets go of a target whose accesses have left, and notes what remains to wait for.
-    fn close(&mut self, rank: Rank, window: &mut Window, links: &mut Links) {
-        let mark = window.close_target(rank, links);
+    fn close(&mut self, rank: Rank, window: &mut Window, links: &mut Links, transport: &mut impl Transport) {
+        let mark = window.close_target(rank, links, transport);
         if mark.transfers != 0 || mark.accesses != 0 {
             self.pending.push((rank, Some(mark)));
         }
@@ -171,7 +179,7 @@ impl WindowWait {
 
     /// Takes the next step, and says whether there was one.
     #[inline(never)]
-    fn go_on(&mut self, window: &mut Window, links: &mut Links) -> bool {
+    fn go_on(&mut self, window: &mut Window, links: &mut Links, transport: &mut impl Transport) -> bool {
         match std::mem::replace(&mut self.sequel, Sequel::None) {
             Sequel::None => return false,
             Sequel::LockNeighbour(index) => {
@@ -181,7 +189,7 @@ impl WindowWait {
                 self.pending.push((window.memory.parts[index].neighbour.rank, None));
                 self.sequel = Sequel::LockNeighbour(index + 1);
             }
-            Sequel::Close(Some(rank)) => self.close(rank, window, links),
+            Sequel::Close(Some(rank)) => self.close(rank, window, links, transport),
             Sequel::Close(None) => {
                 let near = window.memory.parts.iter().filter(|part| part.standing == Standing::Admitted);
                 let far = window
@@ -190,12 +198,12 @@ impl WindowWait {
                     .copied()
                     .filter(|&rank| window.memory.find_admitted(rank).is_none());
                 for rank in SmallVec::<[_; 8]>::from_iter(near.map(|part| part.neighbour.rank).chain(far)) {
-                    self.close(rank, window, links);
+                    self.close(rank, window, links, transport);
                 }
                 window.targets.clear();
                 window.epoch = Epoch::None;
             }
-            Sequel::EndExposure => window.exposed_to = None,
+            Sequel::EndExposure => window.is_exposed = false,
         }
         true
     }
@@ -232,7 +240,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Takes a call on a window as far as it goes now, and says whether it is over.
-    #[inline]
+    #[inline(never)]
     pub fn advance_wait(&mut self, wait: &mut WindowWait) -> bool {
         loop {
             if self.core.windows.have_work() {
@@ -243,7 +251,7 @@ impl<T: Transport> Engine<T> {
             if !wait.settle(window, links) {
                 return false;
             }
-            if wait.is_over() || !wait.go_on(window, links) {
+            if wait.is_over() || !wait.go_on(window, links, &mut self.transport) {
                 return true;
             }
             // Leaving a lock may have granted it to another thread of this process.
@@ -256,7 +264,7 @@ impl<T: Transport> Engine<T> {
         let Windows { all, links, .. } = &self.core.windows;
         let Some(window) = all.get(wait.window) else { return Vec::new() };
         let needs = |&(rank, mut mark): &(Rank, Option<Mark>)| {
-            Some((rank, wait.needs(rank, &mut mark, window, links)?))
+            Some((rank, window.lacks((wait.need, wait.completion), rank, &mut mark, links)?))
         };
         let mut needs: Vec<_> = wait.pending.iter().filter_map(needs).collect();
         needs.sort_unstable_by_key(|&(rank, _)| rank);

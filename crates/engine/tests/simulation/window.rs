@@ -135,7 +135,10 @@ impl<'a> Win<'a> {
         // SAFETY: tests keep a result until it is complete, and the short cut keeps no data.
         let plain = |buffer: &Buffer| Some(unsafe { Plain::new(buffer.address()?, buffer.len()) });
         let (data, result) = plain(data).zip(plain(result)).filter(|_| !action.call.has_request())?;
-        Some(self.member.engine().access_at_once(self.key, *action, (*target, *displacement), data, result))
+        let mut engine = self.member.engine();
+        let spot = engine.window_mut(self.key)?.spot(*target, *displacement, access.len);
+        let is_done = spot.map(|spot| spot.perform(*action, &data, &result)).is_some();
+        Some(is_done || engine.access_at_once(self.key, *action, (*target, *displacement), &data, result))
     }
 
     /// Starts an access, and waits for its request if it has one.

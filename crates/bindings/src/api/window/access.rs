@@ -1,7 +1,7 @@
 //! Puts and gets.
 
-use candor_datatype::{Buffer, Plain};
-use candor_engine::Call;
+use candor_datatype::{Buffer, Plain, Predefined};
+use candor_engine::{Action, Call};
 
 use super::issue::{Local, ORIGIN, Target, copying};
 use crate::api::prelude::*;
@@ -24,6 +24,55 @@ unsafe fn read<A: Abi>(origin: Local<A>, target: Target<A>, request: Option<*mut
     })
 }
 
+/// A put, or with `FETCHES` a get, that has no request.
+#[inline(always)]
+unsafe fn copy<A: Abi, const FETCHES: bool>(
+    origin: impl Fn() -> Local<A>,
+    target: impl Fn() -> Target<A>,
+) -> Result<()> {
+    // Values that the general way takes by address would be stored before the quick way has been tried.
+    let Some(local) = target().twin(origin()) else {
+        std::hint::cold_path();
+        return if FETCHES { read(origin(), target(), None) } else { write(origin(), target(), None) };
+    };
+    let (Target { rank, disp, win, .. }, address, len) = (target(), origin().0, local.len());
+    let (action, data, result) = sides::<FETCHES>(local);
+    if target().perform_quickly(action, &data, &result) {
+        return Ok(());
+    }
+    std::hint::cold_path();
+    copy_bytes::<A, FETCHES>(address, len, rank, disp, win)
+}
+
+/// The rest of [`copy`] for plain data, whose arguments all fit in registers.
+#[inline(never)]
+unsafe fn copy_bytes<A: Abi, const FETCHES: bool>(
+    address: *const c_void,
+    len: usize,
+    rank: c_int,
+    disp: Aint,
+    win: A::Win,
+) -> Result<()> {
+    let byte = A::Datatype::predefined(Predefined::Byte);
+    let (origin, target) =
+        ((address, len as isize, byte), || Target::<A>::new(rank, disp, len as isize, byte, win));
+    let (action, data, result) = sides::<FETCHES>(Plain::new(address.cast_mut().cast(), len));
+    if target().send_quickly(action, &data, result) {
+        return Ok(());
+    }
+    if FETCHES { read(origin, target(), None) } else { write(origin, target(), None) }
+}
+
+/// The action of a put or a get, its data and its result.
+#[inline(always)]
+fn sides<const FETCHES: bool>(local: Plain) -> (Action, Plain, Plain) {
+    if FETCHES {
+        (copying(Call::Get), Plain::EMPTY, local)
+    } else {
+        (copying(Call::Put), local, Plain::EMPTY)
+    }
+}
+
 /// `MPI_Put`.
 #[inline(always)]
 pub unsafe fn put<A: Abi, C: Count>(
@@ -36,15 +85,9 @@ pub unsafe fn put<A: Abi, C: Count>(
     target_datatype: A::Datatype,
     win: A::Win,
 ) -> Result<()> {
-    // Values that the general way takes by address would be stored before the quick way has been tried.
     let origin = move || (origin_addr, origin_count.wide(), origin_datatype);
     let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target().quickly(copying(Call::Put), target().twin(origin()), Some(Plain::EMPTY));
-    if is_done {
-        return Ok(());
-    }
-    std::hint::cold_path();
-    write(origin(), target(), None)
+    copy::<A, false>(origin, target)
 }
 
 /// `MPI_Rput`.
@@ -78,12 +121,7 @@ pub unsafe fn get<A: Abi, C: Count>(
 ) -> Result<()> {
     let origin = move || (origin_addr.cast_const(), origin_count.wide(), origin_datatype);
     let target = move || Target::<A>::new(target_rank, target_disp, target_count, target_datatype, win);
-    let is_done = target().quickly(copying(Call::Get), Some(Plain::EMPTY), target().twin(origin()));
-    if is_done {
-        return Ok(());
-    }
-    std::hint::cold_path();
-    read(origin(), target(), None)
+    copy::<A, true>(origin, target)
 }
 
 /// `MPI_Rget`.

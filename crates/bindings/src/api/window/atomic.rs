@@ -92,11 +92,21 @@ unsafe fn update<A: Abi>(
     if let Some((op, element)) = plain_update::<A>(op, target().datatype) {
         let data = if op == Op::NoOp { result().map(|_| Plain::EMPTY) } else { target().twin(origin()) };
         let room = result().map_or(Some(Plain::EMPTY), |result| target().twin(result));
-        if target().quickly(Action { call, op, element }, data, room) {
+        let action = Action { call, op, element };
+        if let (Some(data), Some(room)) = (data, room)
+            // One element of mapped memory has had its quick way.
+ && (call != Call::FetchAndOp && target().perform_quickly(action, &data, &room)
+                || send_quickly(target(), action, data.clone(), room.clone()))
+        {
             return Ok(());
         }
     }
     update_in_steps(call, origin(), result(), target(), op, None)
+}
+
+#[inline(never)]
+fn send_quickly<A: Abi>(target: Target<A>, action: Action, data: Plain, room: Plain) -> bool {
+    target.send_quickly(action, &data, room)
 }
 
 #[inline(never)]

@@ -36,10 +36,24 @@ impl<A: Abi> Target<A> {
         plain::<A>(address, count, datatype).filter(|_| count == self.count && datatype == self.datatype)
     }
 
-    /// Does or sends an access whose buffers are plain, if the engine can at once, and says whether it did.
+    /// Does an access whose buffers are plain, if the target's memory is mapped, and says whether it did.
     #[inline(always)]
-    pub fn quickly(self, action: Action, data: Option<Plain>, result: Option<Plain>) -> bool {
-        if let (Some(data), Some(result), Decoded::Object(key)) = (data, result, self.win.decode())
+    pub fn perform_quickly(self, action: Action, data: &Plain, result: &Plain) -> bool {
+        if let Some(mut mpi) = runtime::enter_quickly()
+            && let Some((_, window)) = mpi.find_window::<A>(self.win)
+            && let Some(spot) = window.spot(self.rank as Rank, self.disp, data.len().max(result.len()))
+        {
+            // Copies made after the lock was taken are known to be plain, and so stay in registers.
+            spot.perform(action, &data.clone(), &result.clone());
+            return true;
+        }
+        false
+    }
+
+    /// Sends an access whose buffers are plain, if the engine can at once, and says whether it did.
+    #[inline(always)]
+    pub fn send_quickly(self, action: Action, data: &Plain, result: Plain) -> bool {
+        if let Decoded::Object(key) = self.win.decode()
             && let Some(mut mpi) = runtime::enter_quickly()
         {
             return mpi.engine.access_at_once(key, action, (self.rank as Rank, self.disp), data, result);
