@@ -9,6 +9,7 @@ use rustix::io::Errno;
 
 use super::poller::Poller;
 use super::reader::Reader;
+use super::rhythm::Rhythm;
 use super::writer::{Spare, Writer};
 use crate::Peer;
 
@@ -47,6 +48,7 @@ pub struct Link {
     pub is_listed: bool,
     /// The transport's turn, and the time, of the last write.
     last_write: (u64, Instant),
+    rhythm: Rhythm,
     /// Whether something was written that the other host is not known to have acknowledged.
     pub is_watched: bool,
     /// A socket tells its error only once, and reading decides what becomes of the link.
@@ -71,6 +73,7 @@ impl Link {
             is_stalled: false,
             is_listed: false,
             last_write: (0, now),
+            rhythm: Rhythm::default(),
             is_watched: false,
             write_error: None,
             is_forgotten: false,
@@ -86,9 +89,14 @@ impl Link {
         matches!(self.wire, Wire::Open(_)) && !self.is_stalled
     }
 
-    /// Whether the program has waited, tested or paused since the last write.
-    pub fn is_rested(&self, turn: u64) -> bool {
-        self.last_write.0 != turn || self.last_write.1.elapsed() > PAUSE
+    /// Notes a packet, and says whether it is likely to be alone: the program has waited, tested or paused since
+    /// the last write, and at such a point does not usually send more.
+    pub fn note_packet(&mut self, turn: u64) -> bool {
+        if !self.is_listed && (self.last_write.0 != turn || self.last_write.1.elapsed() > PAUSE) {
+            return !self.rhythm.begin_burst();
+        }
+        self.rhythm.continue_burst();
+        false
     }
 
     /// Makes it no longer [rested](Self::is_rested).

@@ -10,6 +10,7 @@ mod lookout;
 mod poller;
 pub mod port;
 mod reader;
+mod rhythm;
 mod send;
 mod setup;
 mod socket;

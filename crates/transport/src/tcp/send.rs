@@ -2,6 +2,7 @@
 //!
 //! A system call costs as much as a hundred short packets. So the first packet after a pause goes at once, and
 //! those that follow it wait for each other, until the program waits or tests, or the service thread's alarm rings.
+//! The first waits with them if the link's [rhythm](super::rhythm) says that they will come.
 #![allow(unsafe_code, reason = "lets the kernel read from a buffer that an operation has lent")]
 
 use candor_datatype::Buffer;
@@ -42,7 +43,7 @@ impl Tcp {
             if let Wire::Left = link.wire {
                 link.writer = Writer::default();
             }
-        } else if link.writer.unsent() >= self.batch_size || (!link.is_listed && link.is_rested(self.turn)) {
+        } else if link.note_packet(self.turn) || link.writer.unsent() >= self.batch_size {
             self.write(peer);
         } else if !std::mem::replace(&mut link.is_listed, true) {
             self.batches.push(peer);
