@@ -24,7 +24,17 @@ pub fn quota() -> Option<u32> {
 
 /// How many bytes a core's last cache holds. The C library would give the sum of all on some CPUs.
 pub fn cache_size() -> Option<usize> {
-    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
+    size_of_cache(3)
+}
+
+/// How many bytes a core's first cache of data holds, or else what few cores have less than.
+pub fn first_cache_size() -> usize {
+    size_of_cache(0).unwrap_or(32 << 10)
+}
+
+fn size_of_cache(index: u32) -> Option<usize> {
+    let size =
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok()?;
     size.trim_end().strip_suffix('K')?.parse::<usize>().ok().map(|kib| kib << 10)
 }
 

@@ -4,13 +4,14 @@
 //! the writer already owns waits for nobody.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 
 use super::ring::Writer;
 use super::shared::LINE;
 use super::stores::StoreChooser;
 
 /// More would not stay in the first-level cache.
-const LONGEST: usize = 32 << 10;
+static LONGEST: LazyLock<usize> = LazyLock::new(candor_os::cpus::first_cache_size);
 /// In an exchange the peer's message is about to arrive, and reading it comes first.
 const IDLE_POLLS: usize = 3;
 /// The lines are taken over at least this many polls. A burst would hold up the peer, which is reading from this core.
@@ -39,7 +40,7 @@ impl Runway {
     fn step(&self, writer: &Writer, stores: &StoreChooser) {
         let sent = writer.written().wrapping_sub(self.start.replace(writer.written())) as usize;
         if sent != 0 {
-            let len = sent.min(LONGEST);
+            let len = sent.min(*LONGEST);
             self.len.set(if stores.gains_by_owning(len) { len } else { 0 });
             self.cleared.set(0);
             self.polls.set(0);
