@@ -9,6 +9,7 @@ use candor_datatype::{Buffer, Kernel, Operand};
 use candor_transport::shm::{Board, Cut};
 
 use super::slot_plan::{Flow, Planner};
+use super::slot_tree::Seating;
 use super::{Blocks, Collective, Place, Reduction};
 use crate::Rank;
 
@@ -18,10 +19,20 @@ const BRIEF_LOOKS: usize = 4;
 /// How long a writer pauses between looks for room. Each takes a line from the reader that is making it.
 const PAUSES_FOR_ROOM: usize = 16;
 
+/// How long the last rank of a CPU to arrive keeps it, since the others there could only hand it back.
+const LAST_RANKS_SPINS: usize = 128;
+
+/// The [spins](OneChunk::spins) of an attempt.
+#[inline(always)]
+pub(super) fn spins(seating: Seating, flow: Flow, is_waiting: bool) -> usize {
+    if seating == Seating::InTurns && flow == Flow::Mutual && is_waiting { LAST_RANKS_SPINS } else { 0 }
+}
+
 /// Lingers for a caller that goes on with other things.
 #[inline(always)]
 pub(super) fn briefly() -> impl FnMut() -> bool {
     let mut looks = 0..BRIEF_LOOKS;
+    #[inline(always)]
     move || looks.next().inspect(|_| std::hint::spin_loop()).is_some()
 }
 
@@ -30,6 +41,8 @@ pub(super) struct OneChunk<'a, F> {
     pub board: &'a mut Board,
     pub planner: Planner<'a>,
     pub linger: F,
+    /// How often it may yet look again without lingering, which among ranks that take turns gives the CPU away.
+    pub spins: usize,
 }
 
 impl<F: FnMut() -> bool> OneChunk<'_, F> {
@@ -166,6 +179,14 @@ impl<F: FnMut() -> bool> OneChunk<'_, F> {
         Some(())
     }
 
+    /// Gathers the operands of an allreduce with a program's own operation, end to end.
+    #[inline(always)]
+    pub fn operands(&mut self, send: &Buffer, all: &Buffer) -> Option<()> {
+        self.planner.gathers_user_allreduce(send.len()).then_some(())?;
+        self.post(send)?;
+        self.collect(send, 0, &Blocks::Even { buffer: all.clone(), len: send.len() })
+    }
+
     /// Reduces the `writers`' streams. With no `own` data, this rank's is read back from its post.
     #[inline(always)]
     fn fold(
@@ -178,14 +199,8 @@ impl<F: FnMut() -> bool> OneChunk<'_, F> {
     ) -> Option<()> {
         self.cut(out.len(), 1)?;
         self.await_streams(writers.clone(), stream, |_| out.len())?;
-        let operands = writers.map(
-            #[inline(always)]
-            |writer| match own {
-                Some(own) if writer == self.planner.place.rank => Operand::Buffer(own, 0),
-                _ => Operand::Packed(self.posted(writer, stream, out.len())),
-            },
-        );
-        out.fold_run(0, out.len(), kernel, operands);
+        let len = out.len();
+        out.fold_run(0, len, kernel, Operands { attempt: self, writers, stream, own, len });
         Some(())
     }
 
@@ -220,9 +235,36 @@ impl<F: FnMut() -> bool> OneChunk<'_, F> {
                 let has_stream = stream == 0 || (stream as usize + 1) * len <= chunk.bytes.len();
                 return (chunk.len == len && chunk.piece == len && has_stream).then_some(());
             }
-            if !(self.linger)() {
+            if self.spins > 0 && self.board.is_last_on_cpu() {
+                while self.spins > 0 && self.board.peek(writer as usize).is_none() {
+                    self.spins -= 1;
+                    std::hint::spin_loop();
+                }
+            } else if !(self.linger)() {
                 return None;
             }
         }
+    }
+}
+
+/// The operands of [`OneChunk::fold`]. The compiler leaves a `map` out of line, which costs an allreduce a tenth.
+struct Operands<'a, F> {
+    attempt: &'a OneChunk<'a, F>,
+    writers: Range<Rank>,
+    stream: Rank,
+    own: Option<&'a Buffer>,
+    len: usize,
+}
+
+impl<'a, F: FnMut() -> bool> Iterator for Operands<'a, F> {
+    type Item = Operand<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Operand<'a>> {
+        let writer = self.writers.next()?;
+        Some(match self.own {
+            Some(own) if writer == self.attempt.planner.place.rank => Operand::Buffer(own, 0),
+            _ => Operand::Packed(self.attempt.posted(writer, self.stream, self.len)),
+        })
     }
 }

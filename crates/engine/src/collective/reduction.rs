@@ -9,6 +9,17 @@ pub trait UserOperation: Send + Sync {
     /// Sets each element of `into` to `left op into`. Both hold packed elements, in one run of bytes.
     fn apply(&self, left: &Buffer, into: &Buffer);
 
+    /// Applies each of the `operands`, which lie end to end, from the last to the first.
+    fn apply_each(&self, operands: &Buffer, into: &Buffer) {
+        let len = into.len();
+        if operands.len() == len {
+            return self.apply(operands, into);
+        }
+        for start in (0..operands.len()).step_by(len).rev() {
+            self.apply(&operands.slice(start, len), into);
+        }
+    }
+
     /// The packed size of an element.
     fn element_size(&self) -> usize;
 }
@@ -55,12 +66,6 @@ pub struct Callback {
 impl Callback {
     /// Runs the user code.
     pub fn run(&self) {
-        let len = self.into.len();
-        if self.left.len() == len {
-            return self.user.apply(&self.left, &self.into);
-        }
-        for start in (0..self.left.len()).step_by(len).rev() {
-            self.user.apply(&self.left.slice(start, len), &self.into);
-        }
+        self.user.apply_each(&self.left, &self.into);
     }
 }

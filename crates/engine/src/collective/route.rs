@@ -8,7 +8,7 @@ use super::agreement::{Ledger, Signature, Stamped};
 use super::algorithms::{Schedule, Sizing};
 use super::attach::{Patience, Slots};
 use super::hosts::Hosts;
-use super::one_chunk::{OneChunk, briefly};
+use super::one_chunk::{OneChunk, briefly, spins};
 use super::operation::{OperationId, Sequel};
 use super::short::PROGRESS_EVERY;
 use super::slot_plan::{Flow, Plan, Planner};
@@ -123,13 +123,14 @@ impl<T: Transport> Engine<T> {
         };
         // The board is free, so a short collective can be over with no operation and no request.
         board.set_stamp(start.call.entry.stamp());
+        let spins = spins(seating, planner.flow, is_free && !start.in_background);
         let planner = planner.seated(seating);
         let mut linger = || is_free && !self.transport.has_arrivals(None) && linger();
         let is_untried =
             board.chunks_posted() == 0 && (seating != Seating::InRows || planner.flow == Flow::OneWay);
         let mut briefly = briefly();
         let at_first = || if start.in_background { is_free && briefly() } else { linger() };
-        if is_untried && (OneChunk { board, planner, linger: at_first }).any(collective).is_some() {
+        if is_untried && (OneChunk { board, planner, linger: at_first, spins }).any(collective).is_some() {
             board.finish();
             counters.count(Counter::SlotAtOnce);
             return self.end_short(start);

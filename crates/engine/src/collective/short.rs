@@ -1,11 +1,13 @@
 //! The quick way for the commonest collectives, when their data is plain and fits [one chunk](super::one_chunk).
 
+use std::convert::identity;
+
 use candor_datatype::{Buffer, Kernel};
 use candor_transport::Transport;
 
 use super::agreement::Signature;
 use super::algorithms::Sizing;
-use super::one_chunk::{OneChunk, briefly};
+use super::one_chunk::{OneChunk, briefly, spins};
 use super::slot_plan::{Flow, Planner};
 use super::slot_tree::Seating;
 use super::{Collective, Collectives, Manner, Name, Place, Reduction, Routine};
@@ -14,13 +16,26 @@ use crate::{Counter, Engine, Key, Rank};
 /// One short collective in this many makes progress, which a rank that calls nothing else still owes.
 pub(super) const PROGRESS_EVERY: u64 = 256;
 
-/// A collective that [`Engine::collective_at_once`] may finish. Its data is one run of bytes, and not empty.
+/// A collective that [`Engine::collective_at_once`] may finish. Its data is not empty, and what a kernel works on
+/// is one run of bytes.
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "the fields are the standard's arguments")]
 pub enum Short<'a> {
     Barrier,
-    Broadcast { data: &'a Buffer, root: Rank },
-    Allreduce { send: &'a Buffer, receive: &'a Buffer, kernel: Kernel },
+    Broadcast {
+        data: &'a Buffer,
+        root: Rank,
+    },
+    Allreduce {
+        send: &'a Buffer,
+        receive: &'a Buffer,
+        kernel: Kernel,
+    },
+    /// An allreduce with a program's own operation, which the caller then applies to `all` ranks' operands.
+    Operands {
+        send: &'a Buffer,
+        all: &'a Buffer,
+    },
 }
 
 impl<T: Transport> Engine<T> {
@@ -38,8 +53,11 @@ impl<T: Transport> Engine<T> {
     ) -> bool {
         let is_free = !self.core.has_work();
         let mut briefly = briefly();
-        let mut linger = || if manner == Manner::Blocking { linger() } else { briefly() };
-        let linger = || is_free && !self.transport.has_arrivals(None) && linger();
+        let is_waiting = manner == Manner::Blocking;
+        let linger = identity(
+            #[inline(always)]
+            || is_free && !self.transport.has_arrivals(None) && if is_waiting { linger() } else { briefly() },
+        );
         let parent = comm;
         let home = if manner == Manner::Nonblocking {
             self.core.comms.all[comm].collectives.background
@@ -62,11 +80,17 @@ impl<T: Transport> Engine<T> {
         let signature =
             short.signature(manner, Sizing { rank, size, settings: planner.settings, spans_hosts: false });
         board.set_stamp(ledger.draft(signature).stamp());
-        let mut attempt = OneChunk { board, planner: planner.seated(seating), linger };
+        let mut attempt = OneChunk {
+            board,
+            planner: planner.seated(seating),
+            linger,
+            spins: spins(seating, flow, is_waiting && is_free),
+        };
         let outcome = match short {
             Short::Barrier => attempt.barrier(),
             Short::Broadcast { data, root } => attempt.broadcast(data, root),
             Short::Allreduce { send, receive, kernel } => attempt.allreduce(send, receive, kernel),
+            Short::Operands { send, all } => attempt.operands(send, all),
         };
         if outcome.is_none() {
             return false;
@@ -105,6 +129,7 @@ impl<'a> Short<'a> {
             Self::Allreduce { send, kernel, .. } => {
                 named(Routine::Allreduce).folding(send.len(), kernel, sizing)
             }
+            Self::Operands { send, .. } => named(Routine::Allreduce).folding_by_user(send.len(), sizing),
         }
     }
 }

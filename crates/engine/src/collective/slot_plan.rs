@@ -101,10 +101,8 @@ impl Planner<'_> {
             Collective::Neighbors { .. } | Collective::Between(..) => false,
             Collective::Scatter { even, .. } => *even && self.can_split(),
             Collective::Alltoall { receive, .. } => receive.is_even() && self.can_split(),
-            Collective::Allreduce { send, reduction: Reduction::User(_), .. }
-                if shares_user_allreduce(send.len(), self.place.size, self.settings) =>
-            {
-                false
+            Collective::Allreduce { send, reduction: Reduction::User(_), .. } => {
+                self.gathers_user_allreduce(send.len())
             }
             Collective::Reduce { send, reduction, .. } | Collective::Allreduce { send, reduction, .. } => {
                 reduction.is_built_in() || self.can_gather(send.len())
@@ -134,6 +132,11 @@ impl Planner<'_> {
     #[inline(always)]
     fn can_gather(self, len: usize) -> bool {
         self.place.size <= MOST_FOLDED && !self.is_long(len) && len <= self.settings.segment_size
+    }
+
+    #[inline(always)]
+    pub fn gathers_user_allreduce(self, len: usize) -> bool {
+        self.can_gather(len) && !shares_user_allreduce(len, self.place.size, self.settings)
     }
 
     #[inline(always)]

@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use candor_datatype::Buffer;
 use candor_engine::{
-    Closing, Collective, Creation, Dispute, Engine, Key, Manner, Mode, Name, Pattern, Rank, RequestState,
-    Routine, Short, Started, Status, WORLD, Waiting,
+    Closing, Collective, Creation, Dispute, Engine, Key, Manner, Mode, Name, Pattern, Rank, Reduction,
+    RequestState, Routine, Short, Started, Status, WORLD, Waiting,
 };
 use fastrand::Rng;
 
@@ -212,7 +212,17 @@ impl<'a> Member<'a> {
         collective: &Collective,
         linger: impl FnMut() -> bool,
     ) -> Option<bool> {
-        Some(self.engine().collective_at_once(comm, Manner::Blocking, Short::of(collective)?, linger))
+        let attempt = |short: Short| self.engine().collective_at_once(comm, Manner::Blocking, short, linger);
+        let Collective::Allreduce { send, receive, reduction: Reduction::User(user) } = collective else {
+            return Short::of(collective).map(attempt);
+        };
+        let size = self.engine().comm(comm).filter(|_| !send.is_empty())?.size() as usize;
+        let (all, lower) = (Buffer::scratch(size * send.len()), (size - 1) * send.len());
+        attempt(Short::Operands { send, all: &all }).then_some(())?;
+        let last = all.slice(lower, send.len());
+        user.apply_each(&all.slice(0, lower), &last);
+        receive.copy_from(&last);
+        Some(true)
     }
 
     pub async fn collective(&self, comm: Key, collective: Collective) -> Status {

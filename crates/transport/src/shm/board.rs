@@ -60,13 +60,19 @@ pub(super) struct Progress {
 #[repr(C)]
 pub(super) struct SlotHead {
     pub progress: Apart<Progress>,
+    /// Where its owner last waited, among members that take turns on CPUs.
+    cpu: Apart<AtomicU32>,
     notices: [Notice; NOTICES],
 }
 
 #[cfg(all(test, loom))]
 impl Default for SlotHead {
     fn default() -> Self {
-        Self { progress: Apart::default(), notices: std::array::from_fn(|_| Notice::default()) }
+        Self {
+            progress: Apart::default(),
+            cpu: Apart::default(),
+            notices: std::array::from_fn(|_| Notice::default()),
+        }
     }
 }
 
@@ -321,6 +327,16 @@ impl<R: Ringer> Board<R> {
             return None;
         };
         Some(Chunk { len, piece, bytes })
+    }
+
+    /// Whether every member that takes turns on this CPU has posted, so that none of them could use it now.
+    pub fn is_last_on_cpu(&self) -> bool {
+        let cpu = rustix::thread::sched_getcpu() as u32;
+        if self.own.head.cpu.0.load(Relaxed) != cpu {
+            self.own.head.cpu.0.store(cpu, Relaxed);
+        }
+        let is_here = |member: &usize| self.members[*member].slot.head.cpu.0.load(Relaxed) == cpu;
+        (0..self.members.len()).filter(is_here).all(|member| self.peek(member).is_some())
     }
 
     /// Asks for the line that the next operation's notice will take.

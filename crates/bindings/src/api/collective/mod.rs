@@ -5,7 +5,7 @@ pub mod neighbor;
 pub mod reducing;
 
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Closing, Collective, Key, ROOT, Rank, Routine, Short, WORLD};
+use candor_engine::{Blocks, Closing, Collective, Comm, Key, ROOT, Rank, Routine, Short, WORLD};
 
 use super::p2p::no_such_rank;
 use super::prelude::*;
@@ -32,8 +32,7 @@ pub(crate) unsafe fn run<A: Abi>(
 ) -> Result<()> {
     let mpi = runtime::enter()?;
     let (key, comm) = mpi.comm::<A>("comm", comm)?;
-    let (rank, size, is_inter) = (comm.rank(), comm.remote().size() as usize, comm.inter().is_some());
-    match describe(&View { state: &mpi, comm: key, rank, size, is_inter }) {
+    match describe(&View::of(&mpi, key, comm)) {
         Ok(ref mut collective) => form.call(mpi, key, call, collective),
         Err(error) => Err(error),
     }
@@ -48,7 +47,16 @@ unsafe fn quickly<A: Abi, F: CollectiveForm<A>>(comm: A::Comm, form: F, short: S
             let (key, comm) = mpi.find_comm::<A>(comm)?;
             let has_root = !matches!(short, Short::Broadcast { root, .. } if root >= comm.size());
             let mut patience = mpi.patience();
-            Some(has_root && mpi.engine.collective_at_once(key, F::MANNER, short, || patience.linger()))
+            Some(
+                has_root
+                    && mpi.engine.collective_at_once(
+                        key,
+                        F::MANNER,
+                        short,
+                        #[inline(always)]
+                        || patience.linger(),
+                    ),
+            )
         },
     )
 }
@@ -100,7 +108,13 @@ impl BlockNames {
     }
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    #[inline(always)]
+    fn of(state: &'a State, key: Key, comm: &Comm) -> Self {
+        let (rank, size, is_inter) = (comm.rank(), comm.remote().size() as usize, comm.inter().is_some());
+        Self { state, comm: key, rank, size, is_inter }
+    }
+
     /// The collective that `describe` makes, given the argument `root` and whether it is this rank.
     #[inline(always)]
     fn rooted<A: Abi>(

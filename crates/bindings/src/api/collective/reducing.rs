@@ -1,7 +1,9 @@
 //! The collectives that reduce.
 
+use std::mem::MaybeUninit;
+
 use candor_datatype::Buffer;
-use candor_engine::{Blocks, Collective, Routine, Short};
+use candor_engine::{Blocks, Collective, Manner, Routine, Short, UserOperation};
 
 use super::{View, aliased, quickly, run};
 use crate::api::prelude::*;
@@ -106,10 +108,47 @@ pub unsafe fn allreduce<A: Abi, C: Count, F: CollectiveForm<A>>(
         return Ok(());
     }
     std::hint::cold_path();
+    if F::MANNER == Manner::Blocking
+        && matches!(op.decode(), Decoded::Object(_))
+        && allreduce_by_user_quickly::<A>(sendbuf, recvbuf, count, datatype, op, comm).is_some()
+    {
+        return Ok(());
+    }
     run::<A>(comm, form, Routine::Allreduce, move |view| {
         let (send, receive) = view.operands::<A>(sendbuf, recvbuf, count, datatype)?;
         Ok(Collective::Allreduce { send, receive, reduction: view.state.reduction::<A>(op, datatype)? })
     })
+}
+
+/// Room on the stack for every rank's short operand, aligned for any C type.
+#[repr(align(64))]
+struct Operands(MaybeUninit<[u8; 8 << 10]>);
+
+/// The quick way for a blocking allreduce with a program's own operation.
+#[inline(never)]
+unsafe fn allreduce_by_user_quickly<A: Abi>(
+    sendbuf: *const c_void,
+    recvbuf: *mut c_void,
+    count: impl Count,
+    datatype: A::Datatype,
+    op: A::Op,
+    comm: A::Comm,
+) -> Option<()> {
+    let mut mpi = runtime::enter_quickly()?;
+    let (key, comm) = mpi.find_comm::<A>(comm)?;
+    let view = View::of(&mpi, key, comm);
+    let (send, receive) = view.operands::<A>(sendbuf, recvbuf, count, datatype).ok()?;
+    let (user, len) = (mpi.bind::<A>(op, datatype).ok()?, send.len());
+    let total = len.checked_mul(view.size).filter(|total| (1..=size_of::<Operands>()).contains(total))?;
+    let mut room = Operands(MaybeUninit::uninit());
+    let (all, mut patience) = (Buffer::bytes(room.0.as_mut_ptr().cast(), total), mpi.patience());
+    let short = Short::Operands { send: &send, all: &all };
+    mpi.engine.collective_at_once(key, Manner::Blocking, short, || patience.linger()).then_some(())?;
+    drop(mpi);
+    let last = all.slice(total - len, len);
+    user.apply_each(&all.slice(0, total - len), &last);
+    receive.copy_from(&last);
+    Some(())
 }
 
 /// `MPI_Scan`, `MPI_Iscan` and `MPI_Scan_init`.

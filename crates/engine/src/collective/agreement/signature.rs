@@ -88,6 +88,12 @@ impl Signature {
         self.sized(bytes, sizing.may_cut_reduction(bytes)).with(OPERATION, kernel.op() as u64 + 1)
     }
 
+    /// For an allreduce with a program's own operation.
+    #[inline(always)]
+    pub(in crate::collective) fn folding_by_user(self, bytes: usize, sizing: Sizing) -> Self {
+        self.sized(bytes, sizing.may_share_user_allreduce(bytes)).with(OPERATION, USER)
+    }
+
     #[inline(always)]
     fn applying(self, reduction: &Reduction) -> Self {
         let operation = match reduction {
@@ -131,8 +137,8 @@ impl Signature {
             Collective::Reduce { send, receive, root, reduction } => {
                 reducing(receive.as_ref().unwrap_or(send).len(), reduction).rooted(*root)
             }
-            Collective::Allreduce { send, reduction: reduction @ Reduction::User(_), .. } => {
-                new.sized(send.len(), sizing.may_share_user_allreduce(send.len())).applying(reduction)
+            Collective::Allreduce { send, reduction: Reduction::User(_), .. } => {
+                new.folding_by_user(send.len(), sizing)
             }
             Collective::Allreduce { send, reduction, .. } | Collective::Scan { send, reduction, .. } => {
                 reducing(send.len(), reduction)
