@@ -88,7 +88,7 @@ impl Outgoing {
             let eager = len <= link.eager_limit
                 && !self.is_offered_first
                 && (len <= INLINE_BYTES || !link.paused_by.contains(&self.peer));
-            if eager && !self.synchronous && len <= link.fragment_len(self.peer, len) {
+            if eager && !self.synchronous && len == link.next_fragment(self.peer, 0, len) {
                 self.send_data(link, len, |_| Packet::Whole(self.envelope))?;
                 link.counters.count(Counter::WholeSend);
                 self.step = Step::Done;
@@ -152,11 +152,8 @@ impl Outgoing {
         end: usize,
         packet: impl Fn(usize) -> Packet,
     ) -> Result<(), Blocked> {
-        let fragment = link.fragment_len(self.peer, end);
-        let longest =
-            if link.transport.outruns(self.peer) { link.transport.max_payload(self.peer) } else { fragment };
         while self.sent < end {
-            let len = (self.sent + fragment).min(longest).min(end - self.sent);
+            let len = link.next_fragment(self.peer, self.sent, end);
             self.send_data(link, len, &packet)?;
             self.sent += len;
         }
@@ -193,7 +190,15 @@ pub(super) struct Link<'a, T> {
 }
 
 impl<T: Transport> Link<'_, T> {
-    fn fragment_len(&self, peer: Peer, len: usize) -> usize {
-        fragment_len(len, self.transport.shortest_piece(peer), self.transport.max_payload(peer))
+    /// How much of `end` bytes goes next, when so many are `sent`.
+    fn next_fragment(&self, peer: Peer, sent: usize, end: usize) -> usize {
+        let (left, longest) = (end - sent, self.transport.max_payload(peer));
+        let first = fragment_len(end, self.transport.shortest_piece(peer), longest);
+        if !self.transport.outruns(peer) {
+            return first.min(left);
+        }
+        // The reader is still busy with those before, and a short rest is not worth a fragment of its own.
+        let doubled = sent + first;
+        longest.min(if left <= doubled + doubled / 2 { left } else { doubled })
     }
 }

@@ -305,6 +305,10 @@ impl Transport for Fabric {
         either!(self, remote_memory(peer))
     }
 
+    fn shortest_piece(&self, peer: Peer) -> usize {
+        either!(self, shortest_piece(peer))
+    }
+
     fn outruns(&self, peer: Peer) -> bool {
         either!(self, outruns(peer))
     }

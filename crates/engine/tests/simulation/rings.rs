@@ -1,7 +1,9 @@
-//! What only a long life does to a ring.
+//! What only long messages or a long life do to a ring.
 
 use std::collections::VecDeque;
 
+use candor_engine::WORLD;
+use candor_settings::StorePolicy;
 use candor_transport::{Appetite, Header, Transport};
 use fastrand::Rng;
 
@@ -33,6 +35,22 @@ fn a_ring_outlives_its_32_bit_count_of_bytes() {
             });
             assert!(any, "the ring is both full and empty after {received} bytes");
         }
+    }
+}
+
+#[test]
+fn fragments_of_either_kind_of_store_add_up_to_their_message() {
+    for stores in [StorePolicy::Cached, StorePolicy::Streaming] {
+        let job = Job::standard(0, 2).with(|settings| settings.stores = stores);
+        job.run(async |me| {
+            for len in (1..=20).chain([40, 70]).flat_map(|pages| [pages << 12, (pages << 12) + 1]) {
+                let bytes = noise(len as u64, len);
+                match me.rank {
+                    0 => me.send(WORLD, 1, 0, &bytes).await,
+                    _ => me.expect(WORLD, 0, 0, &bytes).await,
+                }
+            }
+        });
     }
 }
 

@@ -21,6 +21,9 @@ pub(super) const BATCHES: usize = 4;
 /// How many cells ahead a writer asks for lines, so that a stream of packets does not wait for each in turn.
 const AHEAD: u32 = 6;
 
+/// How many lines of a payload its reader asks for at once, so that they come while it finds the receive.
+const FIRST_LINES: usize = 16;
+
 /// Says that the payload lies at the front.
 const REWOUND: u64 = 1 << 39;
 
@@ -350,7 +353,9 @@ impl Reader {
             &body.inline[..len]
         } else {
             // SAFETY: as above.
-            unsafe { self.ring.bulk.read(start, len) }
+            let payload = unsafe { self.ring.bulk.read(start, len) };
+            payload.chunks(LINE).take(FIRST_LINES).for_each(|line| prefetch_for_read(line.as_ptr()));
+            payload
         };
         let result =
             receive((flag >> 40) as Peer, Header { kind: (flag >> 8) as u8, words: body.words }, payload)?;

@@ -53,7 +53,7 @@ impl StoreChooser {
 
     /// The shortest piece that is worth a packet of its own. Each streamed one ends with a wait for memory.
     pub(super) fn shortest_piece(&self) -> usize {
-        if self.streams { 2 * PIECE } else { PIECE }
+        if self.streams { 4 * PIECE } else { PIECE }
     }
 
     /// Whether to take the lines for the next `len` bytes early. That would spoil a streamed copy, or a timed one.
