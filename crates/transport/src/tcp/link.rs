@@ -99,8 +99,9 @@ impl Link {
         false
     }
 
-    /// Makes it no longer [rested](Self::is_rested).
+    /// Begins a burst, so that the next packet is not [taken to be alone](Self::note_packet).
     pub fn rouse(&mut self, turn: u64) {
+        self.rhythm.begin_burst();
         self.last_write = (turn, Instant::now());
     }
 
