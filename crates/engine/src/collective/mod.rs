@@ -1,7 +1,7 @@
 //! Collective operations.
 //!
-//! A [`Collective`] says what is wanted. `route` enters it in a ledger, by which ranks that disagree are found
-//! (`agreement`). It then becomes a list of steps, which `run` takes: messages (`algorithms`), exchanges
+//! A [`Collective`] says what is wanted. `entering` puts it in a ledger, by which ranks that disagree are found
+//! (`agreement`). `route` makes it a list of steps, which `run` takes: messages (`algorithms`), exchanges
 //! through the slots of one host (`exchange`), or both. Every rank decides alike. Blocking, nonblocking and
 //! persistent calls differ only in who waits.
 
@@ -10,6 +10,7 @@ mod algorithms;
 mod attach;
 mod blocks;
 mod create;
+mod entering;
 mod exchange;
 mod hosts;
 mod hurry;
@@ -34,11 +35,11 @@ pub(crate) use agreement::Letter;
 pub use agreement::{Closing, Dispute, Signature, Topic};
 pub use blocks::Blocks;
 pub use create::Creation;
+pub(crate) use entering::Collectives;
 pub use name::{Manner, Name, Routine};
 pub(crate) use operation::Operations;
 pub use pending::PendingCollective;
 pub use reduction::{Callback, Reduction, UserOperation};
-pub(crate) use route::Collectives;
 pub use route::Waiting;
 pub use short::Short;
 use slot_plan::Flow;

@@ -8,7 +8,8 @@ use candor_transport::Transport;
 
 use super::account::{Account, audit};
 use super::{Dispute, Ledger, Topic, mix};
-use crate::collective::route::{BACKGROUND, Requester};
+use crate::collective::entering::BACKGROUND;
+use crate::collective::route::Requester;
 use crate::collective::{Blocks, Collective, Manner, Name, Reduction, Routine, Waiting};
 use crate::engine::Core;
 use crate::{Context, Engine, Error, Key, Started, WORLD};
