@@ -81,13 +81,13 @@ static void set_alarms(long microseconds) {
 }
 
 /* As a container's filter does, for every thread. */
-static void deny_reading_other_processes(void) {
+static void filter_reading_other_processes(unsigned action) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, action),
     };
     CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     struct sock_fprog filter = {LENGTH(rules), rules};
@@ -126,7 +126,9 @@ int main(int count, char **arguments) {
     start();
     RUN(traffic);
     if (strcmp(deed, "children") == 0) RUN(children);
-    if (strcmp(deed, "deny") == 0) RUN(deny_reading_other_processes);
+    if (strcmp(deed, "deny") == 0) filter_reading_other_processes(SECCOMP_RET_ERRNO | EPERM);
+    if (strcmp(deed, "forbid") == 0) filter_reading_other_processes(SECCOMP_RET_KILL_PROCESS);
+    if (strcmp(deed, "hide") == 0) CHECK_EQ(prctl(PR_SET_DUMPABLE, 0), 0);
     if (strcmp(deed, "deny") == 0) CHECK_EQ(write_finely("scratch"), MPI_SUCCESS);
     if (strcmp(deed, "overfill") == 0) CHECK_EQ(write_finely(arguments[2]), MPI_ERR_NO_SPACE);
     if (strcmp(deed, "stray") == 0) RUN(stray_output);

@@ -40,6 +40,13 @@ fn a_rank_may_fork_take_signals_and_lose_process_vm_readv() {
     }
 }
 
+/// With cached stores, a sender always lends its long messages.
+#[test]
+fn a_message_that_its_receiver_may_not_read_still_arrives() {
+    assert_passed(run("CANDOR_STORES=cached mpiexec -n 3 $program forbid"), 3);
+    assert_passed(run_as_root("CANDOR_STORES=cached $nobody mpiexec -n 3 $program hide"), 3);
+}
+
 #[test]
 fn a_disk_that_fills_under_a_mapping_is_an_error() {
     let script = "mkdir small; unshare --mount sh -ec 'mount -t tmpfs -o size=100k none small
