@@ -34,7 +34,7 @@ pub enum Reduction {
 }
 
 impl Reduction {
-    /// Whether its operands may be reordered and cut. Ranks need not agree on whether a program's own operation
+    /// Whether its operands may be reordered, and cut unasked. Ranks need not agree on whether a program's own operation
     /// commutes, nor on the size of its elements.
     pub(super) fn is_built_in(&self) -> bool {
         matches!(self, Self::BuiltIn(_))

@@ -1,7 +1,7 @@
 //! Where a reduction keeps its operands.
 //!
 //! A built-in operation reads and writes the program's buffers where they lie, if they are runs of bytes. A
-//! program's own operation overwrites its right operand, so it works on copies.
+//! program's own operation overwrites its right operand, so a partial result starts as a copy.
 
 use std::mem::swap;
 use std::ops::Range;
