@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::Info;
 
-/// A cache line, so that a buffer shares none with its neighbours.
+/// A cache line, so that a long buffer or a window shares none with its neighbours.
 const ALIGNMENT: usize = 64;
 /// Less than this gains nothing by an alignment or a registration of its own, which cost more than the memory.
 const SHORT: usize = 8 << 10;

@@ -134,6 +134,11 @@ impl Lock<'_> {
         }
     }
 
+    /// Whether some neighbour waits to be nudged.
+    pub fn is_awaited(self) -> bool {
+        self.words[LISTENERS].load(SeqCst) != 0
+    }
+
     /// Gives up the lock, and returns the bits of the neighbours to nudge.
     #[inline(always)]
     pub fn leave(self, lock: LockType) -> u64 {

@@ -168,7 +168,16 @@ impl Window {
             }
             (Some(index), _) => self.unlock_neighbour(index, links),
             (_, Some(Target { lock: Some(lock), .. })) => {
-                links.tell(transport, peer, self.id, Notice::Unlock(lock))
+                let told = links.tell(transport, peer, self.id, Notice::Unlock(lock));
+                // The owner may be computing, and waiting for a receipt wakes its service thread.
+                match self
+                    .memory
+                    .find(rank)
+                    .is_some_and(|index| self.memory.controls.lock(index).is_awaited())
+                {
+                    true => links.notify(peer, self.id, Notice::Nudge { counted: true }),
+                    false => told,
+                }
             }
             _ => Mark::default(),
         };
