@@ -150,7 +150,7 @@ impl Storage {
             let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
             OpenOptions::new().read(true).write(true).open(path).ok()
         });
-        Mapping::new(both_ways.as_ref()?, span)
+        Mapping::new(both_ways.as_ref().filter(|_| candor_os::limits::is_unfiltered())?, span)
     }
 
     /// The length of the file.

@@ -129,7 +129,7 @@ int main(int count, char **arguments) {
     if (strcmp(deed, "deny") == 0) filter_reading_other_processes(SECCOMP_RET_ERRNO | EPERM);
     if (strcmp(deed, "forbid") == 0) filter_reading_other_processes(SECCOMP_RET_KILL_PROCESS);
     if (strcmp(deed, "hide") == 0) CHECK_EQ(prctl(PR_SET_DUMPABLE, 0), 0);
-    if (strcmp(deed, "deny") == 0) CHECK_EQ(write_finely("scratch"), MPI_SUCCESS);
+    if (strcmp(deed, "deny") == 0 || strcmp(deed, "forbid") == 0) CHECK_EQ(write_finely("scratch"), MPI_SUCCESS);
     if (strcmp(deed, "overfill") == 0) CHECK_EQ(write_finely(arguments[2]), MPI_ERR_NO_SPACE);
     if (strcmp(deed, "stray") == 0) RUN(stray_output);
     if (strcmp(deed, "spawn") == 0)

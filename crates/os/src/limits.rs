@@ -4,6 +4,7 @@ use std::io;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{SecureComputingMode, secure_computing_mode};
 
 /// Lets this process open as many files as its hard limit allows.
 pub fn allow_most_files() -> Result<(), Errno> {
@@ -14,6 +15,11 @@ pub fn allow_most_files() -> Result<(), Errno> {
 /// How many connections that have proved nothing a listener may keep: those `wanted`, if they leave enough descriptors.
 pub fn room_for_strangers(wanted: usize) -> usize {
     getrlimit(Resource::Nofile).maximum.map_or(wanted, |files| wanted.min(files as usize / 4))
+}
+
+/// Whether an unusual system call is safe to try. A seccomp filter may kill for one, and can come at any time.
+pub fn is_unfiltered() -> bool {
+    secure_computing_mode() == Ok(SecureComputingMode::Disabled)
 }
 
 /// The error in words. If it may come from a limit, they name that.

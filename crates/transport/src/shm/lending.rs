@@ -5,8 +5,8 @@
 use std::sync::LazyLock;
 
 use candor_datatype::Buffer;
+use candor_os::limits::is_unfiltered;
 use rustc_hash::FxHashSet;
-use rustix::thread::{SecureComputingMode, secure_computing_mode};
 
 use crate::Peer;
 use crate::remote::RemoteAddress;
@@ -35,8 +35,6 @@ impl Borrower {
         let [process, device, inode, polls_then] = source.keys;
         let may_read =
             polls == polls_then && *NAMESPACE == Some([device, inode]) && !self.refused.contains(&peer);
-        // A seccomp filter may kill for the call instead of failing it, and can come at any time.
-        let is_unfiltered = || secure_computing_mode() == Ok(SecureComputingMode::Disabled);
         let Some(start) = room.address().filter(|_| may_read && is_unfiltered()) else { return false };
         let [local, remote] = [start.cast(), std::ptr::without_provenance_mut(source.address as usize)]
             .map(|iov_base| libc::iovec { iov_base, iov_len: room.len() });
