@@ -14,6 +14,18 @@ pub fn encode(Header { kind, words: [a, b, c] }: Header, len: usize) -> [u8; HEA
     *words.as_flattened().as_array().expect("a head is four words")
 }
 
+/// The length of a long payload's head, with the [fillers](Note::Filler) before it.
+///
+/// The kernel starts a write at the front of a page, and some CPUs copy six times slower if the destination is
+/// up to 31 bytes further into its page than the source. Long buffers from `malloc` start 16 bytes into theirs.
+pub const PADDED_HEAD: usize = 256;
+
+pub fn encode_padded(header: Header, len: usize) -> [[u8; HEAD]; PADDED_HEAD / HEAD] {
+    let mut heads = [encode(Note::Filler.header(), 0); _];
+    heads[heads.len() - 1] = encode(header, len);
+    heads
+}
+
 /// Takes a head from the front of `bytes`, if all of it is there, and gives the length of its payload too.
 pub fn take_head(bytes: &mut &[u8]) -> Option<(Header, usize)> {
     let head: [u8; HEAD] = take(bytes)?;
@@ -32,6 +44,8 @@ pub enum Note {
     Idle,
     /// From the judge of the sender's job to that of the receiver's.
     Rumour([u64; 2]),
+    /// Only takes up room.
+    Filler,
 }
 
 impl Note {
@@ -43,13 +57,14 @@ impl Note {
             Self::SayWhenIdle => [1, 0, 0],
             Self::Idle => [2, 0, 0],
             Self::Rumour([first, second]) => [3, first, second],
+            Self::Filler => [4, 0, 0],
         };
         Header { kind: Self::KIND, words }
     }
 
     pub fn of(header: Header) -> Option<Self> {
         let [number, rumour @ ..] = header.words;
-        let all = [Self::Goodbye, Self::SayWhenIdle, Self::Idle, Self::Rumour(rumour)];
+        let all = [Self::Goodbye, Self::SayWhenIdle, Self::Idle, Self::Rumour(rumour), Self::Filler];
         all.get(number as usize).copied().filter(|_| header.kind == Self::KIND)
     }
 }

@@ -213,6 +213,7 @@ impl Tcp {
                 Note::SayWhenIdle => self.curious.push(peer),
                 Note::Idle => *idleness = Idleness::Idle,
                 Note::Rumour(rumour) => *rumour_heard = Some(rumour),
+                Note::Filler => {}
                 Note::Goodbye => {
                     self.end_link(peer, Wire::Left);
                     return true;

@@ -11,7 +11,7 @@ use candor_datatype::Buffer;
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvFlags};
 
-use super::frame::{self, HEAD, MAX_PAYLOAD, Note};
+use super::frame::{self, MAX_PAYLOAD, Note, PADDED_HEAD};
 use crate::{Appetite, Header, Peer, Receiver};
 
 /// Enough for a whole batch, or for the longest message that is sent eagerly by default.
@@ -112,7 +112,8 @@ impl Reader {
             }
             Some(landing) => {
                 // The next payload may well have a place too, so only its head is staged.
-                let (beyond, arrived) = (if landing.is_in_place { HEAD } else { STAGE }, landing.arrived);
+                let (beyond, arrived) =
+                    (if landing.is_in_place { PADDED_HEAD } else { STAGE }, landing.arrived);
                 let missing = landing.len - arrived;
                 let mut parts =
                     [&mut landing.payload()[arrived..], &mut bytes[..beyond]].map(IoSliceMut::new);
@@ -175,6 +176,7 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
+    use super::frame::HEAD;
     use super::*;
 
     /// Counts the bytes of the packets that it gets.

@@ -67,7 +67,7 @@ impl Tcp {
             // SAFETY: the bytes are inside the buffer, which is left to the operation that is sending them.
             let payload = unsafe { std::slice::from_raw_parts(start, len) };
             link.packets_sent += 1;
-            self.write_with(peer, [&frame::encode(header, len), payload]);
+            self.write_with(peer, [frame::encode_padded(header, len).as_flattened(), payload]);
         } else {
             data.read(offset, self.reserve(peer, header, len)?);
             self.commit(peer);

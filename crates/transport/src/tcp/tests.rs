@@ -72,7 +72,11 @@ fn packets_survive_short_writes_and_reads_that_end_anywhere() {
                     writer.push(*header, payload.len(), &mut spare).copy_from_slice(payload)
                 }
                 Some((header, payload)) => writer
-                    .write(&source, [&frame::encode(*header, payload.len()), payload], &mut spare)
+                    .write(
+                        &source,
+                        [frame::encode_padded(*header, payload.len()).as_flattened(), payload],
+                        &mut spare,
+                    )
                     .unwrap(),
                 None => writer.write(&source, [&[], &[]], &mut spare).unwrap(),
             }
@@ -80,7 +84,7 @@ fn packets_survive_short_writes_and_reads_that_end_anywhere() {
             let count = relay_in.read(&mut piece).unwrap_or(0);
             relay_out.write_all(&piece[..count]).unwrap();
             let harvest = reader.read(&sink, 0, &mut stage, &mut recorder);
-            assert!(harvest.end.is_none() && harvest.notes.is_empty());
+            assert!(harvest.end.is_none() && harvest.notes.iter().all(|note| *note == frame::Note::Filler));
             assert!(
                 count + unsent.len() + writer.unsent() > 0 || recorder.packets == sent,
                 "seed {seed} is stuck"
