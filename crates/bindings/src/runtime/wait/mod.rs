@@ -26,6 +26,8 @@ const NETWORK_SPIN: u32 = 4;
 const YIELDS: u32 = 8;
 /// How long a rank with a CPU of its own waits before it suspects that a peer is computing.
 const KNOCK_AFTER: Duration = Duration::from_micros(150);
+/// About what sleeping and being woken takes. A rank with a CPU of its own first polls for as long.
+const COST_OF_SLEEP: Duration = Duration::from_micros(30);
 /// To knock or to sleep, a rank looks through its collectives. It first waits so long for each, which costs more.
 const WAIT_PER_ENTRY: Duration = Duration::from_nanos(200);
 /// A wake-up can cross with going to sleep, so the first sleep is short.
@@ -183,7 +185,8 @@ impl Mpi {
             if waited < self.shortest_lull() {
                 continue;
             }
-            if !is_sleepy && (waited >= sleep_after || turns::prefers_sleep()) {
+            let would_rather_sleep = turns::prefers_sleep() && (crowded || waited >= COST_OF_SLEEP);
+            if !is_sleepy && (waited >= sleep_after || would_rather_sleep) {
                 is_sleepy = true;
                 turns::note_sleep();
             }
