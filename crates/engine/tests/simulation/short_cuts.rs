@@ -47,12 +47,13 @@ fn collectives_that_pass_the_warm_part_of_a_slot_agree_with_the_reference() {
     }
 }
 
-/// Posts to a reader that stays up to `lag` operations behind, and says how much of the slot was used.
-fn span_of_posts(seed: u64, lag: usize, longest: usize) -> usize {
-    let mut ends = Job::standard(seed, 2).fabrics();
-    let pools = ends.iter_mut().map(|end| end.slots(0..2).unwrap());
+/// Posts to `readers` that stay up to `lag` operations behind, and says how much of the slot was used.
+fn span_of_posts(seed: u64, readers: u32, lag: usize, longest: usize) -> usize {
+    let mut ends = Job::standard(seed, 1 + readers).fabrics();
+    let pools = ends.iter_mut().map(|end| end.slots(0..=readers).unwrap());
     let (tickets, pools): (Vec<_>, Vec<_>) = pools.map(|pool| (pool.claim().unwrap(), pool)).unzip();
-    let [mut writer, mut reader] = [0, 1].map(|rank| pools[rank].attach((0..).zip(tickets.clone())));
+    let mut boards: Vec<_> = pools.iter().map(|pool| pool.attach((0..).zip(tickets.clone()))).collect();
+    let (writer, readers) = boards.split_first_mut().unwrap();
     let mut random = Rng::with_seed(seed);
     let posts: Vec<_> = (0..400).map(|_| noise(random.u64(..), random.usize(64..=longest))).collect();
     let (mut posted, mut places) = (0, Vec::new());
@@ -65,19 +66,27 @@ fn span_of_posts(seed: u64, lag: usize, longest: usize) -> usize {
             writer.finish();
             posted += 1;
         }
-        let bytes = reader.peek(0).expect("a writer has room once all is read").bytes;
-        assert!(bytes.starts_with(expected), "post {read} was overwritten, with seed {seed}");
-        places.push(bytes.as_ptr().addr());
-        reader.finish();
+        for reader in &mut *readers {
+            let bytes = reader.peek(0).expect("a writer has room once all is read").bytes;
+            assert!(bytes.starts_with(expected), "post {read} was overwritten, with seed {seed}");
+            places.push(bytes.as_ptr().addr());
+            reader.finish();
+        }
     }
     places.iter().max().unwrap() - places.iter().min().unwrap()
 }
 
 #[test]
-fn a_slot_starts_again_at_its_front_only_when_its_reader_keeps_up() {
+fn a_slot_starts_again_at_its_front_only_when_its_readers_keep_up() {
     for seed in 0..10 {
-        assert!(span_of_posts(seed, 0, 8 << 10) < 64 << 10);
-        assert!(span_of_posts(seed, 3, 8 << 10) < 128 << 10);
-        assert!(span_of_posts(seed, 60, 32 << 10) > 256 << 10);
+        assert!(span_of_posts(seed, 2, 0, 8 << 10) < 64 << 10);
+        assert!(span_of_posts(seed, 2, 3, 8 << 10) < 128 << 10);
+        assert!(span_of_posts(seed, 2, 60, 32 << 10) > 256 << 10);
     }
+}
+
+#[test]
+fn a_pair_goes_further_through_a_slot_only_with_long_posts() {
+    assert!(span_of_posts(0, 1, 0, 1 << 10) < 64 << 10);
+    assert!(span_of_posts(0, 1, 0, 64 << 10) > 256 << 10);
 }

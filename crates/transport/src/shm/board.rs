@@ -26,6 +26,8 @@ const AHEAD: usize = 4;
 
 /// How much of a slot is used before its owner looks whether it can go back to the front.
 const WARM_BYTES: usize = 64 << 10;
+/// Two members need not spare their caches, and a line is quicker to write once its reader has dropped it.
+const PAIRS_WARM_CHUNKS: usize = 64;
 
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -268,7 +270,7 @@ impl<R: Ringer> Board<R> {
     /// Whether to start again at the front, which readers that keep up allow. It saves cache and page faults.
     fn should_rewind(&mut self, start: usize, stride: usize) -> bool {
         let offset = start & (self.own.bulk.len() - 1);
-        if offset < WARM_BYTES.max(2 * stride) {
+        if offset < WARM_BYTES.max(stride * if self.members.len() == 2 { PAIRS_WARM_CHUNKS } else { 2 }) {
             return false;
         }
         self.find_slowest();
