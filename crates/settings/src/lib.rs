@@ -67,8 +67,9 @@ settings! {
     /// How much payload a rank keeps for messages that match no receive yet. Past it, senders send
     /// only the envelope.
     "CANDOR_UNEXPECTED_LIMIT" => unexpected_limit: usize = 64 * MIB, Bytes(0..=1024 * GIB);
-    /// The longest piece of a message that is copied into shared memory at once.
-    "CANDOR_FRAGMENT_SIZE" => fragment_size: usize = 32 * KIB, PowerOfTwo(Bytes(64..=4 * MIB));
+    /// The longest piece of a message that is copied into shared memory at once. With 0, it is what a core's
+    /// first cache holds.
+    "CANDOR_FRAGMENT_SIZE" => fragment_size: usize = 0, value::ZeroOr(PowerOfTwo(Bytes(64..=4 * MIB)));
     /// Whether long payloads are written into the writer's cache, which suits a reader that shares one
     /// with it, or past the caches. `auto` times both.
     "CANDOR_STORES" => stores: StorePolicy = StorePolicy::Auto,
@@ -227,6 +228,12 @@ mod tests {
             assert_eq!(with("CANDOR_EAGER_LIMIT", text).unwrap().eager_limit, 2048, "{text:?}");
         }
         assert_eq!(with("CANDOR_EAGER_LIMIT", "").unwrap().eager_limit, Settings::default().eager_limit);
+    }
+
+    #[test]
+    fn zero_may_stand_beside_a_range() {
+        let size = |text| with("CANDOR_FRAGMENT_SIZE", text).map(|settings| settings.fragment_size).ok();
+        assert_eq!(["0", "32", "64", "100"].map(size), [Some(0), None, Some(64), None]);
     }
 
     #[test]

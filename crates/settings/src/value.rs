@@ -113,6 +113,28 @@ impl<F: Form<Value = usize>> Form for PowerOfTwo<F> {
     }
 }
 
+pub struct ZeroOr<F>(pub F);
+
+impl<F: Form<Value = usize>> Form for ZeroOr<F> {
+    type Value = usize;
+
+    fn shape(&self) -> Shape {
+        self.0.shape()
+    }
+
+    fn parse(&self, text: &str) -> Option<usize> {
+        Bytes(0..=0).parse(text).or_else(|| self.0.parse(text))
+    }
+
+    fn show(&self, value: usize) -> String {
+        self.0.show(value)
+    }
+
+    fn expected(&self) -> String {
+        format!("0, or {}", self.0.expected())
+    }
+}
+
 pub struct Choice<T: 'static>(pub &'static [(&'static str, T)]);
 
 impl<T: Copy + PartialEq> Form for Choice<T> {

@@ -19,11 +19,11 @@ use crate::{Counter, Counters, Rank};
 /// Every rank's piece of a split chunk is a multiple of this, which holds the largest element.
 const LINE: usize = 64;
 
-/// Below this length, a reader that starts sooner gains less than another chunk costs.
-const SHORTEST_PIECE: usize = 8 << 10;
-
 /// A reduction in which one rank would read more than this is shared out among the ranks.
 pub(super) const FOLD_ALONE: usize = 64 << 10;
+
+/// A root folds so many times as much by itself if sharing it out would make every rank wait for a second turn.
+const IN_TURNS_LEEWAY: usize = 8;
 
 /// Up to so many ranks, each applies a program's own operation to all operands, which takes one exchange.
 const MOST_FOLDED: u32 = 32;
@@ -157,9 +157,16 @@ impl Planner<'_> {
             return Cut { len, piece: len, streams };
         }
         let longest = self.settings.fragment_size.min(self.longest_chunk() / streams / LINE * LINE);
-        let piece =
-            if self.flow == Flow::OneWay { fragment_len(len, SHORTEST_PIECE, longest) } else { longest };
-        Cut { len, piece: if len <= piece { len } else { piece - piece % unit }, streams }
+        let piece = match self.flow {
+            Flow::OneWay => fragment_len(len, (self.settings.fragment_size / 2).max(LINE), longest),
+            Flow::Mutual => longest,
+        };
+        if len <= piece {
+            return Cut { len, piece: len, streams };
+        }
+        // Pieces of one length keep writers and readers busy alike.
+        let piece = len.div_ceil(len.div_ceil(piece)).next_multiple_of(LINE);
+        Cut { len, piece: piece - piece % unit, streams }
     }
 
     #[inline(always)]
@@ -215,7 +222,9 @@ impl Planner<'_> {
                 .split(send.unwrap_or_else(|| receive.clone()), 1, true, all, Sink::Each(receive))
                 .after_all_reached(0),
             Collective::Reduce { send, receive, reduction: Reduction::BuiltIn(kernel), .. } => {
-                if self.is_long(send.len()) && self.can_split() {
+                let weight =
+                    if seating == Seating::InTurns { send.len() / IN_TURNS_LEEWAY } else { send.len() };
+                if self.is_long(weight) && self.can_split() {
                     return self.shared_reduction(&send, receive.as_ref(), kernel, false);
                 }
                 let others_read = receive.is_none();

@@ -194,11 +194,8 @@ impl<T: Transport> Link<'_, T> {
     fn next_fragment(&self, peer: Peer, sent: usize, end: usize) -> usize {
         let (left, longest) = (end - sent, self.transport.max_payload(peer));
         let first = fragment_len(end, self.transport.shortest_piece(peer), longest);
-        if !self.transport.outruns(peer) {
-            return first.min(left);
-        }
-        // The reader is still busy with those before, and a short rest is not worth a fragment of its own.
-        let doubled = sent + first;
-        longest.min(if left <= doubled + doubled / 2 { left } else { doubled })
+        // A slower reader is still busy with those before, and a short rest is not worth a fragment of its own.
+        let next = if self.transport.outruns(peer) { sent + first } else { first };
+        longest.min(if left <= next + next / 2 { left } else { next })
     }
 }

@@ -42,7 +42,8 @@ impl Job {
         Self {
             seed,
             size,
-            settings: Settings { cpus, ..Settings::default() },
+            // A seed must mean the same on every machine, whatever its caches.
+            settings: Settings { cpus, fragment_size: 32 << 10, ..Settings::default() },
             network: None,
             hosts: Vec::new(),
         }

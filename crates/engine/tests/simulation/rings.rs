@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use candor_engine::WORLD;
-use candor_settings::StorePolicy;
+use candor_settings::{Settings, StorePolicy};
+use candor_transport::shm::{Segment, SharedMemory};
 use candor_transport::{Appetite, Header, Transport};
 use fastrand::Rng;
 
@@ -85,5 +86,18 @@ fn a_ring_among_many_starts_again_at_its_front_when_all_is_read() {
     for private_rings in [0, 1] {
         assert!(span_of_payloads(private_rings, 1) < 40 << 10);
         assert!(span_of_payloads(private_rings, 100) > 150 << 10);
+    }
+}
+
+#[test]
+fn the_ranks_of_a_host_cut_fragments_as_the_maker_of_its_memory_does() {
+    let cache = candor_os::cpus::first_cache_size();
+    for (chosen, expected) in [(0, 1 << cache.ilog2()), (4096, 4096)] {
+        let job = Job::standard(0, 2);
+        let makers = Settings { fragment_size: chosen, ..job.settings.clone() };
+        let (_, file) = Segment::create(2, &makers).unwrap();
+        let segment = Segment::open(file, 2, &job.settings).unwrap();
+        let memory = SharedMemory::new(segment, 1, None, &job.settings).unwrap();
+        assert_eq!(job.engine(1, memory).settings().fragment_size, expected);
     }
 }

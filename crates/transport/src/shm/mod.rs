@@ -88,7 +88,7 @@ impl SharedMemory {
             slots: Slots::new(segment.clone(), waker.clone(), settings.stores),
             latest: None,
             borrower: Borrower::default(),
-            max_payload: settings.fragment_size.min(settings.ring_size / ring::BATCHES),
+            max_payload: segment.fragment_size().min(settings.ring_size / ring::BATCHES),
             settings: settings.clone(),
             segment,
             waker,
@@ -221,8 +221,8 @@ impl Transport for SharedMemory {
     }
 
     #[inline]
-    fn shortest_piece(&self, peer: Peer) -> usize {
-        self.paths[peer as usize].as_ref().map_or(self.max_payload, |path| path.stores.shortest_piece())
+    fn shortest_piece(&self, _: Peer) -> usize {
+        (self.max_payload / 2).max(shared::LINE)
     }
 
     #[inline]

@@ -52,7 +52,7 @@ impl Path {
                 writer,
                 step: PathStep::Quiet(settings.private_ring_after),
                 stores: StoreChooser::new(settings.stores),
-                runway: Runway::default(),
+                runway: Runway::new(segment.fragment_size()),
             })
         });
         match &mut path.step {

@@ -4,14 +4,11 @@
 //! the writer already owns waits for nobody.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
 
 use super::ring::Writer;
 use super::shared::LINE;
 use super::stores::StoreChooser;
 
-/// More would not stay in the first-level cache.
-static LONGEST: LazyLock<usize> = LazyLock::new(candor_os::cpus::first_cache_size);
 /// In an exchange the peer's message is about to arrive, and reading it comes first.
 const IDLE_POLLS: usize = 3;
 /// The lines are taken over at least this many polls. A burst would hold up the peer, which is reading from this core.
@@ -20,6 +17,7 @@ const LONGEST_STEP: usize = 8 * LINE;
 
 #[derive(Default)]
 pub(super) struct Runway {
+    longest: usize,
     /// How much the writer had written when it began to wait.
     start: Cell<u32>,
     cleared: Cell<usize>,
@@ -28,6 +26,11 @@ pub(super) struct Runway {
 }
 
 impl Runway {
+    /// More than a fragment would not stay in the first cache.
+    pub(super) fn new(fragment_size: usize) -> Self {
+        Self { longest: fragment_size, ..Self::default() }
+    }
+
     /// Takes a few more lines, between two polls.
     #[inline(always)]
     pub(super) fn clear(&self, writer: &Writer, stores: &StoreChooser) {
@@ -40,7 +43,7 @@ impl Runway {
     fn step(&self, writer: &Writer, stores: &StoreChooser) {
         let sent = writer.written().wrapping_sub(self.start.replace(writer.written())) as usize;
         if sent != 0 {
-            let len = sent.min(*LONGEST);
+            let len = sent.min(self.longest);
             self.len.set(if stores.gains_by_owning(len) { len } else { 0 });
             self.cleared.set(0);
             self.polls.set(0);

@@ -33,6 +33,8 @@ struct Host {
     cpu_mask: [AtomicU64; cpus::MASK_WORDS],
     cpu_count: AtomicU32,
     cpu_quota: AtomicU32,
+    /// As its maker found it, since ranks that reduce each other's pieces must cut them alike.
+    fragment_size: AtomicU32,
 }
 
 /// An array in the segment, of items that are `len` values each.
@@ -104,6 +106,11 @@ impl Segment {
         let segment = Self::new(Mapping::new(&file)?, layout, settings);
         segment.host.fingerprint.store(fingerprint(settings), Relaxed);
         segment.host.cpu_quota.store(cpus::quota().unwrap_or(u32::MAX), Relaxed);
+        let fragment_size = match settings.fragment_size {
+            0 => 1 << cpus::first_cache_size().max(PAGE).ilog2(),
+            chosen => chosen,
+        };
+        segment.host.fragment_size.store(fragment_size as u32, Relaxed);
         Ok((segment, file))
     }
 
@@ -138,6 +145,10 @@ impl Segment {
             Cpus::Auto => self.layout.ranks > cpu_count.load(Relaxed).min(cpu_quota.load(Relaxed)) as usize,
             forced => forced == Cpus::Crowded,
         }
+    }
+
+    pub(super) fn fragment_size(&self) -> usize {
+        self.host.fragment_size.load(Relaxed) as usize
     }
 
     pub(super) fn ranks(&self) -> usize {
@@ -204,8 +215,7 @@ impl Segment {
 pub fn fingerprint(settings: &Settings) -> u64 {
     use std::hash::{DefaultHasher, Hash, Hasher};
     let Settings { ring_packets, ring_size, private_rings, slots, slot_size, slot_after, .. } = settings;
-    let shared =
-        [ring_packets, ring_size, private_rings, slots, slot_size, slot_after, &settings.fragment_size];
+    let shared = [ring_packets, ring_size, private_rings, slots, slot_size, slot_after];
     let mut hasher = DefaultHasher::new();
     let algorithms = (settings.algorithms as u8, settings.tree_from, settings.segment_size);
     (env!("CARGO_PKG_VERSION"), shared, algorithms).hash(&mut hasher);

@@ -13,8 +13,6 @@ use candor_settings::StorePolicy;
 
 /// Shorter copies are always cached.
 const SHORTEST: usize = 2048;
-/// Cutting data more finely than this costs more than its reader gains.
-const PIECE: usize = 4096;
 /// Lengths are judged apart, by powers of two from the shortest.
 const CLASSES: usize = 5;
 /// One copy in this many is timed, by class: the longer a copy, the less timing adds to it.
@@ -49,11 +47,6 @@ impl StoreChooser {
     /// Whether the latest choice was to stream.
     pub(super) fn streams(&self) -> bool {
         self.streams
-    }
-
-    /// The shortest piece that is worth a packet of its own. Each streamed one ends with a wait for memory.
-    pub(super) fn shortest_piece(&self) -> usize {
-        if self.streams { 4 * PIECE } else { PIECE }
     }
 
     /// Whether to take the lines for the next `len` bytes early. That would spoil a streamed copy, or a timed one.
