@@ -1,8 +1,7 @@
 //! Memory that an operation reads or writes, seen as its stream of packed bytes.
 #![allow(unsafe_code, reason = "a program's buffer is a raw address that it lends for a time")]
 
-use std::cell::UnsafeCell;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
@@ -10,17 +9,16 @@ use std::sync::Arc;
 
 use crate::copy::{copy, copy_long, copy_part, finish_streaming};
 use crate::layout::Layout;
-use crate::{Datatype, Kernel, Stores};
+use crate::{Datatype, Kernel, Room, Stores};
 
 /// How much is staged on the stack between two buffers that are both scattered.
 const STAGE: usize = 4096;
 
-/// Aligned for any C type, since user operations see scratch memory.
-#[repr(align(32))]
-pub(crate) struct Block(#[expect(dead_code, reason = "reached by address")] UnsafeCell<[u8; 32]>);
+/// A cache line, which is also enough for any C type that a user's operation sees in scratch memory.
+const ALIGNMENT: usize = 64;
 
 pub(crate) enum Backing {
-    Scratch(Box<[MaybeUninit<Block>]>),
+    Scratch(#[expect(dead_code, reason = "reached by address")] Room),
     /// The stream starts `skip` bytes into the elements at the buffer's address.
     Scattered {
         stream: Layout,
@@ -80,9 +78,9 @@ impl Buffer {
 
     /// New memory, to be written before it is read.
     pub fn scratch(len: usize) -> Self {
-        let backing = Arc::new(Backing::Scratch(Box::new_uninit_slice(len.div_ceil(size_of::<Block>()))));
-        let Backing::Scratch(blocks) = &*backing else { unreachable!() };
-        Self { start: blocks.as_ptr().cast_mut().cast(), len, backing: Some(backing) }
+        let mut room = Room::new(len + ALIGNMENT);
+        let start = room.start().map_addr(|address| address.next_multiple_of(ALIGNMENT));
+        Self { start, len, backing: Some(Arc::new(Backing::Scratch(room))) }
     }
 
     /// New memory that holds `bytes`.

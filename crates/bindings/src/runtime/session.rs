@@ -71,6 +71,7 @@ pub(crate) fn release() {
     if session.users == 0 {
         session.service = None;
         session.resting = STATE.lock().take().inspect(crate::api::tool::refresh_gauges);
+        candor_datatype::Room::free_spares();
     }
 }
 

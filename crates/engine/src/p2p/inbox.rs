@@ -1,8 +1,6 @@
 //! Packets as they arrive, and the messages that no receive has taken yet.
 
-use std::ops::RangeInclusive;
-
-use candor_datatype::Buffer;
+use candor_datatype::{Buffer, Room};
 use candor_transport::remote::{RemoteAddress, Ticket};
 use candor_transport::{Appetite, Header, INLINE_BYTES, Peer, Receiver};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,10 +15,6 @@ use crate::{ANY, Counter, Happening, Key, Pattern, Status};
 
 pub(crate) type MessageId = usize;
 
-/// How many buffers of unexpected messages are kept for later ones, and of which lengths.
-const SPARES: usize = 8;
-const SPARE_LENGTHS: RangeInclusive<usize> = 16 << 10..=256 << 10;
-
 pub(super) struct Message {
     pub pattern: Pattern,
     pub len: usize,
@@ -32,7 +26,7 @@ pub(super) struct Message {
 enum Body {
     Inline([u8; INLINE_BYTES]),
     /// As much as has arrived.
-    Kept(Vec<u8>),
+    Kept(Room),
     /// With where it can be read, if it can.
     WithSender(Option<RemoteAddress>),
 }
@@ -58,30 +52,12 @@ pub(crate) struct Inbox {
     /// The payload of the unexpected messages.
     pub(super) kept: usize,
     paused: FxHashSet<Peer>,
-    /// Room that long messages had. The allocator would give it back to the kernel, and fault it in again.
-    spare: Vec<Vec<u8>>,
 }
 
 impl Inbox {
     /// How many messages are kept, and how much payload.
     pub fn backlog(&self) -> (usize, usize) {
         (self.messages.len(), self.kept)
-    }
-
-    fn room(&mut self, len: usize) -> Vec<u8> {
-        // No more is taken than twice what counts towards the bound.
-        let fits = self.spare.iter().rposition(|room| (len..=2 * len).contains(&room.capacity()));
-        fits.map_or_else(|| Vec::with_capacity(len), |index| self.spare.remove(index))
-    }
-
-    fn recycle(&mut self, mut room: Vec<u8>) {
-        if SPARE_LENGTHS.contains(&room.capacity()) {
-            if self.spare.len() == SPARES {
-                self.spare.remove(0);
-            }
-            room.clear();
-            self.spare.push(room);
-        }
     }
 
     pub fn awaited(&self) -> impl Iterator<Item = Peer> {
@@ -196,7 +172,7 @@ impl Core {
                 room.copy_from_slice(payload);
                 Body::Inline(inline)
             }
-            None => Body::Kept(payload.to_vec()),
+            None => Body::Kept(Room::holding(payload)),
         };
         self.keep(envelope, Message { pattern: envelope.pattern, len: payload.len(), peer, reply_to, body });
     }
@@ -258,7 +234,7 @@ impl Core {
         let receive = self.comms.queues(envelope.context, envelope.channel).0.posted.take(envelope.pattern);
         let receive = receive.or_else(|| self.receive_partitions(envelope, len));
         let body = if eager {
-            Body::Kept(if receive.is_some() { Vec::new() } else { self.inbox.room(len) })
+            Body::Kept(if receive.is_some() { Room::default() } else { Room::new(len) })
         } else {
             Body::WithSender(source)
         };
@@ -317,9 +293,6 @@ impl Core {
             Body::WithSender(_) if wanted != 0 => *self.inbox.accepted.entry(peer).or_default() += 1,
             _ => self.complete(receive),
         }
-        if let Body::Kept(room) = body {
-            self.inbox.recycle(room);
-        }
     }
 
     fn receive_eager(&mut self, peer: Peer, offset: usize, payload: &[u8]) {
@@ -341,7 +314,7 @@ impl Core {
                 let Message { len, body: Body::Kept(bytes), .. } = &mut self.inbox.messages[id] else {
                     unreachable!("an eager message is kept")
                 };
-                bytes.extend_from_slice(payload);
+                bytes.append(payload);
                 if end < *len {
                     return;
                 }

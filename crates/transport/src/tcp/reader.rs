@@ -18,18 +18,13 @@ use crate::{Appetite, Header, Peer, Receiver};
 const STAGE: usize = 72 << 10;
 /// How many reads one link gets in a row, so that no sender starves the others.
 const BURST: usize = 4;
-const MOST_SPARE: usize = 8;
 
 /// The memory that all of a transport's readers share.
-pub struct Stage {
-    bytes: Box<[u8]>,
-    /// Rooms of [`MAX_PAYLOAD`] bytes.
-    spare: Vec<Buffer>,
-}
+pub struct Stage(Box<[u8]>);
 
 impl Stage {
     pub fn new() -> Self {
-        Self { bytes: vec![0; STAGE].into(), spare: Vec::new() }
+        Self(vec![0; STAGE].into())
     }
 }
 
@@ -38,7 +33,7 @@ struct Landing {
     header: Header,
     len: usize,
     arrived: usize,
-    /// One run of at least `len` bytes.
+    /// One run of `len` bytes.
     room: Buffer,
     is_in_place: bool,
 }
@@ -99,7 +94,7 @@ impl Reader {
         &mut self,
         socket: &OwnedFd,
         peer: Peer,
-        Stage { bytes, spare }: &mut Stage,
+        Stage(bytes): &mut Stage,
         to: &mut dyn Receiver,
         harvest: &mut Harvest,
     ) -> Result<bool, Errno> {
@@ -131,11 +126,8 @@ impl Reader {
         if let Some(mut landing) = self.landing.take_if(|landing| landing.arrived == landing.len) {
             self.packets += 1;
             harvest.is_sated |= to.receive(peer, landing.header, landing.payload()) == Appetite::Enough;
-            if !landing.is_in_place && spare.len() < MOST_SPARE {
-                spare.push(landing.room);
-            }
         }
-        self.deliver(&bytes[..staged], peer, spare, to, harvest)?;
+        self.deliver(&bytes[..staged], peer, to, harvest)?;
         Ok(count == asked)
     }
 
@@ -143,7 +135,6 @@ impl Reader {
         &mut self,
         mut bytes: &[u8],
         peer: Peer,
-        spare: &mut Vec<Buffer>,
         to: &mut dyn Receiver,
         harvest: &mut Harvest,
     ) -> Result<(), Errno> {
@@ -161,7 +152,7 @@ impl Reader {
                 let place =
                     to.room_for(header, len).filter(|room| room.address().is_some() && room.len() == len);
                 let is_in_place = place.is_some();
-                let room = place.or_else(|| spare.pop()).unwrap_or_else(|| Buffer::scratch(MAX_PAYLOAD));
+                let room = place.unwrap_or_else(|| Buffer::scratch(len));
                 room.write(0, bytes);
                 self.landing = Some(Landing { header, len, arrived: bytes.len(), room, is_in_place });
                 return Ok(());
@@ -198,16 +189,14 @@ mod tests {
         let (header, note) = (Header { kind: 1, words: [1, 2, 3] }, Note::Idle.header());
         let sample =
             [&frame::encode(header, 3)[..], b"abc", &frame::encode(note, 0), &frame::encode(header, 0)];
-        let mut spare = Vec::new();
         for bytes in candor_fuzz::mutants(&[sample.concat()]) {
             let (mut reader, mut meter, mut harvest) = (Reader::default(), Meter(0), Harvest::default());
-            if reader.deliver(&bytes, 0, &mut spare, &mut meter, &mut harvest).is_ok() {
+            if reader.deliver(&bytes, 0, &mut meter, &mut harvest).is_ok() {
                 let landing = reader.landing.as_ref().map_or(0, |landing| HEAD + landing.arrived);
                 assert_eq!(
                     meter.0 + HEAD * harvest.notes.len() + reader.partial.len() + landing,
                     bytes.len()
                 );
-                spare.extend(reader.landing.map(|landing| landing.room));
             }
         }
     }
