@@ -78,7 +78,7 @@ impl Buffer {
 
     /// New memory, to be written before it is read.
     pub fn scratch(len: usize) -> Self {
-        let mut room = Room::new(len + ALIGNMENT);
+        let mut room = Room::new(len.saturating_add(ALIGNMENT));
         let start = room.start().map_addr(|address| address.next_multiple_of(ALIGNMENT));
         Self { start, len, backing: Some(Arc::new(Backing::Scratch(room))) }
     }

@@ -70,8 +70,10 @@ impl Core {
 impl<T: Transport> Engine<T> {
     /// The engine of `process`, whose job has `size` ranks. Making it involves no other process.
     pub fn new(transport: T, process: Process, size: u32, mut settings: Settings) -> Self {
-        // The host's memory has the size that all its ranks use.
-        settings.fragment_size = transport.max_payload(process.rank);
+        if settings.fragment_size == 0 {
+            // The maker of the host's memory has found the size for all its ranks.
+            settings.fragment_size = transport.max_payload(process.rank);
+        }
         let mut processes = Processes::default();
         let world = processes.add_job(process.job, size);
         let core = Core {

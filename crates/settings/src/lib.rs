@@ -68,7 +68,7 @@ settings! {
     /// only the envelope.
     "CANDOR_UNEXPECTED_LIMIT" => unexpected_limit: usize = 64 * MIB, Bytes(0..=1024 * GIB);
     /// The longest piece of a message that is copied into shared memory at once. With 0, it is what a core's
-    /// first cache holds.
+    /// first cache holds, rounded down to a power of two.
     "CANDOR_FRAGMENT_SIZE" => fragment_size: usize = 0, value::ZeroOr(PowerOfTwo(Bytes(64..=4 * MIB)));
     /// Whether long payloads are written into the writer's cache, which suits a reader that shares one
     /// with it, or past the caches. `auto` times both.
@@ -201,7 +201,7 @@ settings! {
     "CANDOR_VERBS_CACHE_SIZE" => verbs_cache_size: usize = GIB, Bytes(0..=1024 * GIB);
     /// Whether each rank ends by naming its ports, and how often each protocol of verbs ran.
     "CANDOR_VERBS_REPORT" => verbs_report: bool = false, value::Switch;
-    /// At most how many microseconds a rank waits with nothing happening before it sleeps. It sleeps at once in its
+    /// At most how many microseconds a rank waits with nothing happening before it sleeps. It is at most 30 in its
     /// first waits, and while other processes keep busy a CPU that it should have to itself.
     "CANDOR_SLEEP_AFTER" => sleep_after: usize = 4000, Number(0..=1_000_000_000);
     /// After how many seconds in which no rank computes and no message moves a job is reported as stalled.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use candor_datatype::{Buffer, Kernel};
 use candor_settings::{Algorithms, Settings};
-use candor_transport::shm::Cut;
+use candor_transport::shm::{Cut, shortest_piece};
 
 use super::algorithms::shares_user_allreduce;
 use super::exchange::{Exchange, Sink, Source};
@@ -158,7 +158,7 @@ impl Planner<'_> {
         }
         let longest = self.settings.fragment_size.min(self.longest_chunk() / streams / LINE * LINE);
         let piece = match self.flow {
-            Flow::OneWay => fragment_len(len, (self.settings.fragment_size / 2).max(LINE), longest),
+            Flow::OneWay => fragment_len(len, shortest_piece(self.settings.fragment_size), longest),
             Flow::Mutual => longest,
         };
         if len <= piece {

@@ -90,14 +90,15 @@ fn a_ring_among_many_starts_again_at_its_front_when_all_is_read() {
 }
 
 #[test]
-fn the_ranks_of_a_host_cut_fragments_as_the_maker_of_its_memory_does() {
+fn fragments_fit_the_first_cache_unless_all_ranks_of_the_host_choose_a_size() {
     let cache = candor_os::cpus::first_cache_size();
     for (chosen, expected) in [(0, 1 << cache.ilog2()), (4096, 4096)] {
-        let job = Job::standard(0, 2);
-        let makers = Settings { fragment_size: chosen, ..job.settings.clone() };
-        let (_, file) = Segment::create(2, &makers).unwrap();
-        let segment = Segment::open(file, 2, &job.settings).unwrap();
+        let job = Job::standard(0, 2).with(|settings| settings.fragment_size = chosen);
+        let (_, file) = Segment::create(2, &job.settings).unwrap();
+        assert!(Segment::open(&file, 2, &Settings { fragment_size: 64, ..job.settings.clone() }).is_err());
+        let segment = Segment::open(&file, 2, &job.settings).unwrap();
         let memory = SharedMemory::new(segment, 1, None, &job.settings).unwrap();
+        assert_eq!(memory.max_payload(0), expected);
         assert_eq!(job.engine(1, memory).settings().fragment_size, expected);
     }
 }

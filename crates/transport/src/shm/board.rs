@@ -26,7 +26,7 @@ const AHEAD: usize = 4;
 
 /// How much of a slot is used before its owner looks whether it can go back to the front.
 const WARM_BYTES: usize = 64 << 10;
-/// Two members need not spare their caches, and a line is quicker to write once its reader has dropped it.
+/// Two members keep little warm between them, and a line is quicker to write once its reader has dropped it.
 const PAIRS_WARM_CHUNKS: usize = 64;
 
 #[derive(Default)]

@@ -38,6 +38,12 @@ use crate::{Appetite, Blocked, Failure, Header, INLINE_BYTES, Peer, Transport};
 /// How many packets one poll takes from one ring, so that no sender starves the others.
 const BURST: usize = 64;
 
+/// Below this length, a reader that starts sooner gains less than another piece costs.
+#[inline(always)]
+pub fn shortest_piece(fragment_size: usize) -> usize {
+    (fragment_size / 2).max(shared::LINE)
+}
+
 /// A rank's doorbell, with the segment that everything holding a [`Bell`] points into.
 #[derive(Clone)]
 pub struct Bell {
@@ -81,6 +87,8 @@ impl SharedMemory {
             return Err(io::Error::other(format!("another process is already rank {me}")));
         }
         segment.add_cpus();
+        let fragment_size =
+            if settings.fragment_size == 0 { segment.first_cache() } else { settings.fragment_size };
         Ok(Self {
             paths: (0..segment.ranks()).map(|_| None).collect(),
             // SAFETY: the place was free, so this is the ring's only reader.
@@ -88,7 +96,7 @@ impl SharedMemory {
             slots: Slots::new(segment.clone(), waker.clone(), settings.stores),
             latest: None,
             borrower: Borrower::default(),
-            max_payload: segment.fragment_size().min(settings.ring_size / ring::BATCHES),
+            max_payload: fragment_size.min(settings.ring_size / ring::BATCHES),
             settings: settings.clone(),
             segment,
             waker,
@@ -222,7 +230,7 @@ impl Transport for SharedMemory {
 
     #[inline]
     fn shortest_piece(&self, _: Peer) -> usize {
-        (self.max_payload / 2).max(shared::LINE)
+        shortest_piece(self.max_payload)
     }
 
     #[inline]

@@ -52,7 +52,7 @@ impl Path {
                 writer,
                 step: PathStep::Quiet(settings.private_ring_after),
                 stores: StoreChooser::new(settings.stores),
-                runway: Runway::new(segment.fragment_size()),
+                runway: Runway::new(segment.first_cache()),
             })
         });
         match &mut path.step {

@@ -26,9 +26,9 @@ pub(super) struct Runway {
 }
 
 impl Runway {
-    /// More than a fragment would not stay in the first cache.
-    pub(super) fn new(fragment_size: usize) -> Self {
-        Self { longest: fragment_size, ..Self::default() }
+    /// More lines than the first cache holds would not stay there.
+    pub(super) fn new(first_cache: usize) -> Self {
+        Self { longest: first_cache, ..Self::default() }
     }
 
     /// Takes a few more lines, between two polls.

@@ -34,7 +34,7 @@ struct Host {
     cpu_count: AtomicU32,
     cpu_quota: AtomicU32,
     /// As its maker found it, since ranks that reduce each other's pieces must cut them alike.
-    fragment_size: AtomicU32,
+    first_cache: AtomicU32,
 }
 
 /// An array in the segment, of items that are `len` values each.
@@ -104,13 +104,9 @@ impl Segment {
         let layout = Layout::new(ranks, settings);
         let file = Mapping::create_file(layout.size)?;
         let segment = Self::new(Mapping::new(&file)?, layout, settings);
-        segment.host.fingerprint.store(fingerprint(settings), Relaxed);
+        segment.host.fingerprint.store(host_fingerprint(settings), Relaxed);
         segment.host.cpu_quota.store(cpus::quota().unwrap_or(u32::MAX), Relaxed);
-        let fragment_size = match settings.fragment_size {
-            0 => 1 << cpus::first_cache_size().max(PAGE).ilog2(),
-            chosen => chosen,
-        };
-        segment.host.fragment_size.store(fragment_size as u32, Relaxed);
+        segment.host.first_cache.store(1 << cpus::first_cache_size().max(PAGE).ilog2(), Relaxed);
         Ok((segment, file))
     }
 
@@ -118,9 +114,11 @@ impl Segment {
     pub fn open(file: impl AsFd, ranks: usize, settings: &Settings) -> io::Result<Arc<Self>> {
         let (mapping, layout) = (Mapping::new(file)?, Layout::new(ranks, settings));
         let segment = (mapping.size() == layout.size).then(|| Self::new(mapping, layout, settings));
-        segment.filter(|segment| segment.host.fingerprint.load(Relaxed) == fingerprint(settings)).ok_or_else(
-            || io::Error::other("the ranks have different CANDOR_* settings or versions of Candor"),
-        )
+        segment
+            .filter(|segment| segment.host.fingerprint.load(Relaxed) == host_fingerprint(settings))
+            .ok_or_else(|| {
+                io::Error::other("the ranks have different CANDOR_* settings or versions of Candor")
+            })
     }
 
     fn new(mapping: Mapping, layout: Layout, settings: &Settings) -> Arc<Self> {
@@ -147,8 +145,9 @@ impl Segment {
         }
     }
 
-    pub(super) fn fragment_size(&self) -> usize {
-        self.host.fragment_size.load(Relaxed) as usize
+    /// What a core's first cache holds, rounded down to a power of two.
+    pub(super) fn first_cache(&self) -> usize {
+        self.host.first_cache.load(Relaxed) as usize
     }
 
     pub(super) fn ranks(&self) -> usize {
@@ -209,6 +208,11 @@ impl Segment {
         // SAFETY: the layout put `area.items` items there, inside the mapping.
         unsafe { self.mapping.start().add(area.start).cast::<T>().add(item * area.len) }
     }
+}
+
+/// Hosts may differ in the size of fragments, since their caches do.
+fn host_fingerprint(settings: &Settings) -> u64 {
+    fingerprint(settings) ^ settings.fragment_size as u64
 }
 
 /// Sums up the version of Candor and the settings that all ranks of a job must agree on.

@@ -154,6 +154,7 @@ impl Mpi {
         let mut vigil = None;
         let blamed = tally::is_tallying().then(|| (Instant::now(), self.engine.awaited_for(&reason(&self))));
         self = self.sit_out_lull(reason, &mut vigil)?;
+        turns::note_wait();
         if let Some((start, Some(ranks))) = blamed {
             tally::note_wait(&ranks, start.elapsed());
         }
@@ -186,10 +187,7 @@ impl Mpi {
                 continue;
             }
             let would_rather_sleep = turns::prefers_sleep() && (crowded || waited >= COST_OF_SLEEP);
-            if !is_sleepy && (waited >= sleep_after || would_rather_sleep) {
-                is_sleepy = true;
-                turns::note_sleep();
-            }
+            is_sleepy |= waited >= sleep_after || would_rather_sleep;
             if is_sleepy {
                 if waited >= RECORD_AFTER {
                     self.keep_vigil(reason, vigil);

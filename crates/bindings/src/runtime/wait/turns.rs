@@ -29,14 +29,14 @@ struct Turns {
 static TURNS: Turns =
     Turns { sleeps_left: AtomicU32::new(32), sleeps: AtomicU32::new(0), yields: AtomicU32::new(0) };
 
-/// Whether a wait should go from spinning straight to sleep.
+/// Whether a wait should go from polling to sleep, with no yield.
 #[inline(always)]
 pub fn prefers_sleep() -> bool {
     TURNS.sleeps_left.load(Relaxed) > 0
 }
 
-/// Notes that a wait has slept.
-pub fn note_sleep() {
+/// Notes the end of a wait that outlasted its spin.
+pub fn note_wait() {
     TURNS.sleeps_left.store(TURNS.sleeps_left.load(Relaxed).saturating_sub(1), Relaxed);
 }
 
