@@ -75,7 +75,7 @@ pub struct Tables {
 
 impl Tables {
     /// Maps a library for good, without loading it. Its tables must lie in its first segment, where linkers put them.
-    pub fn map(path: &CStr) -> Option<*const u8> {
+    pub fn map(path: &CStr) -> Option<(*mut u8, usize)> {
         let file = fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
         let size = fs::seek(&file, fs::SeekFrom::End(0)).ok()? as usize;
         // Valgrind takes a mapping that is readable at once for the loaded library, and then cannot walk its frames.
@@ -85,7 +85,7 @@ impl Tables {
                 mm::mmap(core::ptr::null_mut(), size, ProtFlags::empty(), MapFlags::PRIVATE, &file, 0)
                     .ok()?;
             mm::mprotect(start, size, mm::MprotectFlags::READ).ok()?;
-            Some(start.cast_const().cast())
+            Some((start.cast(), size))
         }
     }
 

@@ -119,5 +119,6 @@ extern "C" fn la_objopen(object: &LinkMap, _namespace: c_long, _cookie: *mut usi
 extern "C" fn la_activity(first: &&LinkMap, activity: c_uint) {
     if activity == CONSISTENT {
         judge::conclude(first);
+        library::release_pages();
     }
 }

@@ -3,7 +3,9 @@
 use core::ffi::CStr;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU8};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+
+use rustix::mm::{Advice, madvise};
 
 use crate::elf::Tables;
 use crate::text::{Name, after, file_name, is};
@@ -21,12 +23,21 @@ const ALL: [Library; 4] = [Library::Mpi, Library::Fortran, Library::Cxx, Library
 /// Each one's path, as a C string. They are copies, since a program may write over its environment.
 static PATHS: [[AtomicU8; 512]; ALL.len()] = [const { [const { AtomicU8::new(0) }; _] }; _];
 static FILES: [AtomicPtr<u8>; ALL.len()] = [const { AtomicPtr::new(null_mut()) }; _];
+static SIZES: [AtomicUsize; ALL.len()] = [const { AtomicUsize::new(0) }; _];
 
 /// Notes where the libraries are. `folder` ends with a slash.
 pub fn locate(folder: &[u8]) {
     for (library, copy) in ALL.iter().zip(&PATHS) {
         let path = folder.iter().chain(library.sonames()[0]);
         copy.iter().take(copy.len() - 1).zip(path).for_each(|(slot, &byte)| slot.store(byte, Relaxed));
+    }
+}
+
+/// Lets go of the pages that were read, which the kernel may have mapped by the mebibyte. A later look maps them again.
+pub fn release_pages() {
+    for (file, size) in FILES.iter().zip(&SIZES).filter(|(file, _)| !file.load(Relaxed).is_null()) {
+        // SAFETY: the mapping is of a file and was never written, so it reads the same afterwards.
+        let _ = unsafe { madvise(file.load(Relaxed).cast(), size.load(Relaxed), Advice::LinuxDontNeed) };
     }
 }
 
@@ -70,7 +81,9 @@ impl Library {
     pub fn tables(self) -> Option<Tables> {
         let file = &FILES[self as usize];
         if file.load(Relaxed).is_null() {
-            file.store(Tables::map(self.path().c_str())?.cast_mut(), Relaxed);
+            let (start, size) = Tables::map(self.path().c_str())?;
+            SIZES[self as usize].store(size, Relaxed);
+            file.store(start, Relaxed);
         }
         // SAFETY: it is the mapping of a library.
         unsafe { Tables::of_file(file.load(Relaxed)) }
