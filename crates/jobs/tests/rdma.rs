@@ -210,6 +210,21 @@ fn an_iwarp_call_that_a_stopped_peer_has_missed_is_repeated() {
                     bed-rsh node2 kill -STOP "$(<pid1)"; shape change 'netem loss 0%' eth2
                     until ss -Htn state established | grep -qF 10.77.2.2 || ! kill -0 $!; do :; done
                     sleep 15; bed-rsh node2 kill -CONT "$(<pid1)"; wait $!"#;
+    repeats_its_call(script);
+}
+
+/// At this rate TCP's handshake gets through, but the request follows later than the callee's kernel waits.
+#[test]
+fn an_iwarp_call_whose_request_comes_late_is_repeated() {
+    let script = r#"lose 0% eth2; tc qdisc change dev eth2 root netem limit 1 rate 96bit -42
+                    job 2 "$1" &
+                    until ss -Htn state established | grep -qF 10.77.2.2 || ! kill -0 $!; do :; done
+                    sleep 9; shape change 'netem rate 1gbit' eth2; wait $!"#;
+    repeats_its_call(script);
+}
+
+#[track_caller]
+fn repeats_its_call(script: &str) {
     let Some(program) = Program::compile("whereabouts.c") else { return };
     let Some(outcome) = run("MV2_IBA_HCA=siw0 CANDOR_TCP_INTERFACE=eth0", script, &[&program]) else {
         return;

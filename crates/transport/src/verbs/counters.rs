@@ -5,7 +5,7 @@ crate::counters! {
     Connection,
     /// A queue pair was joined through rdma_cm.
     ManagedPair,
-    /// A call through rdma_cm timed out, and the set-up began again.
+    /// A call through rdma_cm timed out or was reset, and the set-up began again.
     RepeatedCall,
     /// A connection got one more rail beside its first.
     ExtraRail,

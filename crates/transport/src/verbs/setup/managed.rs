@@ -10,8 +10,9 @@ use crate::Peer;
 use crate::tcp::take;
 use crate::verbs::{Counter, Verbs};
 
-/// An iWARP call waits only some seconds for the peer's process, which may be starved or stopped. The next set-up
-/// starts when that has answered over TCP.
+/// An iWARP call times out after some seconds, though the peer's process may only be starved or stopped. The peer's
+/// kernel resets it sooner still if lost packets delay the request. The next set-up starts when the peer has answered
+/// over TCP.
 const MOST_ROUNDS: u32 = 9;
 
 impl Verbs {
@@ -50,7 +51,7 @@ impl Verbs {
             return self.note_acceptance(index, path);
         }
         if let Event::Ended(cause) = event {
-            if cause.kind() == io::ErrorKind::TimedOut
+            if matches!(cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::ConnectionReset)
                 && self.rails[rail].device.is_iwarp()
                 && link.round < MOST_ROUNDS
                 && matches!(self.setup(index).attempts[path], Attempt::Calling(..))
