@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use crate::memory::fork_copies_pinned_pages;
 use crate::sys::{self, Handle, Verbs, check, ibv_context, ibv_device};
 
 const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
@@ -31,9 +32,12 @@ pub struct Listing {
 pub fn list() -> io::Result<Vec<Listing>> {
     let calls = Verbs::get()?;
     // Drivers keep their queues in private memory, which on an older kernel a `fork` would take from the adapter.
-    // This fails only if the program has itself registered memory, and so has settled the matter.
-    // SAFETY: it takes no arguments.
-    unsafe { (calls.ibv_fork_init)() };
+    // The cure keeps all registered pages from the child, and some versions apply it even where it is not needed.
+    if !fork_copies_pinned_pages() {
+        // This fails only if the program has itself registered memory, and so has settled the matter.
+        // SAFETY: it takes no arguments.
+        unsafe { (calls.ibv_fork_init)() };
+    }
     let mut found = with_devices(calls, |devices| {
         // SAFETY: the devices live as long as their list.
         devices.iter().map(|&device| unsafe { listing(device) }).collect::<Vec<_>>()

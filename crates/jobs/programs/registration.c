@@ -191,6 +191,7 @@ int main(void) {
     GET(int, MPI_Init_thread, NULL, NULL, MPI_THREAD_FUNNELED);
     locate();
     MPI_Barrier(WORLD);
+    RUN(forked); /* libibverbs counts registrations by address, so an earlier one could hide what it does. */
     RUN(mapped_again);
     RUN(allocated_again);
     RUN(truncated);
