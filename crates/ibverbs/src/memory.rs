@@ -2,17 +2,22 @@
 
 use std::io;
 use std::ops::BitOr;
+use std::sync::LazyLock;
 
-use candor_os::Mapping;
+use candor_os::{Mapping, pages};
+use rustix::mm::{Advice, madvise};
 
 use crate::Device;
 use crate::sys::{self, Handle};
 
 /// Whether the kernel gives a forked child copies of pinned pages, so that the parent keeps the adapter's.
 pub fn fork_copies_pinned_pages() -> bool {
-    let ask = sys::Verbs::get().ok().and_then(|calls| calls.ibv_is_fork_initialized);
-    // SAFETY: it takes no arguments.
-    ask.is_some_and(|ask| unsafe { ask() } == sys::IBV_FORK_UNNEEDED)
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        let ask = sys::Verbs::get().ok().and_then(|calls| calls.ibv_is_fork_initialized);
+        // SAFETY: it takes no arguments.
+        ask.is_some_and(|ask| unsafe { ask() } == sys::IBV_FORK_UNNEEDED)
+    });
+    *ANSWER
 }
 
 /// What an adapter may do with a region, beyond reading it for this process.
@@ -87,11 +92,19 @@ impl Device {
     /// While the region lives, the bytes may be read and written at any time, as far as `access` allows.
     pub unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> io::Result<Region> {
         // SAFETY: the kernel checks the range, and the caller answers for its use.
-        unsafe {
+        let region = unsafe {
             let made = (self.0.calls.ibv_reg_mr)(self.0.domain.get(), start.cast(), len, access.0);
             let handle = Handle::new("ibv_reg_mr", made)?;
-            Ok(Region { handle, local_key: (*made).lkey, remote_key: (*made).rkey, device: self.clone() })
+            Region { handle, local_key: (*made).lkey, remote_key: (*made).rkey, device: self.clone() }
+        };
+        // Once anyone has called `ibv_fork_init` or set `RDMAV_FORK_SAFE`, rdma-core before 51 keeps registered
+        // pages from a child even where that is not needed, and does not say so.
+        if fork_copies_pinned_pages() {
+            let pages = pages::hull(&(start.addr()..start.addr() + len));
+            // SAFETY: this advice changes only what a child inherits.
+            unsafe { madvise(start.with_addr(pages.start).cast(), pages.len(), Advice::LinuxDoFork) }?;
         }
+        Ok(region)
     }
 }
 

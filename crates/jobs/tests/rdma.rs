@@ -251,6 +251,12 @@ fn without_the_kernels_reports_only_candors_own_memory_stays_registered() {
     all_pass(&[IWARP, LOW_THRESHOLDS, "CANDOR_VERBS_CACHE=own"], "", &[REGISTRATION], counters);
 }
 
+/// Job scripts often set this, and other libraries call `ibv_fork_init`, which does the same.
+#[test]
+fn a_child_has_its_memory_though_rdma_core_is_told_to_guard_against_fork() {
+    all_pass(&[ROCE, LOW_THRESHOLDS, "RDMAV_FORK_SAFE=1"], "", &[REGISTRATION], "cached_registration");
+}
+
 /// The launch lines with which MVAPICH2 hung or crashed. One rail, with few buffers, saves time.
 fn launches(program: Option<Program>, ranks: usize, script: &str) -> Option<()> {
     let program = program?;
