@@ -4,7 +4,7 @@ use std::io;
 use std::ops::BitOr;
 use std::sync::LazyLock;
 
-use candor_os::{Mapping, pages};
+use candor_os::{Mapping, fork, pages};
 use rustix::mm::{Advice, madvise};
 
 use crate::Device;
@@ -91,20 +91,23 @@ impl Device {
     /// # Safety
     /// While the region lives, the bytes may be read and written at any time, as far as `access` allows.
     pub unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> io::Result<Region> {
-        // SAFETY: the kernel checks the range, and the caller answers for its use.
-        let region = unsafe {
-            let made = (self.0.calls.ibv_reg_mr)(self.0.domain.get(), start.cast(), len, access.0);
-            let handle = Handle::new("ibv_reg_mr", made)?;
-            Region { handle, local_key: (*made).lkey, remote_key: (*made).rkey, device: self.clone() }
-        };
         // Once anyone has called `ibv_fork_init` or set `RDMAV_FORK_SAFE`, rdma-core before 51 keeps registered
         // pages from a child even where that is not needed, and does not say so.
-        if fork_copies_pinned_pages() {
-            let pages = pages::hull(&(start.addr()..start.addr() + len));
-            // SAFETY: this advice changes only what a child inherits.
-            unsafe { madvise(start.with_addr(pages.start).cast(), pages.len(), Advice::LinuxDoFork) }?;
-        }
-        Ok(region)
+        fork::postponed(|| {
+            // SAFETY: the kernel checks the range, and the caller answers for its use.
+            let region = unsafe {
+                let made = (self.0.calls.ibv_reg_mr)(self.0.domain.get(), start.cast(), len, access.0);
+                let handle = Handle::new("ibv_reg_mr", made)?;
+                Region { handle, local_key: (*made).lkey, remote_key: (*made).rkey, device: self.clone() }
+            };
+            if fork_copies_pinned_pages() {
+                let pages = pages::hull(&(start.addr()..start.addr() + len));
+                // The kernel refuses this for special mappings, such as a device's. Their regions serve as well.
+                // SAFETY: this advice changes only what a child inherits.
+                _ = unsafe { madvise(start.with_addr(pages.start).cast(), pages.len(), Advice::LinuxDoFork) };
+            }
+            Ok(region)
+        })
     }
 }
 

@@ -4,6 +4,8 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/wait.h>
@@ -11,7 +13,7 @@
 
 #include "check.h"
 
-enum { BYTES = 132 * KIB, ROOM = 2 * BYTES, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
+enum { BYTES = 132 * KIB, ROOM = 2 * BYTES, ROOMS = 16, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
 static int turn;
 
@@ -137,6 +139,31 @@ static void forked(void) {
     munmap(room, ROOM);
 }
 
+static atomic_bool is_trading;
+
+static void *fork_readers(void *rooms) {
+    while (is_trading) {
+        int status;
+        pid_t child = fork();
+        if (child == 0) _exit(madvise(rooms, ROOMS * ROOM, MADV_NORMAL)); /* It fails at any hole. */
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    return NULL;
+}
+
+/* A child that is made in the middle of a registration has all its pages too. */
+static void forked_by_a_thread(void) {
+    char *rooms = mmap(NULL, ROOMS * ROOM, PROT_READ | PROT_WRITE, PRIVATE, -1, 0);
+    CHECK(rooms != MAP_FAILED);
+    pthread_t thread;
+    is_trading = true;
+    pthread_create(&thread, NULL, fork_readers, rooms);
+    for (int room = 0; room < ROOMS; room++) trade(rooms + room * ROOM);
+    is_trading = false;
+    pthread_join(thread, NULL);
+    munmap(rooms, ROOMS * ROOM);
+}
+
 static long pinned_kib(void) {
     char status[4096] = "";
     FILE *file = fopen("/proc/self/status", "r");
@@ -192,6 +219,7 @@ int main(void) {
     locate();
     MPI_Barrier(WORLD);
     RUN(forked); /* libibverbs counts registrations by address, so an earlier one could hide what it does. */
+    RUN(forked_by_a_thread);
     RUN(mapped_again);
     RUN(allocated_again);
     RUN(truncated);

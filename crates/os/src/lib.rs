@@ -4,6 +4,7 @@ mod clock;
 pub mod cpus;
 mod doorbell;
 pub mod fatal;
+pub mod fork;
 pub mod handover;
 pub mod limits;
 mod lock;
